@@ -1,0 +1,1 @@
+"""Datasets out: programs that write sets in a release's layout."""

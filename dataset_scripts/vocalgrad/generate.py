@@ -1,0 +1,164 @@
+"""Making a whole set: on every core, deterministically, and resuming where it stopped."""
+
+import io
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+from typing import Any
+
+import soundfile
+
+from vocaleval._errors import InputError, RunError, unknown_name
+from vocaleval.dataset_scripts.vocalgrad import layout
+from vocaleval.dataset_scripts.vocalgrad.speech import SpeechSource, choose_sources, read_frames
+from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
+from vocaleval.loaders import files, vocalgrad
+from vocaleval.loaders.audio import decode_frames, read_bytes
+from vocaleval.loaders.progress import progress_bar
+from vocaleval.loaders.tables import normalise_name
+
+_log = logging.getLogger("vocaleval")
+
+_Job = tuple[SpeechSource, str, list[layout.PlannedClip]]
+
+
+def generate(
+    speech: Path,
+    out: Path,
+    *,
+    categories: Sequence[str] = (),
+    max_sources: int | None = None,
+    metadata: Path | None = None,
+) -> dict[str, Any]:
+    """Turn a folder of speech into a set in the release's layout.
+
+    Clips that exist are kept. A set only grows: categories and sources that ``out`` has already
+    stay in it, whatever is asked for now.
+
+    Returns:
+        The set's summary, with the reasons for which files were ``skipped``.
+    """
+    wanted = {normalise_name(name) for name in categories} or set(vocalgrad.CATEGORIES)
+    if unknown := wanted.difference(vocalgrad.CATEGORIES):
+        raise unknown_name("category", min(unknown), vocalgrad.CATEGORIES)
+    earlier = _earlier_summary(out)
+    wanted.update(earlier["categories"])
+    chosen = [name for name in vocalgrad.CATEGORIES if name in wanted]
+    most = max_sources and max(max_sources, len(earlier["sources"]))
+
+    sources, skipped = choose_sources(speech, metadata, most, exclude=out)
+    for reason in skipped:
+        _log.warning("Skipped: %s", reason)
+    if not sources:
+        raise InputError(f"No file in {speech} is usable. Add recordings with more speech.")
+    if narrow := [source.id for source in sources if source.sample_rate < RATE]:
+        _log.warning(
+            "%d of %d sources, such as %s, are below 48 kHz. They are resampled, but lack the "
+            "upper part of the voice_clarity sweep.",
+            len(narrow),
+            len(sources),
+            narrow[0],
+        )
+
+    summary = layout.summary(sources, chosen)
+    with files.exclusive(out):
+        _require_same_speech(_earlier_summary(out)["sources"], summary["sources"], out)
+        files.write_json(out / vocalgrad.SUMMARY, summary)
+        jobs = [
+            (source, category, clips)
+            for position, source in enumerate(sources)
+            for category in chosen
+            if (clips := _absent(out, list(layout.planned_clips(source, position, category))))
+        ]
+        _work(jobs, out, summary["rows"])
+        layout.write_index(out, sources, chosen)
+    return summary | {"skipped": skipped}
+
+
+def _earlier_summary(out: Path) -> dict[str, Any]:
+    path = out / vocalgrad.SUMMARY
+    if path.is_file():
+        summary = files.read_json(path)
+        files.check_format(summary, vocalgrad.GENERATED_FORMAT_VERSION, path)
+        return summary
+    if any(p.is_file() and not p.name.startswith(".") for p in out.rglob("*")):
+        raise InputError(f"{out} already holds other files. Give --out a new or empty folder.")
+    return {"categories": [], "sources": []}
+
+
+def _require_same_speech(
+    earlier: list[dict[str, Any]], current: list[dict[str, Any]], out: Path
+) -> None:
+    keys = ("source_item_id", "source_clip_id", "sha256")
+    for position, old in enumerate(earlier):
+        if position >= len(current) or any(old[key] != current[position][key] for key in keys):
+            raise InputError(
+                f"{out} was made from other speech: at the source {old['source_clip_id']!r}, a "
+                "file or its speaker has changed, or one was added or removed. "
+                "Choose another --out."
+            )
+
+
+def _absent(out: Path, clips: list[layout.PlannedClip]) -> list[layout.PlannedClip]:
+    def is_whole(path: Path) -> bool:
+        try:
+            decode_frames(read_bytes(path), path.name)
+        except InputError:
+            return False
+        return True
+
+    return [clip for clip in clips if not is_whole(out / clip.file_name)]
+
+
+def _work(jobs: list[_Job], out: Path, total: int) -> None:
+    if not jobs:
+        return
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    pool = ProcessPoolExecutor(
+        min(cores or 1, len(jobs)), multiprocessing.get_context("spawn"), _start_worker
+    )
+    try:
+        with progress_bar("Generating", total, total - sum(len(job[2]) for job in jobs)) as bar:
+            for future in as_completed([pool.submit(_make_clips, out, *job) for job in jobs]):
+                bar.update(future.result())
+    except BrokenProcessPool:
+        raise RunError(
+            "A worker was killed, perhaps for lack of memory. Repeat the command to resume."
+        ) from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker() -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def follow_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=follow_parent, daemon=True).start()
+
+
+def _make_clips(
+    out: Path, source: SpeechSource, category: str, clips: list[layout.PlannedClip]
+) -> int:
+    from vocaleval.dataset_scripts.vocalgrad.transforms import transform  # Loads librosa.
+
+    path = source.recording.path
+    frames, _ = read_frames(read_bytes(path), str(path))
+    for clip in clips:
+        samples = transform(
+            frames, source.span, category, clip.tier, clip.curve, clip.direction, clip.clip_id
+        )
+        wav = io.BytesIO()
+        soundfile.write(wav, samples, RATE, format="WAV", subtype="PCM_16")
+        files.write_atomically(out / clip.file_name, wav.getvalue())
+    return len(clips)

@@ -1,0 +1,122 @@
+"""The files of a generated set, other than its audio."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import soundfile
+
+from vocaleval import __version__
+from vocaleval.dataset_scripts.vocalgrad.speech import SpeechSource
+from vocaleval.loaders import vocalgrad
+from vocaleval.loaders.files import write_atomically
+from vocaleval.loaders.tables import as_text_cell
+
+_SOURCES_PER_SHARD = 4  # 864 files, well within what the Hub allows in a folder.
+
+_CARD = """\
+---
+configs:
+- config_name: default
+  drop_labels: true
+---
+
+# A set in VocalGrad's layout
+
+`vocaleval data generate` made these clips. They are not the official VocalGrad release, and
+scores on them are not comparable with published ones.
+`metadata.csv` lists the clips, and `metadata/summary.json` the recordings.
+
+Every clip is a modified copy of a recording, and keeps that recording's licence. If you share
+the set, credit the speech's source and say that it was modified. For speech from the CSTR VCTK
+Corpus (CC BY 4.0), cite doi:10.7488/ds/2645.
+
+The transformations follow VocalGrad, by Koki Ryu and Hitomi Yanaka (arXiv:2610.23745).
+"""
+
+
+@dataclass(frozen=True)
+class PlannedClip:
+    """One clip of the set."""
+
+    file_name: str
+    clip_id: str
+    tier: str
+    curve: str
+    direction: str
+
+
+def planned_clips(source: SpeechSource, position: int, category: str) -> Iterator[PlannedClip]:
+    """List a source's clips in one category. ``position`` is its place among those chosen."""
+    for condition in vocalgrad.CONDITIONS:
+        clip_id = vocalgrad.clip_id(source.item, source.id, *condition)
+        name = vocalgrad.item_id(category, clip_id)
+        yield PlannedClip(
+            f"audio/{position // _SOURCES_PER_SHARD:05d}/{name}.wav", clip_id, *condition
+        )
+
+
+def summary(sources: Sequence[SpeechSource], categories: Sequence[str]) -> dict[str, Any]:
+    """Describe the set: enough to resume it, and to tell it from the official release."""
+    return {
+        "format_version": vocalgrad.GENERATED_FORMAT_VERSION,
+        "generator": "vocaleval",
+        "vocaleval_version": __version__,
+        "rows": len(sources) * len(categories) * len(vocalgrad.CONDITIONS),
+        "categories": list(categories),
+        "sources": [
+            {
+                "source_item_id": source.item,
+                "source_clip_id": source.id,
+                "sha256": source.sha256,
+                "sample_rate": source.sample_rate,
+                "onset_sec": source.span.onset_seconds,
+                "offset_sec": source.span.offset_seconds,
+                "trimmed": source.span.trimmed,
+            }
+            for source in sources
+        ],
+    }
+
+
+def write_index(out: Path, sources: Sequence[SpeechSource], categories: Sequence[str]) -> None:
+    """Write the card and ``metadata.csv``, once every clip exists."""
+    ordered = sorted(enumerate(sources), key=lambda entry: entry[1].item)
+    rows = [
+        _row(out, source, category, clip)
+        for category in categories
+        for position, source in ordered
+        for clip in planned_clips(source, position, category)
+    ]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]))
+    writer.writeheader()
+    writer.writerows({name: as_text_cell(cell) for name, cell in row.items()} for row in rows)
+    if not (out / "README.md").exists():  # The user may have added their credits to it.
+        write_atomically(out / "README.md", _CARD.encode())
+    write_atomically(out / vocalgrad.INDEX, text.getvalue().encode())
+
+
+def _row(out: Path, source: SpeechSource, category: str, clip: PlannedClip) -> dict[str, str]:
+    return {
+        "file_name": clip.file_name,
+        "category": category,
+        "benchmark_clip_id": clip.clip_id,
+        "source_text": source.recording.text,
+        "attribute": category.replace("_", " "),
+        "prompt": vocalgrad.prompt(category).replace("\n\n", " "),
+        "label": vocalgrad.DIRECTIONS[clip.direction],
+        "direction": clip.direction,
+        "curve": clip.curve,
+        "tier": clip.tier,
+        "source_clip_id": source.id,
+        "speaker_id": source.recording.speaker,
+        "sentence_id": source.id.partition("_")[2] or source.id,
+        "duration_sec": str(soundfile.info(out / clip.file_name).duration),
+        "onset_sec": str(source.span.onset_seconds),
+        "offset_sec": str(source.span.offset_seconds),
+        "split": "test",
+    }

@@ -1,0 +1,170 @@
+"""Finding the user's speech, and choosing the sources to make clips from."""
+
+import hashlib
+import logging
+import os
+import re
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from vocaleval._errors import InputError
+from vocaleval.dataset_scripts.vocalgrad.span import Span, detect_span
+from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
+from vocaleval.loaders.audio import Samples, decode_frames, read_bytes, resample
+from vocaleval.loaders.prefetch import prefetch
+from vocaleval.loaders.tables import read_table
+
+_log = logging.getLogger("vocaleval")
+
+_READABLE = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff")
+_UNREADABLE = (".m4a", ".aac", ".wma", ".webm", ".amr")
+_LEAST_SPEECH_SECONDS = 0.5
+_LONGEST_ID_BYTES = 160  # Speaker and stem together, leaving room in a 255-byte file name.
+
+_ID_COLUMNS = ("source_clip_id", "file_name", "filename", "file", "path", "source", "stem", "id")
+_SPEAKER_COLUMNS = ("speaker_id", "speaker", "client_id")
+_TEXT_COLUMNS = ("source_text", "transcript", "transcription", "text", "sentence")
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A speech file, and what the user says about it."""
+
+    path: Path
+    speaker: str
+    text: str
+
+
+@dataclass(frozen=True)
+class SpeechSource:
+    """A recording that clips are made from. ``item`` numbers it among its speaker's."""
+
+    recording: Recording
+    item: str
+    span: Span
+    sample_rate: int
+    sha256: str
+
+    @property
+    def id(self) -> str:
+        """The file's stem."""
+        return self.recording.path.stem
+
+
+def read_frames(data: bytes, name: str) -> tuple[Samples, int]:
+    """Decode a source to 48 kHz, which the tiers presume. Also return its own rate."""
+    frames, rate = decode_frames(data, name)
+    return resample(frames, rate, RATE), rate
+
+
+def choose_sources(
+    folder: Path, metadata: Path | None, most: int | None, exclude: Path
+) -> tuple[list[SpeechSource], list[str]]:
+    """Return the usable sources, and a reason for each file that was skipped.
+
+    Speakers take turns, so ``most`` covers as many of them as it can, and raising it keeps
+    the sources that were chosen before.
+    """
+    turn: Counter[str] = Counter()
+    ranked = []
+    for recording in _describe(_find_files(folder, exclude), metadata):
+        turn[recording.speaker] += 1
+        ranked.append((turn[recording.speaker], recording.speaker, recording))
+    recordings = [recording for *_, recording in sorted(ranked, key=lambda entry: entry[:2])]
+
+    sources: list[SpeechSource] = []
+    skipped: list[str] = []
+    numbers: Counter[str] = Counter()
+    with closing(prefetch(_measure, recordings)) as measured:
+        for recording, found in zip(recordings, measured, strict=True):
+            if isinstance(found, str):
+                skipped.append(found)
+                continue
+            prefix = _file_safe(recording.speaker)
+            numbers[prefix] += 1
+            sources.append(SpeechSource(recording, f"{prefix}_{numbers[prefix]:02d}", *found))
+            if len(sources) == most:
+                break
+    return sources, skipped
+
+
+def _measure(recording: Recording) -> tuple[Span, int, str] | str:
+    path = recording.path
+    name = _file_safe(recording.speaker) + path.stem
+    if not name.isprintable() or "\\" in name or len(name.encode()) > _LONGEST_ID_BYTES:
+        return f"{str(path)!r} has a name that is too long or odd for a clip's id. Rename it."
+    try:
+        data = read_bytes(path)
+        frames, rate = read_frames(data, str(path))
+    except InputError as error:
+        return str(error)
+    span = detect_span(frames, RATE)
+    seconds = round(span.offset_seconds - span.onset_seconds, 6) if span else 0
+    if span is None or seconds < _LEAST_SPEECH_SECONDS:
+        return f"{path} has {seconds:.2f} s of speech, and a source needs half a second."
+    return span, rate, hashlib.sha256(data).hexdigest()
+
+
+def _file_safe(speaker: str) -> str:
+    return re.sub(r'[\x00-\x1f/\\:*?"<>|]', "-", speaker)[:48]
+
+
+def _find_files(folder: Path, exclude: Path) -> list[Path]:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Give --speech a folder of speech files.")
+    found: dict[str, Path] = {}
+    seen = {exclude.resolve()}
+    for root, folders, names in os.walk(folder, followlinks=True):
+        if (real := Path(root).resolve()) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for path in (Path(root, name) for name in sorted(names) if not name.startswith(".")):
+            if path.suffix.lower() not in _READABLE + _UNREADABLE:
+                continue
+            if (first := found.setdefault(path.stem.casefold(), path)) != path:
+                raise InputError(
+                    f"{first} and {path} would share the id {path.stem!r}. Rename one of them."
+                )
+    if not found:
+        raise InputError(f"{folder} holds no audio. Give a folder with WAV, FLAC, OGG or MP3.")
+    return sorted(found.values(), key=lambda path: path.stem)
+
+
+def _describe(paths: list[Path], metadata: Path | None) -> list[Recording]:
+    listed = _read_metadata(metadata) if metadata else {}
+    absent = [path for path in paths if path.stem.casefold() not in listed]
+    if metadata and len(absent) == len(paths):
+        raise InputError(
+            f"{metadata} names none of the speech files. Its id column must hold file names "
+            f"or stems, such as {paths[0].stem!r}."
+        )
+    if metadata and absent:
+        _log.warning(
+            "%s has no row for %d files, such as %s. Their names give their speakers.",
+            metadata,
+            len(absent),
+            absent[0].name,
+        )
+    recordings = []
+    for path in paths:
+        speaker, text = listed.get(path.stem.casefold(), ("", ""))
+        recordings.append(Recording(path, speaker or path.stem.split("_")[0] or path.stem, text))
+    return recordings
+
+
+def _read_metadata(path: Path) -> dict[str, tuple[str, str]]:
+    listed: dict[str, tuple[str, str]] = {}
+    for row in read_table(path, [_ID_COLUMNS, _SPEAKER_COLUMNS + _TEXT_COLUMNS]):
+        name = row.text(*_ID_COLUMNS).replace("\\", "/").rpartition("/")[2].casefold()
+        stem, suffix = os.path.splitext(name)
+        stem = stem if suffix in _READABLE + _UNREADABLE else name
+        if not stem:
+            raise InputError(f"{row.where}: no file is named. Fill it in or remove the row.")
+        if stem in listed:
+            raise InputError(f"{row.where}: {stem!r} is listed twice. Remove one row.")
+        listed[stem] = (row.text(*_SPEAKER_COLUMNS), row.text(*_TEXT_COLUMNS))
+    return listed

@@ -1,0 +1,1 @@
+"""Releases and users' files in; items, ``datasets`` objects and audio out."""

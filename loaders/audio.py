@@ -1,0 +1,117 @@
+"""Decoding audio with soundfile and soxr, so that neither FFmpeg nor torchcodec is needed."""
+
+import io
+import os
+import struct
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+import soxr
+from numpy.typing import NDArray
+
+from vocaleval._errors import InputError
+
+Samples = NDArray[np.float32]
+
+# Programs that write WAV to a pipe cannot go back for the length, and leave about 2**31 or more.
+_UNKNOWN_LENGTH = 0x7FFF0000
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    """Mono float32 samples and their rate. It says nothing of where they came from."""
+
+    samples: Samples
+    sample_rate: int
+
+    @property
+    def duration_seconds(self) -> float:
+        """The clip's length."""
+        return len(self.samples) / self.sample_rate
+
+    def at_rate(self, sample_rate: int) -> "Clip":
+        """Return the clip at another sample rate."""
+        return Clip(resample(self.samples, self.sample_rate, sample_rate), sample_rate)
+
+
+def read_audio(
+    audio: Mapping[str, Any] | str | os.PathLike[str] | bytes, sample_rate: int | None = None
+) -> Samples:
+    """Decode WAV, FLAC, OGG or MP3 to a mono float32 array.
+
+    Args:
+        audio: The ``audio`` value of a dataset row, a path, or a file's bytes.
+        sample_rate: The rate to resample to. By default the file's own is kept.
+
+    Raises:
+        InputError: The file is missing, cut short or not audio.
+    """
+    if sample_rate is not None and sample_rate <= 0:
+        raise InputError(f"sample_rate is {sample_rate}. Give a rate in Hz, such as 16000.")
+    given: Any = audio
+    if isinstance(audio, Mapping):
+        given = audio.get("bytes") or audio.get("path")
+    if isinstance(given, bytes):
+        clip = decode_clip(given, "The audio")
+    elif isinstance(given, str | os.PathLike):
+        clip = decode_clip(read_bytes(Path(given)), str(given))
+    else:
+        raise InputError("Give row['audio'], which holds 'bytes' or 'path', or a path, or bytes.")
+    return clip.at_rate(sample_rate or clip.sample_rate).samples
+
+
+def read_bytes(path: Path) -> bytes:
+    """Read an audio file, with a message that names it if that fails."""
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Restore the file.") from None
+
+
+def decode_clip(data: bytes, name: str) -> Clip:
+    """Decode a file's bytes, averaging its channels."""
+    frames, rate = decode_frames(data, name)
+    return Clip(frames.mean(axis=1, dtype=np.float32), rate)
+
+
+def decode_frames(data: bytes, name: str) -> tuple[Samples, int]:
+    """Decode a file's bytes to an array of shape (samples, channels), and its rate."""
+    if data.startswith(b"version https://git-lfs"):
+        raise InputError(f"{name} is a Git LFS pointer, not audio. Run `git lfs pull`.")
+    if missing := _missing_wav_bytes(data):
+        raise InputError(f"{name} is truncated: {missing:,} bytes are missing. Fetch it again.")
+    try:
+        frames, rate = soundfile.read(io.BytesIO(data), dtype="float32", always_2d=True)
+    except (soundfile.SoundFileError, ValueError, MemoryError) as error:
+        cause = str(getattr(error, "error_string", error)).rstrip(".")
+        raise InputError(
+            f"{name} is unreadable as audio ({cause}). Replace it with WAV, FLAC, OGG or MP3."
+        ) from None
+    if not len(frames):
+        raise InputError(f"{name} holds no samples. Replace it.")
+    if not np.isfinite(frames).all():
+        raise InputError(f"{name} holds samples that are NaN or infinite. Replace it.")
+    return frames, int(rate)
+
+
+def resample(samples: Samples, rate: int, target: int) -> Samples:
+    """Resample along the first axis."""
+    return samples if rate == target else np.asarray(soxr.resample(samples, rate, target))
+
+
+def _missing_wav_bytes(data: bytes) -> int:
+    """Compare a WAV file with its header, since libsndfile plays a cut one without a word."""
+    if data[:4] != b"RIFF" or data[8:12] != b"WAVE":
+        return 0
+    position = 12
+    while position + 8 <= len(data):
+        kind, size = struct.unpack_from("<4sI", data, position)
+        position += 8
+        if kind == b"data":
+            return 0 if size >= _UNKNOWN_LENGTH else int(max(0, position + size - len(data)))
+        position += size + size % 2
+    return 0

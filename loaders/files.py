@@ -1,0 +1,75 @@
+"""Storing files so that a crash leaves the old one or the new one, never half of either."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from vocaleval._errors import InputError
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Replace a file in one step. The caller holds the folder's lock."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, document: dict[str, Any]) -> None:
+    """Store a JSON document."""
+    write_atomically(path, (json.dumps(document, indent=2) + "\n").encode())
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Read a JSON document, which an editor may have saved with a byte-order mark."""
+    try:
+        document = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read ({error}). Restore the file.") from None
+    if not isinstance(document, dict):
+        raise InputError(f"{path} does not hold a JSON object. Restore the file.")
+    return document
+
+
+def check_format(document: dict[str, Any], supported: int, path: Path) -> None:
+    """Refuse a stored file that a later release wrote, or that is not ours."""
+    version = document.get("format_version")
+    if not isinstance(version, int):
+        raise InputError(f"{path} has no format_version, so it is not ours. Use another folder.")
+    if version > supported:
+        raise InputError(
+            f"{path} has format version {version}, and this release reads up to {supported}. "
+            "Upgrade vocaleval."
+        )
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Create a folder and hold it against other jobs. The lock dies with the process."""
+    lock = FileLock(folder / ".lock")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise InputError(
+            f"{folder} is in use by another running job. Wait for it, or choose another --out."
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"{folder} cannot be written to: {error.strerror}. Choose another --out."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,205 @@
+"""The one reader for tables that users bring: CSV, TSV, JSON and JSON Lines.
+
+It takes files as people save them. The format is told from the content, headers are matched
+whatever their case, and every CSV cell stays a string, so ``007`` and ``NA`` survive.
+"""
+
+import codecs
+import csv
+import io
+import json
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from vocaleval._errors import InputError
+
+_DELIMITERS = ",;\t|"
+_HEADER_SEARCH_LINES = 30
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_BINARY_FORMATS = {b"PK\x03\x04": "a workbook or zip", b"\x1f\x8b": "gzip", b"PAR1": "Parquet"}
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One record, with normalised column names and its place in the file."""
+
+    values: dict[str, Any]
+    path: Path
+    place: str
+
+    @property
+    def where(self) -> str:
+        """The file and line, to start a message with."""
+        return f"{self.path}, {self.place}"
+
+    def text(self, *columns: str) -> str:
+        """Return the first of these cells that is filled, trimmed, or else an empty string."""
+        for column in columns:
+            value = self.values.get(column)
+            if isinstance(value, dict | list):
+                raise InputError(f"{self.where}: {column} must be text, not a list or object.")
+            if value is not None and (text := str(value).strip()):
+                return text
+        return ""
+
+
+def read_table(path: Path, required: Sequence[Collection[str]]) -> list[Row]:
+    """Read a table that has at least one row.
+
+    Args:
+        path: The file.
+        required: The columns that it must have, each as the names it may go by. They also
+            tell the header from any title above it.
+
+    Raises:
+        InputError: The file is unreadable or malformed, or lacks a required column.
+    """
+    text = _read_text(path)
+    is_json = re.match(r'\s*(\{|\[\s*[\[\]{"\d])', text)
+    rows = list(_json_rows(text, path) if is_json else _csv_rows(text, path, required))
+    if not rows:
+        raise InputError(f"{path} has no rows. Check that it is the right file.")
+    _require({name for row in rows for name in row.values}, required, path)
+    return rows
+
+
+def as_text_cell(value: str) -> str:
+    """Put an apostrophe before a cell that a spreadsheet would run as a formula."""
+    return f"'{value}" if _FORMULA.match(value) else value
+
+
+def from_text_cell(value: str) -> str:
+    """Undo ``as_text_cell``."""
+    return value[1:] if value.startswith("'") and _FORMULA.match(value) else value
+
+
+@lru_cache(maxsize=1024)
+def normalise_name(name: str) -> str:
+    """Turn ``Gold Label`` and the like into ``gold_label``."""
+    return re.sub(r"[\s-]+", "_", name.replace("\ufeff", "").strip().lower())
+
+
+def _read_text(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    if data.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer, not a table. Run `git lfs pull`.")
+    for magic, kind in _BINARY_FORMATS.items():
+        if data.startswith(magic):
+            raise InputError(f"{path} is {kind}, not text. Save it as CSV or JSON Lines.")
+    # JSON's detector knows the byte-order marks, and UTF-16 or UTF-32 without one.
+    encoding = json.detect_encoding(data)
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        # Reading damaged UTF-8 as Windows-1252 would change its letters, and so its words.
+        if encoding == "utf-8" and data.decode(errors="ignore").isascii():
+            return codecs.decode(data, "cp1252", errors="replace")
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{path}, line {line}: the text is not valid {encoding}. Save the file as UTF-8."
+        ) from None
+
+
+def _json_rows(text: str, path: Path) -> Iterator[Row]:
+    """Read one array, or objects that follow each other, one to a line or not."""
+    decoder = json.JSONDecoder()
+    gap = re.compile(r"[\s\ufeff\x1a]*")
+    position, line, counted = 0, 1, 0
+    while (position := gap.match(text, position).end()) < len(text):  # type: ignore[union-attr]
+        line += text.count("\n", counted, position)
+        counted = position
+        try:
+            value, position = decoder.raw_decode(text, position)
+        except (ValueError, RecursionError) as error:
+            if text[counted] == "[":
+                line = getattr(error, "lineno", line)
+            cause = getattr(error, "msg", "nested too deeply, or a number too long")
+            raise InputError(
+                f"{path}, line {line}: invalid JSON ({cause}). Mend or remove that row."
+            ) from None
+        if isinstance(value, list):
+            for number, entry in enumerate(value, 1):
+                yield _json_row(entry, path, f"row {number}")
+        else:
+            yield _json_row(value, path, f"line {line}")
+
+
+def _json_row(value: object, path: Path, place: str) -> Row:
+    if not isinstance(value, dict):
+        raise InputError(f"{path}, {place}: found {value!r:.40}. Each row must be a JSON object.")
+    values = {normalise_name(key): cell for key, cell in value.items()}
+    if len(values) < len(value):
+        raise InputError(f"{path}, {place}: two keys differ only in case or spacing. Rename one.")
+    return Row(values, path, place)
+
+
+def _csv_rows(text: str, path: Path, required: Sequence[Collection[str]]) -> Iterator[Row]:
+    if not text.strip():
+        return
+    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
+    lines = list(io.StringIO(text.rstrip("\x1a"), newline=""))
+    start, delimiter, header = _find_header(lines, required)
+    _require(header, required, path)
+    for name in header:
+        if name and header.count(name) > 1:
+            raise InputError(f"{path}, line {start + 1}: two columns are {name!r}. Rename one.")
+    # Spaces after the delimiter are padding only if the header has them too.
+    padded = f"{delimiter} " in lines[start]
+    reader = csv.reader(
+        lines[start + 1 :], delimiter=delimiter, strict=True, skipinitialspace=padded
+    )
+    while True:
+        place = f"line {start + reader.line_num + 2}"
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            raise InputError(
+                f"{path}, {place}: invalid CSV ({error}). Close the quotes, and double any "
+                "quote inside a quoted cell."
+            ) from None
+        if not "".join(cells).strip():
+            continue
+        if normalise_name(cells[0]) == header[0] and list(map(normalise_name, cells)) == header:
+            continue  # Files joined end to end repeat their header.
+        if "".join(cells[len(header) :]).strip():
+            raise InputError(
+                f"{path}, {place}: {len(cells)} cells under {len(header)} columns. "
+                f"Put quotes around text that holds {delimiter!r}."
+            )
+        cells += [""] * (len(header) - len(cells))
+        yield Row({n: cell for n, cell in zip(header, cells, strict=False) if n}, path, place)
+
+
+def _find_header(
+    lines: list[str], required: Sequence[Collection[str]]
+) -> tuple[int, str, list[str]]:
+    """Return the line, delimiter and names that show most of the required columns."""
+    best, most = (0, ",", [""]), (-1, False)
+    for number, line in enumerate(islice(lines, _HEADER_SEARCH_LINES)):
+        for delimiter in _DELIMITERS:
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            names = [normalise_name(cell) for cell in cells]
+            found = sum(not set(names).isdisjoint(column) for column in required)
+            if (found, len(names) > 1) > most:
+                best, most = (number, delimiter, names), (found, len(names) > 1)
+    return best
+
+
+def _require(names: Collection[str], required: Sequence[Collection[str]], path: Path) -> None:
+    for column in required:
+        if set(names).isdisjoint(column):
+            wanted = " or ".join(map(repr, column))
+            found = ", ".join(repr(name[:40]) for name in sorted(names)[:20])
+            raise InputError(
+                f"{path} has no column {wanted}. Found: {found}. Add or rename a column."
+            )

@@ -1,0 +1,178 @@
+"""Reading a set in VocalGrad's layout, and knowing the official one when we see it."""
+
+import hashlib
+import math
+from collections.abc import Iterable
+from functools import cache
+from itertools import product
+from typing import Any
+
+from vocaleval._errors import InputError
+from vocaleval.loaders.files import check_format, read_json
+from vocaleval.loaders.release import Item, Release
+from vocaleval.loaders.sources import Data, Source, inside_release, open_source
+from vocaleval.loaders.tables import Row, from_text_cell, normalise_name, read_table
+from vocaleval.metrics.vocalgrad import DECREASE, INCREASE, gold_label
+
+OFFICIAL = Source("ynklab/vocalgrad", "00e66e7aef76a453b3c98eeadd6c7ca7ced0cf78")
+CREDIT = (
+    "VocalGrad is by Koki Ryu and Hitomi Yanaka (CC BY 4.0). Its audio is modified from the "
+    "CSTR VCTK Corpus (doi:10.7488/ds/2645)."
+)
+
+INDEX = "metadata.csv"
+SUMMARY = "metadata/summary.json"
+GENERATED_FORMAT_VERSION = 1
+
+CATEGORIES = (
+    "volume",
+    "speaking_speed",
+    "voice_pitch",
+    "background_noise",
+    "audio_distortion",
+    "audio_roughness",
+    "voice_clarity",
+    "voice_vibration",
+    "echo",
+)
+TIERS = ("low", "mid", "high")
+CURVES = ("linear", "quad_first_flat", "quad_last_flat", "jump")
+DIRECTIONS = {"up": INCREASE, "down": DECREASE}
+#: The (tier, curve, direction) of a source's 24 clips in one category, in the release's order.
+CONDITIONS = tuple(product(TIERS, CURVES, DIRECTIONS))
+
+_REQUIRED = ("file_name", "category", "benchmark_clip_id", "label")
+_NUMBERS = ("duration_sec", "onset_sec", "offset_sec")
+
+# The VCTK utterances behind the official release, two per speaker. Every id and label follows
+# from them, so scoring needs no download.
+_OFFICIAL_SOURCES = """
+p226_106 p226_161 p230_191 p230_417 p236_007 p236_124 p239_034 p239_291 p241_016 p241_296
+p244_293 p244_388 p246_012 p246_257 p247_073 p247_417 p249_147 p249_149 p253_262 p253_294
+p254_272 p254_314 p255_016 p255_171 p256_041 p256_124 p258_154 p258_305 p259_044 p259_114
+p260_022 p260_282 p262_080 p262_244 p264_068 p264_265 p265_123 p265_135 p276_199 p276_392
+p277_200 p277_386 p278_044 p278_376 p281_223 p281_439 p283_218 p283_334 p284_195 p284_317
+p285_182 p285_196 p286_024 p286_467 p292_053 p292_118 p297_094 p297_276 p298_357 p298_363
+p300_184 p300_258 p301_210 p301_352 p305_360 p305_379 p306_136 p306_282 p310_046 p310_178
+p316_069 p316_291 p317_211 p317_296 p326_267 p326_292 p329_152 p329_338 p333_109 p333_411
+p334_235 p334_369 p336_002 p336_130 p339_254 p339_299 p341_350 p341_404 p360_123 p360_344
+p362_256 p362_335 p363_366 p363_423 p364_036 p364_201 p374_012 p374_100 p376_133 p376_161
+"""
+
+
+def prompt(category: str) -> str:
+    """Return the text that the authors' evaluator sends."""
+    return (
+        f"Does the {category.replace('_', ' ')} increase or decrease over time?\n\n"
+        'Answer with only one word: "increase" or "decrease".'
+    )
+
+
+def clip_id(item: str, source: str, tier: str, curve: str, direction: str) -> str:
+    """Return a ``benchmark_clip_id``. All nine categories share the same ones."""
+    return f"{item}__{source}__{curve}__{tier}__{direction}"
+
+
+def item_id(category: str, benchmark_clip_id: str) -> str:
+    """Return the id that is unique across categories."""
+    return f"{category}__{benchmark_clip_id}"
+
+
+def open_release(data: Data = None) -> Release:
+    """Read a release's ``metadata.csv``. No audio is touched and no folder is listed."""
+    source = open_source(data, OFFICIAL, INDEX)
+    generated = source != OFFICIAL and _is_generated(source)
+    items: dict[str, Item] = {}
+    for row in read_table(source.fetch(INDEX), [[name] for name in _REQUIRED]):
+        if generated:
+            row.values.update({name: from_text_cell(cell) for name, cell in row.values.items()})
+        item = _item(row)
+        if items.setdefault(item.id, item) is not item:
+            raise InputError(f"{row.where}: {item.id!r} is listed twice. Remove one row.")
+
+    official = official_index()
+    same = _digest(items.values(), "label") == official.fingerprint
+    if generated:
+        difference = "it was made by `vocaleval data generate`"
+    elif not same:
+        difference = f"its {len(items):,} ids and labels are not the official 21,600"
+    elif source.location == OFFICIAL.location and source != OFFICIAL:
+        difference = f"it is not at the pinned revision {str(OFFICIAL.revision)[:7]}"
+    else:
+        return Release(source, list(items.values()), official.fingerprint, None)
+    fingerprint = _digest(items.values(), "label", *_NUMBERS)
+    return Release(source, list(items.values()), fingerprint, difference)
+
+
+@cache
+def official_index() -> Release:
+    """Return the official ids and labels, without their audio."""
+    clips = []
+    for index, source in enumerate(_OFFICIAL_SOURCES.split()):
+        speaker = source.partition("_")[0]
+        for tier, curve, direction in CONDITIONS:
+            name = clip_id(f"{speaker}_0{index % 2 + 1}", source, tier, curve, direction)
+            columns = {"tier": tier, "curve": curve, "direction": direction}
+            clips.append((name, columns | {"label": DIRECTIONS[direction], "speaker_id": speaker}))
+    items = [
+        Item(item_id(category, name), (), {"category": category, **columns})
+        for category in CATEGORIES
+        for name, columns in clips
+    ]
+    return Release(OFFICIAL, items, _digest(items, "label"), None)
+
+
+def _item(row: Row) -> Item:
+    columns: dict[str, Any] = {name: str(cell).strip() for name, cell in row.values.items()}
+    for name in _REQUIRED:
+        if not columns.get(name):
+            raise InputError(f"{row.where}: {name} is empty. Fill it in or remove the row.")
+    if "source_text" in columns:
+        columns["source_text"] = row.values["source_text"]
+    for name in columns.keys() & {"category", "tier", "curve", "direction"}:
+        columns[name] = normalise_name(columns[name])
+    for name in columns.keys() & _NUMBERS:
+        columns[name] = _number(columns[name], name, row)
+    label = gold_label(columns.pop("label"), row.where)
+    if DIRECTIONS.get(columns.get("direction", ""), label) != label:
+        raise InputError(
+            f"{row.where}: the label {label!r} contradicts the direction "
+            f"{columns['direction']!r}. Correct one of them."
+        )
+    for name in ("prompt", "id", "audio"):
+        if name in columns:
+            columns[f"release_{name}"] = columns.pop(name)
+    return Item(
+        item_id(columns["category"], columns["benchmark_clip_id"]),
+        (inside_release(columns["file_name"], row.where),),
+        {"prompt": prompt(columns["category"]), "label": label, **columns},
+    )
+
+
+def _number(text: str, name: str, row: Row) -> float | None:
+    if not text:
+        return None
+    try:
+        if math.isfinite(number := float(text.replace(",", "."))):
+            return number
+    except ValueError:
+        pass
+    raise InputError(f"{row.where}: {name} is {text!r}. Give seconds as a plain number.")
+
+
+def _is_generated(source: Source) -> bool:
+    path = source.find(SUMMARY)
+    if path is None or (summary := read_json(path)).get("generator") != "vocaleval":
+        return False
+    check_format(summary, GENERATED_FORMAT_VERSION, path)
+    return True
+
+
+def _digest(items: Iterable[Item], *columns: str) -> str:
+    """Hash ids and some columns, whatever the rows' order or a spreadsheet's rounding."""
+
+    def cell(value: object) -> str:
+        return f"{value:.3f}" if isinstance(value, float) else str(value)
+
+    lines = ("\t".join([i.id, *(cell(i.columns.get(c)) for c in columns)]) for i in items)
+    return hashlib.sha256("\n".join(sorted(lines)).encode("utf-8", "replace")).hexdigest()

@@ -1,0 +1,1 @@
+"""Parsing, scoring and statistics. Each folder here is one ``evaluate`` module."""

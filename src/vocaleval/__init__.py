@@ -1,0 +1,36 @@
+"""Does an audio language model hear the human voice?
+
+The names in ``__all__`` are the public API. Everything in the subpackages is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import _vocaleval_hook
+from vocaleval._errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from vocaleval.evaluation.api import load_dataset, run, score
+    from vocaleval.loaders.audio import read_audio
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "RunError", "load_dataset", "read_audio", "run", "score"]
+
+_LAZY = {
+    "load_dataset": "vocaleval.evaluation.api",
+    "read_audio": "vocaleval.loaders.audio",
+    "run": "vocaleval.evaluation.api",
+    "score": "vocaleval.evaluation.api",
+}
+
+_vocaleval_hook.install()
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'vocaleval' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

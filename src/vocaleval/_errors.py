@@ -1,0 +1,38 @@
+"""The two errors that vocaleval raises on purpose, and help with wording them."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterable
+
+_SECRET_VARIABLE = re.compile(r"KEY|TOKEN(?!IZER)|SECRET|PASSWORD", re.IGNORECASE)
+_SECRET_SHAPE = re.compile(r"\b(?:sk-|hf_|AIza)[\w-]{20,}|(?<=Bearer )[\w.~+/=-]{8,}")
+
+
+class InputError(ValueError):
+    """A file, argument or model that cannot be used as given. The command exits with 2."""
+
+
+class RunError(RuntimeError):
+    """Work that could not be finished. What was finished is kept. The command exits with 1."""
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """Build the error for a name outside a fixed set, suggesting the nearest."""
+    choices = list(known)
+    near = difflib.get_close_matches(str(name), choices, n=1)
+    hint = f" Did you mean {near[0]!r}?" if near else ""
+    return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")
+
+
+def describe(error: BaseException) -> str:
+    """Put an exception on one short line that is safe to store and print: no keys."""
+    text = str(error)
+    for variable, value in os.environ.items():
+        if len(value) >= 8 and _SECRET_VARIABLE.search(variable):
+            text = text.replace(value, "[hidden]")
+    text = " ".join(_SECRET_SHAPE.sub("[hidden]", text).split())
+    text = "".join(c if c.isprintable() else "?" for c in text[:800])
+    if isinstance(error, InputError | RunError):
+        return text
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
