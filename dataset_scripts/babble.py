@@ -37,7 +37,7 @@ def babble(voice: int, syllables: int = 12) -> Samples:
     parts = [np.zeros(round(0.4 * _RATE))]
     for _ in range(syllables):
         length = round(rng.uniform(0.13, 0.17) * _RATE)
-        contour = pitch * 2 ** (np.linspace(*rng.normal(0, 0.4, 2), length) / 12)
+        contour = pitch * 2 ** (np.linspace(rng.normal(0, 0.4), rng.normal(0, 0.4), length) / 12)
         vowel = signal.sawtooth(2 * np.pi * np.cumsum(contour) / _RATE)
         for formant in (*_VOWELS[rng.integers(len(_VOWELS))], 3500):
             centre = formant * (pitch / 110) ** 0.2

@@ -1,1 +1,1 @@
-"""x."""
+"""Tasks, models, the runner, stored runs and the command line."""

@@ -3,7 +3,7 @@
 import io
 import os
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import soundfile
 import soxr
+import xxhash
 from numpy.typing import NDArray
 
 from vocaleval._errors import InputError
@@ -70,6 +71,11 @@ def read_bytes(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Restore the file.") from None
+
+
+def audio_hash(contents: Iterable[bytes]) -> str:
+    """Hash the bytes of an item's audio files, to notice later that one has changed."""
+    return xxhash.xxh3_64_hexdigest(b"".join(contents))
 
 
 def decode_clip(data: bytes, name: str) -> Clip:

@@ -25,7 +25,7 @@ class MissingFileError(InputError):
     """The repository lacks the file, or the cache does while offline."""
 
 
-class _NoBar(tqdm):  # type: ignore[misc]
+class _NoBar(tqdm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **{**kwargs, "disable": True})  # type: ignore[no-untyped-call]
 

@@ -1,16 +1,15 @@
 """Ordering items so that every prefix is a balanced sample. ``--limit`` takes a prefix."""
 
 import hashlib
+import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import combinations
 
 import numpy as np
 
 from vocaleval.loaders.release import Item
 
 Cell = tuple[str, ...]
-
-_ATTEMPTS = 100
 
 
 def balanced_order(items: Sequence[Item], fields: Sequence[str], cluster: str) -> Iterator[Item]:
@@ -28,7 +27,7 @@ def balanced_order(items: Sequence[Item], fields: Sequence[str], cluster: str) -
         owner = number[str(item.columns.get(cluster, item.id))]
         cells.setdefault(cell, {}).setdefault(owner, []).append(item)
 
-    turns = _cell_order(sorted(cells))
+    turns = _cell_order(list(cells))
     heard = np.zeros(len(names), dtype=np.int64)
     # Ties go to the cluster heard least under the cell's own values, so that no speaker is
     # always given one label or one category.
@@ -48,47 +47,45 @@ def balanced_order(items: Sequence[Item], fields: Sequence[str], cluster: str) -
 
 
 def _cell_order(cells: list[Cell]) -> list[Cell]:
-    """Order cells so that each field's values stay within one of each other's count.
+    """Order the grid of cells so that, in any prefix, a field's counts differ by at most one."""
+    order: list[Cell] = [()]
+    for values in zip(*cells, strict=True):
+        order = _cross(order, sorted(set(values)))
+    present = set(cells)
+    return [cell for cell in order if cell in present]
 
-    A greedy pass can paint itself into a corner, so it is tried from several fixed shuffles.
-    Cells that do not form a full grid may have no such order, and get the nearest found.
+
+def _cross(cells: list[Cell], values: list[str]) -> list[Cell]:
+    """Pair every cell with every value, while both lists cycle.
+
+    When their lengths share a factor, the cycles would meet in the same pairs again. So
+    they advance in groups of that size, and each group of values is rotated one step further
+    on every pass. Its first rotation is free, and is chosen to even out the pairings so far,
+    those with the first field above all: each category sees both labels at once.
     """
-    tried = []
-    for attempt in range(_ATTEMPTS):
-        tried.append(_greedy(sorted(cells, key=lambda cell: _scramble(f"{attempt}{cell}"))))
-        if tried[-1][0] == 0:
-            break
-    return min(tried)[1]
+    size = math.gcd(len(cells), len(values))
+    met: Counter[tuple[str, str]] = Counter()
 
+    def group(start: int, turn: int) -> list[Cell]:
+        return [
+            (*cells[(start + i) % len(cells)], values[start % len(values) + (i + turn) % size])
+            for i in range(size)
+        ]
 
-def _greedy(cells: list[Cell]) -> tuple[int, list[Cell]]:
-    """Keep taking the cell whose values, and then pairs of values, have been used least.
+    def repeats(pairs: list[Cell]) -> tuple[int, int]:
+        counts = [[met[old, cell[-1]] for old in cell[:-1]] for cell in pairs]
+        return sum(sum(row[:1]) for row in counts), sum(map(sum, counts))
 
-    Returns:
-        How often a value had to run ahead of the others, and the order.
-    """
-    if len(cells) < 2:
-        return 0, cells
-    width = len(cells[0])
-    groups = [[*combinations(cell, 1), *combinations(cell, 2)] for cell in cells]
-    slots: dict[Cell, int] = {}
-    table = np.array([[slots.setdefault(group, len(slots)) for group in row] for row in groups])
-    # Pairs with the first field come next in weight: each category sees both labels at once.
-    weights = np.ones(table.shape[1], dtype=np.int64)
-    weights[:width], weights[width : 2 * width - 1] = 10**6, 10
-    weights[width : width + 1] = 10**3
-
-    counts = np.zeros(len(slots), dtype=np.int64)
-    free = np.arange(len(cells))
-    faults, order = 0, []
-    while len(free):
-        best = free[(counts[table[free]] @ weights).argmin()]
-        values = counts[table[:, :width]]
-        faults += int((values[best] - values.min(axis=0)).sum())
-        counts[table[best]] += 1
-        free = free[free != best]
-        order.append(cells[best])
-    return faults, order
+    turns = {}
+    for start in range(0, math.lcm(len(cells), len(values)), size):
+        turns[start] = min((repeats(group(start, turn)), turn) for turn in range(size))[1]
+        met.update((old, cell[-1]) for cell in group(start, turns[start]) for old in cell[:-1])
+    return [
+        cell
+        for step in range(size)
+        for start, turn in turns.items()
+        for cell in group(start, turn + step)
+    ]
 
 
 def _scramble(name: str) -> tuple[bytes, str]:

@@ -8,8 +8,10 @@ import codecs
 import csv
 import io
 import json
+import math
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -17,6 +19,9 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
+
+#: How "nothing" comes out of a spreadsheet or a data frame. Never applied to ids or replies.
+NO_VALUE = ("", "none", "null", "nan", "na", "n/a", "<na>")
 
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 30
@@ -47,21 +52,37 @@ class Row:
                 return text
         return ""
 
+    def seconds(self, column: str) -> float | None:
+        """Return a duration, written with a decimal point or comma, or None if there is none."""
+        text = self.text(column)
+        if text.lower() in NO_VALUE:
+            return None
+        with suppress(ValueError):
+            if math.isfinite(number := float(text.replace(",", "."))):
+                return number
+        raise InputError(f"{self.where}: {column} is {text!r}. Give seconds as a plain number.")
 
-def read_table(path: Path, required: Sequence[Collection[str]]) -> list[Row]:
+
+def read_table(
+    path: Path, required: Sequence[Collection[str]], *, may_end_early: bool = False
+) -> list[Row]:
     """Read a table that has at least one row.
 
     Args:
         path: The file.
         required: The columns that it must have, each as the names it may go by. They also
             tell the header from any title above it.
+        may_end_early: It is the journal of a run that may have been killed, so leave out a
+            last line that is incomplete.
 
     Raises:
         InputError: The file is unreadable or malformed, or lacks a required column.
     """
     text = _read_text(path)
     is_json = re.match(r'\s*(\{|\[\s*[\[\]{"\d])', text)
-    rows = list(_json_rows(text, path) if is_json else _csv_rows(text, path, required))
+    rows = list(
+        _json_rows(text, path, may_end_early) if is_json else _csv_rows(text, path, required)
+    )
     if not rows:
         raise InputError(f"{path} has no rows. Check that it is the right file.")
     _require({name for row in rows for name in row.values}, required, path)
@@ -108,7 +129,7 @@ def _read_text(path: Path) -> str:
         ) from None
 
 
-def _json_rows(text: str, path: Path) -> Iterator[Row]:
+def _json_rows(text: str, path: Path, may_end_early: bool) -> Iterator[Row]:
     """Read one array, or objects that follow each other, one to a line or not."""
     decoder = json.JSONDecoder()
     gap = re.compile(r"[\s\ufeff\x1a]*")
@@ -119,6 +140,8 @@ def _json_rows(text: str, path: Path) -> Iterator[Row]:
         try:
             value, position = decoder.raw_decode(text, position)
         except (ValueError, RecursionError) as error:
+            if may_end_early and "\n" not in text[counted:].rstrip():
+                return
             if text[counted] == "[":
                 line = getattr(error, "lineno", line)
             cause = getattr(error, "msg", "nested too deeply, or a number too long")

@@ -1,7 +1,6 @@
 """Reading a set in VocalGrad's layout, and knowing the official one when we see it."""
 
 import hashlib
-import math
 from collections.abc import Iterable
 from functools import cache
 from itertools import product
@@ -132,7 +131,7 @@ def _item(row: Row) -> Item:
     for name in columns.keys() & {"category", "tier", "curve", "direction"}:
         columns[name] = normalise_name(columns[name])
     for name in columns.keys() & _NUMBERS:
-        columns[name] = _number(columns[name], name, row)
+        columns[name] = row.seconds(name)
     label = gold_label(columns.pop("label"), row.where)
     if DIRECTIONS.get(columns.get("direction", ""), label) != label:
         raise InputError(
@@ -147,17 +146,6 @@ def _item(row: Row) -> Item:
         (inside_release(columns["file_name"], row.where),),
         {"prompt": prompt(columns["category"]), "label": label, **columns},
     )
-
-
-def _number(text: str, name: str, row: Row) -> float | None:
-    if not text:
-        return None
-    try:
-        if math.isfinite(number := float(text.replace(",", "."))):
-            return number
-    except ValueError:
-        pass
-    raise InputError(f"{row.where}: {name} is {text!r}. Give seconds as a plain number.")
 
 
 def _is_generated(source: Source) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 import evaluate
+import pandas as pd
 
 from vocaleval._errors import InputError
 
@@ -79,7 +80,7 @@ def _as_list(values: Any, name: str) -> list[Any]:
             f"{name} must be a list with one entry per clip, not {type(values).__name__}. "
             "Wrap a single value in a list, and pass a table as a list of rows."
         )
-    if hasattr(values, "isna") and str(values.dtype).startswith("str"):
+    if isinstance(values, pd.Series) and isinstance(values.dtype, pd.StringDtype):
         # A pandas text column stores None as NaN.
         return list(values.to_numpy(dtype=object, na_value=None))
     return list(values)

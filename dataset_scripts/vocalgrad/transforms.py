@@ -1,6 +1,7 @@
 """VocalGrad's nine transformations, at 48 kHz, with the strength of each tier."""
 
 import hashlib
+import warnings
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -24,7 +25,10 @@ def transform(
     """Make one clip from a 48 kHz source of shape (samples, channels), as 16-bit samples."""
     sweep = Sweep(curve, direction, *span.bounds(len(frames), RATE), len(frames))
     apply, strengths = _CATEGORIES[category]
-    changed = apply(frames, sweep, strengths[TIERS.index(tier)], clip_id)
+    with warnings.catch_warnings():
+        # A few samples may follow the last frame of speech. librosa pads them, as it should.
+        warnings.filterwarnings("ignore", "n_fft=.* is too large")
+        changed = apply(frames, sweep, strengths[TIERS.index(tier)], clip_id)
     # The release truncates toward zero rather than rounding.
     return np.clip(changed * 32768, -32768, 32767).astype(np.int16)
 
@@ -58,7 +62,7 @@ def _noise(frames: Samples, sweep: Sweep, ratio: float, clip_id: str) -> Signal:
     noise = np.random.default_rng(noise_seed(clip_id)).standard_normal(frames.shape)
     unit = noise.astype(np.float32) / _rms(noise)
     level = max(_rms(frames[sweep.onset : sweep.offset]), 1e-6)
-    return frames + unit * (sweep.stepped(0, ratio)[:, None] * level).astype(np.float32)
+    return np.asarray(frames + unit * sweep.stepped(0, ratio)[:, None] * level, np.float32)
 
 
 def _distortion(frames: Samples, sweep: Sweep, lowest_rate: float, _: str) -> Signal:
@@ -101,7 +105,7 @@ def _echo(frames: Samples, sweep: Sweep, strength: tuple[float, float], _: str) 
     response = _impulse_response(room)
     wet = [_match_rms(signal.fftconvolve(dry, response)[: len(dry)], dry) for dry in frames.T]
     share = sweep.continuous(0, wettest)[:, None]
-    return ((1 - share) * frames + share * np.stack(wet, axis=1)).astype(np.float32)
+    return np.asarray((1 - share) * frames + share * np.stack(wet, axis=1), np.float32)
 
 
 @cache

@@ -1,0 +1,58 @@
+"""``vocaleval demo``: the whole path in a few minutes, with no GPU and no key."""
+
+import tempfile
+from pathlib import Path
+
+import vocaleval
+from vocaleval.dataset_scripts.babble import write_babble
+from vocaleval.dataset_scripts.vocalgrad.generate import generate
+from vocaleval.evaluation.cli.output import show_result
+
+_SOURCES = 2
+_MODEL_CLIPS = 36
+_MODEL_TOKENS = 12
+
+
+def run_demo(speech: Path | None, out: Path | None) -> None:
+    """Generate a set, score the acoustic baseline and the small audio-LM, and say what next."""
+    with tempfile.TemporaryDirectory(prefix="vocaleval-demo-") as scratch:
+        folder = out or Path(scratch)
+        data = folder / "data"
+        if speech is None:
+            _say("1. Generating a VocalGrad set from two synthetic voices: syllables, no words.")
+            speech = Path(scratch, "speech")
+            write_babble(speech, _SOURCES)
+        else:
+            _say(f"1. Generating a VocalGrad set from up to {_SOURCES} recordings in {speech}.")
+        generate(speech, data, max_sources=_SOURCES)
+
+        _say("\n2. The acoustic baseline measures the signal. It shows that the set is solvable.\n")
+        results = vocaleval.run(
+            "vocalgrad", "baseline:acoustic", data=data, out=folder / "acoustic"
+        )
+        show_result(results["vocalgrad"])
+
+        _say(
+            "\n3. A real Transformers audio-LM: whisper-tiny's encoder joined to SmolLM2-135M.\n"
+            "   The join is untrained, so it cannot hear and should score at chance.\n"
+        )
+        from vocaleval.evaluation.models.transformers.small_lm import small_audio_lm
+
+        results = vocaleval.run(
+            "vocalgrad",
+            small_audio_lm(),
+            data=data,
+            out=folder / "small-audio-lm",
+            limit=_MODEL_CLIPS,
+            max_new_tokens=_MODEL_TOKENS,
+        )
+        show_result(results["vocalgrad"])
+
+    _say(
+        "\nFor the real benchmark, 21,600 clips streamed from the Hub:\n\n"
+        "    vocaleval run vocalgrad --model Qwen/Qwen2-Audio-7B-Instruct --out runs/qwen2-audio"
+    )
+
+
+def _say(text: str) -> None:
+    print(text, flush=True)

@@ -1,0 +1,97 @@
+"""What the command line prints, and how it ends.
+
+Tables and JSON go to standard output. Progress, warnings and errors go to standard error.
+"""
+
+import json
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from vocaleval._errors import InputError, RunError, describe
+
+if TYPE_CHECKING:
+    from vocaleval.evaluation.results import Result
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(prefix + printable(record.getMessage()), file=sys.stderr)
+
+
+@contextmanager
+def guarded(*, resumable: bool = False, quiet_stdout: bool = True) -> Iterator[None]:
+    """Do a command's work, and turn what can go wrong into a message and an exit status.
+
+    Args:
+        resumable: Repeating the command continues the work.
+        quiet_stdout: Send whatever a model or a library prints to standard error.
+    """
+    log, handler = logging.getLogger("vocaleval"), _Notices()
+    level, log.propagate = log.level, False
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        with redirect_stdout(sys.stderr) if quiet_stdout else nullcontext():
+            yield
+    except (InputError, RunError, OSError) as error:
+        text = describe(error) if isinstance(error, OSError) else printable(str(error))
+        print(f"Error: {text}", file=sys.stderr)
+        raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
+    except KeyboardInterrupt:
+        advice = "What is finished is stored. Repeat the same command to resume."
+        advice = advice if resumable else "Nothing was stored; only work with --out can resume."
+        print(f"\nInterrupted. {advice}", file=sys.stderr)
+        raise typer.Exit(1) from None
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = True
+
+
+def printable(text: str) -> str:
+    """Keep text from a file or a model from sending control codes to the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def show_json(document: dict[str, Any]) -> None:
+    """Print the one document of a ``--json`` command."""
+    print(json.dumps(document, indent=2))
+
+
+def show_table(columns: Sequence[str], *sections: Sequence[Sequence[str]]) -> None:
+    """Print rows under their columns, with a rule between sections. No cell is read as markup."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False)
+    for position, name in enumerate(columns):
+        table.add_column(name, justify="right" if position else "left", overflow="fold")
+    for section in sections:
+        for row in section:
+            table.add_row(*(Text(printable(cell)) for cell in row))
+        table.add_section()
+    Console().print(table)
+
+
+def show_result(result: "Result", *, table: bool = True) -> None:
+    """Print a result's table, and then its warnings."""
+    from vocaleval.evaluation.tasks import get_task
+
+    if table:
+        layout = get_task(result.task).table(result.metrics, result.breakdowns)
+        status = "official" if result.official else "not official"
+        print(printable(f"{result.task}: {result.model or 'unnamed model'} ({status})"), end="\n\n")
+        show_table(layout.columns, layout.rows, [layout.total])
+        print(f"\n{layout.note}\n{result.signature}", flush=True)
+    for warning in result.warnings:
+        print(f"Warning: {printable(warning)}", file=sys.stderr)

@@ -1,0 +1,128 @@
+"""The user's own function as a model."""
+
+import functools
+import hashlib
+import importlib
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from types import CodeType
+from typing import Any
+
+from vocaleval._errors import InputError, describe
+from vocaleval.evaluation.messages import Reply, Request
+from vocaleval.evaluation.models.base import Model
+from vocaleval.loaders.audio import Clip
+
+
+class FunctionModel(Model):
+    """Calls a function with one request at a time, and takes its string as the reply."""
+
+    def __init__(self, function: Callable[[Request], object], name: str | None = None) -> None:
+        self._function = function
+        named = function if hasattr(function, "__qualname__") else type(function)
+        self.name = name or f"python:{named.__module__}:{named.__qualname__}"
+
+    def identity(self) -> dict[str, Any]:
+        """Hash the function's source, with the text and the helpers that it uses."""
+        text = "\n".join(_content(self._function, set()))
+        return {"content": "source " + hashlib.sha256(ascii(text).encode()).hexdigest()[:16]}
+
+    def answer(self, requests: Sequence[Request]) -> list[Reply]:
+        """Call the function on each request."""
+        return [self._call(request) for request in requests]
+
+    def _call(self, request: Request) -> Reply:
+        # The function may scale its samples in place, and a retry must hear them unchanged.
+        parts = tuple(
+            Clip(part.samples.copy(), part.sample_rate) if isinstance(part, Clip) else part
+            for part in request.parts
+        )
+        text = self._function(replace(request, parts=parts))
+        if not isinstance(text, str):
+            raise TypeError(f"{self.name} returned {type(text).__name__}. Return a string.")
+        return Reply(str(text))
+
+
+def import_function(path: str) -> Callable[[Request], object]:
+    """Import ``module:function``, looking in the working directory first."""
+    module_name, _, name = path.rpartition(":")
+    if not module_name or not name or module_name.endswith(".py") or "/" in module_name:
+        raise InputError(
+            f"Cannot read 'python:{path}'. Write python:module:function, as in "
+            "python:my_model:answer for a file my_model.py in the working directory."
+        )
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    importlib.invalidate_caches()
+    try:
+        function = functools.reduce(getattr, name.split("."), importlib.import_module(module_name))
+    except Exception as error:
+        raise InputError(
+            f"Cannot load {name!r} from {module_name!r}: {describe(error)}. Check that "
+            f"`from {module_name} import {name}` works in the working directory."
+        ) from None
+    if not callable(function):
+        raise InputError(f"{module_name}.{name} is not a function. Name one that takes a request.")
+    return function
+
+
+def _content(target: Any, seen: set[int]) -> Iterator[str]:
+    """Yield what defines a callable. Numbers and lists that it captures may be counters."""
+    if id(target) in seen:
+        return
+    seen.add(id(target))
+    if isinstance(target, functools.partial):
+        yield from _content(target.func, seen)
+        yield from _constants([*target.args, *sorted(target.keywords.items())])
+    elif inspect.ismethod(target):
+        yield from _content(target.__func__, seen)
+        attributes = getattr(target.__self__, "__dict__", {})
+        yield from (value for value in attributes.values() if isinstance(value, str))
+    elif inspect.isfunction(target):
+        yield from _function_content(target, seen)
+    elif hasattr(target, "__wrapped__"):
+        yield from _content(target.__wrapped__, seen)
+    else:
+        yield getattr(target, "__qualname__", type(target).__qualname__)
+        if inspect.ismethod(target.__call__):
+            yield from _content(target.__call__, seen)
+
+
+def _function_content(function: Any, seen: set[int]) -> Iterator[str]:
+    try:
+        # A lambda's "source" is the whole statement around it, with arguments such as limit=.
+        source = "" if function.__name__ == "<lambda>" else inspect.getsource(function.__code__)
+    except OSError:
+        source = ""
+    yield source or _compiled(function.__code__)
+    yield from _constants(
+        [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).items()]
+    )
+    used = inspect.getclosurevars(function)
+    for name, value in sorted((*used.globals.items(), *used.nonlocals.items()), key=lambda e: e[0]):
+        if isinstance(value, str):
+            yield f"{name}={value}"
+        elif inspect.isfunction(value) and (
+            name in used.nonlocals or value.__module__ == function.__module__
+        ):
+            yield from _content(value, seen)
+
+
+def _compiled(code: CodeType) -> str:
+    def constant(value: object) -> str:
+        if isinstance(value, CodeType):
+            return _compiled(value)
+        return repr(sorted(map(repr, value)) if isinstance(value, frozenset) else value)
+
+    return repr((code.co_code, code.co_names, [constant(value) for value in code.co_consts]))
+
+
+def _constants(values: Sequence[object]) -> Iterator[str]:
+    for value in values:
+        if isinstance(value, tuple):
+            yield from _constants(value)
+        elif isinstance(value, str | int | float | os.PathLike):
+            yield repr(value)

@@ -1,0 +1,1 @@
+"""One adapter for every Transformers audio language model. Importing its modules loads torch."""

@@ -1,0 +1,108 @@
+"""A Transformers audio language model, answering in batches."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from vocaleval._errors import InputError, RunError, describe
+from vocaleval.evaluation.messages import Reply, Request
+from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint, InMemory
+from vocaleval.evaluation.models.transformers.checks import StartupChecks
+from vocaleval.evaluation.models.transformers.families import family_of
+from vocaleval.evaluation.models.transformers.generation import Generator
+from vocaleval.evaluation.models.transformers.inputs import Encoder
+
+_log = logging.getLogger("vocaleval")
+
+# A clip shorter than an encoder's own chunk is padded differently in company (Qwen3-Omni), and
+# one of a single audio token takes another code path (Qwen2-Audio). Such clips go alone.
+_LEAST_BATCHED_SECONDS = 1.0
+
+
+class TransformersModel(Model):
+    """Serves every family through its processor's chat template and ``generate``."""
+
+    def __init__(self, weights: Checkpoint | InMemory, batch_size: int | None) -> None:
+        self.name = weights.name
+        self._weights = weights
+        self._asked_batch_size = batch_size
+        self._settings: dict[str, Any] = {}
+
+    def identity(self) -> dict[str, Any]:
+        """Return the content of the weights, and their precision."""
+        return self._weights.identity()
+
+    def start(self, example: Request) -> dict[str, Any]:
+        """Load the model, and check that it hears audio and that batching leaves it unchanged."""
+        if self._settings:
+            return self._settings
+        model, processor = self._weights.load()
+        self._tokenizer = processor.tokenizer
+        self._encoder = Encoder(processor, family_of(model.config))
+        self._generator = Generator(model, self._tokenizer)
+        self.batch_size = self._asked_batch_size or (8 if model.device.type == "cpu" else 16)
+
+        checks = StartupChecks(self._encoder, self._generator, example)
+        try:
+            checks.require_hearing(self.name)
+            fault = checks.batching_fault(model.dtype) if self.batch_size > 1 else None
+        except InputError:
+            raise
+        except Exception as error:
+            raise RunError(
+                f"{self.name} fails on a short test clip: {describe(error)}. Check that its "
+                "`generate` works, or try another --dtype or --device-map."
+            ) from None
+        if fault:
+            _log.warning("%s will answer one clip at a time, because %s.", self.name, fault)
+            self.batch_size = 1
+        self._settings = {
+            "class": type(model).__name__,
+            "device": str(model.device),
+            "dtype": str(model.dtype).removeprefix("torch."),
+            "sample_rate": self._encoder.sample_rate,
+            "batching_fault": fault,
+            "overridden_generation_config": self._generator.overridden_settings(),
+        }
+        return self._settings
+
+    def answer(self, requests: Sequence[Request]) -> list[Reply]:
+        """Generate for requests that share their decoding."""
+        groups: dict[int, list[Request]] = {}
+        for position, request in enumerate(requests):
+            alone = any(clip.duration_seconds < _LEAST_BATCHED_SECONDS for clip in request.audio)
+            groups.setdefault(position if alone else -1, []).append(request)
+        replies: dict[Request, Reply] = {}
+        for group in groups.values():
+            replies.update(zip(group, self._answer_together(group), strict=True))
+        return [replies[request] for request in requests]
+
+    def _answer_together(self, requests: list[Request]) -> list[Reply]:
+        rows = [self._encoder.encode(request) for request in requests]
+        with _memory_errors():
+            generated = self._generator.tokens(rows, requests)
+        return [
+            Reply(
+                text=self._tokenizer.decode(tokens, skip_special_tokens=True),
+                finish_reason="stop" if tokens[-1] in self._generator.end_tokens else "length",
+                heard_seconds=self._encoder.heard_seconds(request),
+                usage={"input_tokens": row["input_ids"].shape[1], "output_tokens": len(tokens)},
+            )
+            for request, row, tokens in zip(requests, rows, generated, strict=True)
+        ]
+
+
+@contextmanager
+def _memory_errors() -> Iterator[None]:
+    """Report running out of memory in one way, whatever the device."""
+    try:
+        yield
+    except RuntimeError as error:
+        signs = ("out of memory", "can't allocate memory", "not enough memory")
+        if isinstance(error, torch.OutOfMemoryError) or any(s in str(error) for s in signs):
+            raise MemoryError(str(error)) from None
+        raise

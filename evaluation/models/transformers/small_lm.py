@@ -1,0 +1,68 @@
+"""The small audio-LM: a real architecture, small enough for a laptop, and untrained.
+
+It is Qwen2-Audio's class around whisper-tiny's encoder and SmolLM2-135M-Instruct. The projector
+between them is random, so it exercises the whole path but cannot hear, and scores at chance.
+"""
+
+import logging
+import shutil
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from filelock import FileLock
+from huggingface_hub import cached_assets_path
+
+from vocaleval._errors import RunError, describe
+
+_log = logging.getLogger("vocaleval")
+
+_ENCODER = "openai/whisper-tiny"
+_DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def small_audio_lm() -> Path:
+    """Return the model's folder in the Hugging Face cache, assembling it on first use."""
+    folder = cached_assets_path("vocaleval", "models", "v1") / "small-audio-lm"
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.is_dir():
+            _log.info("Assembling the small audio-LM from %s and %s", _ENCODER, _DECODER)
+            partial = folder.with_suffix(".partial")
+            shutil.rmtree(partial, ignore_errors=True)
+            try:
+                for part in _assemble():
+                    part.save_pretrained(partial)
+            except OSError as error:
+                raise RunError(
+                    f"Could not assemble the small audio-LM: {describe(error)} "
+                    "Its first use needs a connection to the Hub and 1.2 GB of disk."
+                ) from None
+            partial.rename(folder)
+    return folder
+
+
+def _assemble() -> tuple[Any, Any]:
+    whisper = transformers.WhisperModel.from_pretrained(_ENCODER, dtype="float32")
+    decoder = transformers.AutoModelForCausalLM.from_pretrained(_DECODER, dtype="float32")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(_DECODER)
+    tokenizer.add_tokens(["<|AUDIO|>", "<|audio_bos|>", "<|audio_eos|>"], special_tokens=True)
+    extractor = transformers.WhisperFeatureExtractor.from_pretrained(_ENCODER)
+    processor = transformers.Qwen2AudioProcessor(extractor, tokenizer)
+
+    sizes = ("num_mel_bins", "d_model", "encoder_layers", "encoder_attention_heads")
+    audio = {name: getattr(whisper.config, name) for name in (*sizes, "encoder_ffn_dim")}
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        decoder.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+        config = transformers.Qwen2AudioConfig(
+            audio_config=audio,
+            text_config=decoder.config.to_dict(),
+            audio_token_index=processor.audio_token_id,
+        )
+        model = transformers.Qwen2AudioForConditionalGeneration(config)
+    model.model.audio_tower.load_state_dict(whisper.encoder.state_dict())
+    model.model.language_model.load_state_dict(decoder.model.state_dict())
+    model.lm_head.load_state_dict(decoder.lm_head.state_dict())
+    model.generation_config = decoder.generation_config
+    return model, processor
