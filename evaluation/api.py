@@ -161,7 +161,9 @@ def _whole(name: str, value: Any, least: int = 1) -> int | None:
 
 
 def _sampling(official: Decoding, temperature: Any, top_p: Any, seed: int | None) -> Decoding:
-    if temperature is not None and not (isinstance(temperature, Real) and 0 <= float(temperature) < 1e3):
+    if temperature is not None and not (
+        isinstance(temperature, Real) and 0 <= float(temperature) < 1e3
+    ):
         raise InputError(f"--temperature is {temperature!r}. Give 0 for greedy, or such as 0.7.")
     if top_p is not None and not (isinstance(top_p, Real) and 0 < float(top_p) <= 1):
         raise InputError(f"--top-p is {top_p!r}. Give a number above 0, up to 1.")

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import struct
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ Samples = NDArray[np.float32]
 
 # Programs that write WAV to a pipe cannot go back for the length, and leave about 2**31 or more.
 _UNKNOWN_LENGTH = 0x7FFF0000
+_MP3_LENGTH_HEADER = re.compile(rb"\0{4}(Xing|Info)\0{3}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,12 +93,18 @@ def decode_frames(data: bytes, name: str) -> tuple[Samples, int]:
     if missing := _missing_wav_bytes(data):
         raise InputError(f"{name} is truncated: {missing:,} bytes are missing. Fetch it again.")
     try:
-        frames, rate = soundfile.read(io.BytesIO(data), dtype="float32", always_2d=True)
+        with soundfile.SoundFile(io.BytesIO(data)) as file:
+            frames, rate = file.read(file.frames, "float32", always_2d=True), file.samplerate
+            # An MP3 without a length header has only an estimate.
+            exact = file.format != "MP3" or _MP3_LENGTH_HEADER.search(data, 0, 1 << 16)
+            is_short = exact and len(frames) < 0.99 * file.frames
     except (soundfile.SoundFileError, ValueError, MemoryError) as error:
         cause = str(getattr(error, "error_string", error)).rstrip(".")
         raise InputError(
             f"{name} is unreadable as audio ({cause}). Replace it with WAV, FLAC, OGG or MP3."
         ) from None
+    if is_short:
+        raise InputError(f"{name} is truncated: it ends before its header says. Fetch it again.")
     if not len(frames):
         raise InputError(f"{name} holds no samples. Replace it.")
     if not np.isfinite(frames).all():

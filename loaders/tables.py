@@ -79,7 +79,7 @@ def read_table(
         InputError: The file is unreadable or malformed, or lacks a required column.
     """
     text = _read_text(path)
-    is_json = re.match(r'\s*(\{|\[\s*[\[\]{"\d])', text)
+    is_json = re.match(r"\s*(\{|\[\s*[\]{])", text)
     rows = list(
         _json_rows(text, path, may_end_early) if is_json else _csv_rows(text, path, required)
     )

@@ -1,0 +1,49 @@
+"""Helpers that several test modules share."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def shared(name):
+    """Return reference material kept beside the checkout, or skip the test without it."""
+    path = ROOT.parent / "shared" / name
+    if not path.exists():
+        pytest.skip(f"../shared/{name} is absent")
+    return path
+
+
+def python(*arguments, cwd=None, env=None, executable=sys.executable):
+    return subprocess.run(
+        [executable, *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+
+
+def cli(*arguments):
+    """Run the command line in this process. Anything that would print a traceback is raised."""
+    from typer.testing import CliRunner
+
+    from vocaleval.evaluation.cli import app
+
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def read_rows(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def write_rows(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+    return path

@@ -77,7 +77,12 @@ def template(audio):
 
 
 def _tokenizer(named):
-    symbols = ["<|pad|>", "<|im_start|>", "<|im_end|>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
+    symbols = [
+        "<|pad|>",
+        "<|im_start|>",
+        "<|im_end|>",
+        *sorted(pre_tokenizers.ByteLevel.alphabet()),
+    ]
     core = Tokenizer(models.BPE({s: i for i, s in enumerate([*symbols, *named.values()])}, []))
     core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     core.decoder = decoders.ByteLevel()

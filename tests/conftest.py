@@ -1,0 +1,56 @@
+import os
+
+# Before any library reads them. Two test processes share the cores, so each keeps to one thread.
+os.environ.update(
+    OMP_NUM_THREADS="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    HF_HUB_DISABLE_XET="1",
+    HF_UPDATE_DOWNLOAD_COUNTS="0",
+    COLUMNS="100",
+)
+
+import pytest
+from hypothesis import settings
+
+from support.hub import StandInHub
+from support.releases import write_release
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def release(tmp_path):
+    """96 clips in two categories, which swell or fade as their labels say."""
+    return write_release(tmp_path / "release")
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A stand-in Hub, which the client in this process talks to, with an empty cache."""
+    from huggingface_hub import constants, hf_api
+
+    server = StandInHub()
+    template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
+    monkeypatch.setattr(constants, "ENDPOINT", server.url)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hf" / "hub"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(hf_api.api, "endpoint", server.url)
+    monkeypatch.setattr("transformers.utils.hub.hf_api", lambda: hf_api.HfApi(server.url))
+    yield server
+    server.close()
+
+
+@pytest.fixture(scope="session")
+def small_lm():
+    """The demo's model. Its parts are downloaded once, into the usual cache."""
+    from vocaleval import RunError
+    from vocaleval.evaluation.models.transformers.small_lm import small_audio_lm
+
+    try:
+        return small_audio_lm()
+    except RunError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))

@@ -1,0 +1,98 @@
+import csv
+import io
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vocaleval import InputError
+from vocaleval.loaders.tables import as_text_cell, from_text_cell, read_table
+
+CLEAN = 'id,the_reply\n007,"café, ""no"""\n1e5,NA\nNA,song (2)\n'
+ROWS = [
+    {"id": "007", "the_reply": 'café, "no"'},
+    {"id": "1e5", "the_reply": "NA"},
+    {"id": "NA", "the_reply": "song (2)"},
+]
+LINES = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
+
+
+def read(tmp_path, content):
+    path = tmp_path / "table.txt"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_table(path, [["id"], ["the_reply"]])
+
+
+def delimited(delimiter):
+    return CLEAN.replace(",", delimiter).replace(f"é{delimiter}", "é,")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\n\n,\n"),
+        CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("id,the_reply", " ID ,The Reply"),
+        "Results, final\n\n" + CLEAN,
+        "[1] Results\n" + CLEAN,
+        "sep=;\n" + delimited(";"),
+        delimited("\t"),
+        delimited(", "),
+        CLEAN.replace("1e5", "id,the_reply\n1e5"),
+        LINES,
+        LINES.encode("utf-8-sig"),
+        LINES.replace("\n", "\r\n\r\n"),
+        json.dumps(ROWS, indent=2),
+    ],
+)
+def test_files_as_people_save_them(tmp_path, content):
+    assert [row.values for row in read(tmp_path, content)] == ROWS
+
+
+def test_only_a_newline_ends_a_json_row(tmp_path):
+    rows = read(tmp_path, '{"id": "a", "the_reply": "one\u2028two\x85"}\n\n{"id": "b"}\n')
+    assert rows[0].values["the_reply"] == "one\u2028two\x85"
+    assert rows[1].place == "line 3"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "has no rows"),
+        ("id,the_reply\n", "has no rows"),
+        ("id,answer\n1,2\n", "no column 'the_reply'. Found: 'answer', 'id'"),
+        ("id,the_reply,ID\n1,2,3\n", "line 1: two columns are 'id'"),
+        ('id,the_reply\n1,"a\nb"\n2,yes, it does\n', "line 4: 3 cells under 2 columns"),
+        ('id,the_reply\n1,"open\n2,b\n', "line 2: invalid CSV"),
+        (LINES + '{"id": "x", "the_re', "line 4: invalid JSON"),
+        (LINES + "3\n", "line 4: found 3"),
+        ('{"id":' + "[" * 100_000, "line 1: invalid JSON"),
+        (CLEAN.encode() + b"x,\xff\n", "line 5: the text is not valid utf-8"),
+        (b"PK\x03\x04", "workbook"),
+    ],
+    ids=range(11),
+)
+def test_faults_name_the_file_and_the_line(tmp_path, content, message):
+    with pytest.raises(InputError, match=f"table.txt.*{message}"):
+        read(tmp_path, content)
+
+
+@given(st.lists(st.text(), min_size=1, max_size=4), st.sampled_from(",;\t"))
+def test_any_text_survives_a_csv(tmp_path_factory, replies, delimiter):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows([("id", "the_reply"), *enumerate(replies)])
+    rows = read(tmp_path_factory.getbasetemp(), text.getvalue())
+    assert [row.values["the_reply"] for row in rows] == replies
+
+
+@given(st.text("'=+-@\ta1", max_size=5))
+def test_a_guarded_cell_is_no_formula_and_reads_back(text):
+    assert not as_text_cell(text).startswith(tuple("=+-@\t"))
+    assert from_text_cell(as_text_cell(text)) == text

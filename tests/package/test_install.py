@@ -1,0 +1,136 @@
+"""The main job, from an installed copy, outside the checkout."""
+
+import json
+import shutil
+import subprocess
+import sysconfig
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+import soundfile
+import soxr
+import torch
+import transformers
+
+from support import ROOT, python, read_rows, tiny_models
+from support.releases import official_prompt
+from vocaleval.dataset_scripts.babble import write_babble
+from vocaleval.dataset_scripts.vocalgrad.generate import generate
+
+METRIC = """
+import evaluate, sys
+metric = evaluate.load("vocalgrad_accuracy")
+print(metric.compute(predictions=["It increases."], references=["increase"])["accuracy"])
+print(sys.modules["vocaleval"].__file__)
+"""
+
+
+def succeed(*arguments, **options):
+    done = python(*arguments, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """The working tree as a git repository."""
+    folder = tmp_path_factory.mktemp("source") / "vocaleval"
+    unwanted = shutil.ignore_patterns(".*", "__pycache__", "runs", "dist", "demo")
+    shutil.copytree(ROOT, folder, symlinks=True, ignore=unwanted)
+    who = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in (["init", "-q"], ["add", "."], [*who, "commit", "-qm", "Copy"]):
+        subprocess.run(["git", *command], cwd=folder, check=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """A generated set: from real speech where there is some, and otherwise from synthetic."""
+    folder = tmp_path_factory.mktemp("data")
+    speech = ROOT.parent / "shared/audio/speech"
+    if not speech.is_dir():
+        write_babble(speech := folder / "speech", 2)
+    generate(speech, folder / "set", categories=["volume", "echo"], max_sources=2)
+    return folder / "set"
+
+
+def install(requirement, folder):
+    """Install into a new environment, which borrows its dependencies from this one."""
+    venv.create(folder)
+    packages = next(folder.glob("lib/python*/site-packages"))
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    interpreter = folder / "bin/python"
+    flags = ("--no-deps", "--no-build-isolation", "--no-index", "--ignore-installed")
+    succeed("-m", "pip", "install", *flags, requirement, executable=interpreter)
+    return interpreter
+
+
+def check_installation(interpreter, model, data, hub, tmp_path):
+    hub.serve("lab/set", data)
+    here = {"executable": interpreter, "cwd": tmp_path, "env": hub.environment(tmp_path / "hf")}
+    accuracy, package = succeed("-c", METRIC, **here).split()
+    assert (accuracy, hub.requests) == ("1.0", [])
+    assert Path(package).is_relative_to(interpreter.parents[1])
+    assert "score" in succeed(interpreter.with_name("vocaleval"), "--help", **here)
+
+    launch = ("-m", "accelerate.commands.launch", "--num_processes", 1, "-m", "vocaleval")
+    job = ("run", "vocalgrad", "--model", model, "--data", "lab/set", "--out", "runs/x")
+    table = succeed(*launch, *job, "--limit", 6, "--max-new-tokens", 8, **here)
+    assert "echo" in table
+    assert len(hub.audio_downloads()) == 6
+    folder = tmp_path / "runs/x/vocalgrad"
+    metrics = json.loads((folder / "results.json").read_text())["metrics"]
+    assert (metrics["n_rows"], metrics["n_error"]) == (6, 0)
+
+    rows = read_rows(folder / "responses.jsonl")
+    assert [row["response"] for row in rows] == list(plain_loop(model, data, rows))
+    assert len({row["response"] for row in rows}) > 2
+
+
+def plain_loop(folder, data, rows):
+    processor = transformers.AutoProcessor.from_pretrained(folder)
+    model = transformers.AutoModelForMultimodalLM.from_pretrained(folder)
+    for row in rows:
+        samples, rate = soundfile.read(next(data.rglob(f"{row['id']}.wav")), dtype="float32")
+        content = [
+            {"type": "text", "text": official_prompt(row["id"].split("__")[0])},
+            {"type": "audio", "audio": soxr.resample(samples, rate, 16_000)},
+        ]
+        inputs = processor.apply_chat_template(
+            [{"role": "user", "content": content}],
+            add_generation_prompt=True,
+            tokenize=True,
+            return_dict=True,
+            return_tensors="pt",
+        )
+        tokens = model.generate(**inputs, max_new_tokens=8, do_sample=False)
+        yield processor.decode(tokens[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+
+
+def test_a_wheel_built_from_the_sdist_runs_the_small_audio_lm(
+    small_lm, source, data, hub, tmp_path
+):
+    succeed("-m", "build", "--no-isolation", "--outdir", tmp_path, source)
+    (wheel,) = tmp_path.glob("*.whl")
+    names = zipfile.ZipFile(wheel).namelist()
+    top = {name.split("/")[0] for name in names if ".dist-info" not in name}
+    assert top == {"vocaleval", "_vocaleval_hook.py", "vocaleval.pth", "vocaleval.start"}
+    assert "vocaleval/metrics/vocalgrad_accuracy/README.md" in names
+
+    # A louder projector makes the replies differ between clips, so that equality means something.
+    model = transformers.AutoModelForMultimodalLM.from_pretrained(small_lm)
+    with torch.no_grad():
+        model.model.multi_modal_projector.linear.weight *= 200
+    model.save_pretrained(tmp_path / "model")
+    transformers.AutoProcessor.from_pretrained(small_lm).save_pretrained(tmp_path / "model")
+    check_installation(install(wheel, tmp_path / "env"), tmp_path / "model", data, hub, tmp_path)
+    shutil.rmtree(tmp_path / "model")
+
+
+def test_a_git_url_runs_a_tiny_model(source, data, hub, tmp_path):
+    for part in tiny_models.build("qwen2_audio", tmp_path):
+        part.save_pretrained(tmp_path / "model")
+    interpreter = install(f"git+{source.as_uri()}", tmp_path / "env")
+    check_installation(interpreter, tmp_path / "model", data, hub, tmp_path)

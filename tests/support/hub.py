@@ -1,0 +1,92 @@
+"""A stand-in Hub on loopback, for the real huggingface_hub client."""
+
+import hashlib
+import json
+import re
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+COMMIT = "c0ffee" + "0" * 34
+
+_RESOLVE = re.compile(r"/(?:datasets/)?([^/]+/[^/]+)/resolve/([^/]+)/(.+)")
+_API = re.compile(r"/api/(?:datasets|models)/([^/]+/[^/]+)(?:/(revision|tree)/([^/]+)(/.*)?)?")
+
+
+class StandInHub:
+    def __init__(self):
+        self.repos = {}
+        self.gated = set()
+        self.requests = []
+        self.refusals = 0  # How many more requests for audio get a 429.
+        self.retry_after = 0
+        self.delay = 0
+        self.in_flight = self.most_in_flight = 0
+        self.lock = threading.Lock()
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.hub = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def serve(self, repo, folder, commit=COMMIT):
+        self.repos[repo] = (folder, commit)
+
+    def environment(self, home):
+        return {"HF_ENDPOINT": self.url, "HF_HOME": str(home), "HF_HUB_CACHE": str(home / "hub")}
+
+    def audio_downloads(self):
+        return [path for method, path in self.requests if method == "GET" and ".wav" in path]
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        hub, path = self.server.hub, unquote(urlsplit(self.path).path)
+        with hub.lock:
+            hub.requests.append((self.command, path))
+            refuse = path.endswith(".wav") and hub.refusals > 0
+            hub.refusals -= refuse
+            hub.in_flight += 1
+            hub.most_in_flight = max(hub.most_in_flight, hub.in_flight)
+        time.sleep(hub.delay)
+        with hub.lock:
+            hub.in_flight -= 1
+        if refuse:
+            return self._send(429, {"RateLimit": f'"resolvers";r=0;t={hub.retry_after}'})
+
+        file, api = _RESOLVE.fullmatch(path), _API.fullmatch(path)
+        repo = (file or api)[1] if file or api else None
+        if repo in hub.gated:
+            return self._send(403, {"X-Error-Code": "GatedRepo"})
+        if repo not in hub.repos:
+            return self._send(404, {"X-Error-Code": "RepoNotFound"})
+        folder, commit = hub.repos[repo]
+        if (file[2] if file else api[3]) not in (None, "main", commit):
+            return self._send(404, {"X-Error-Code": "RevisionNotFound"})
+        if file and (folder / file[3]).is_file():
+            body = (folder / file[3]).read_bytes()
+            etag = f'"{hashlib.sha256(body).hexdigest()}"'
+            return self._send(200, {"ETag": etag, "X-Repo-Commit": commit}, body)
+        if file or api[4]:
+            return self._send(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
+        names = [p.name for p in folder.iterdir() if p.is_file()]
+        info = {"id": repo, "sha": commit, "siblings": [{"rfilename": name} for name in names]}
+        tree = [{"type": "file", "path": name, "size": 1, "oid": commit} for name in names]
+        return self._send(200, {}, json.dumps(tree if api[2] == "tree" else info).encode())
+
+    do_HEAD = do_GET
+
+    def _send(self, status, headers, body=b""):
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": len(body)}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass

@@ -1,0 +1,89 @@
+"""Small releases in VocalGrad's layout, written without the code under test."""
+
+import csv
+from itertools import product
+
+import numpy as np
+import soundfile
+
+CATEGORIES = (
+    "volume",
+    "speaking_speed",
+    "voice_pitch",
+    "background_noise",
+    "audio_distortion",
+    "audio_roughness",
+    "voice_clarity",
+    "voice_vibration",
+    "echo",
+)
+CURVES = ("linear", "quad_first_flat", "quad_last_flat", "jump")
+TWO_SOURCES = (("a_01", "a_007"), ("b_01", "b_010"))
+
+
+def official_prompt(category):
+    return (
+        f"Does the {category.replace('_', ' ')} increase or decrease over time?\n\n"
+        'Answer with only one word: "increase" or "decrease".'
+    )
+
+
+def release_rows(categories=("volume", "echo"), sources=TWO_SOURCES):
+    grid = product(categories, sources, ("low", "mid", "high"), CURVES, ("up", "down"))
+    rows = []
+    for category, (item, source), tier, curve, direction in grid:
+        clip = f"{item}__{source}__{curve}__{tier}__{direction}"
+        rows.append(
+            {
+                "file_name": f"audio/00000/{category}__{clip}.wav",
+                "category": category,
+                "benchmark_clip_id": clip,
+                "source_text": 'Well, "yes" she said.)',
+                "prompt": official_prompt(category).replace("\n\n", " "),
+                "label": {"up": "increase", "down": "decrease"}[direction],
+                "direction": direction,
+                "curve": curve,
+                "tier": tier,
+                "speaker_id": source.split("_")[0],
+                "sentence_id": source.split("_")[1],
+                "duration_sec": f"{1 + len(rows) % 7 / 10:.1f}",
+            }
+        )
+    return rows
+
+
+def row_id(row):
+    return f"{row['category']}__{row['benchmark_clip_id']}"
+
+
+def ramp(seconds, rising=True, rate=8000, seed=0):
+    """Noise that swells or fades."""
+    gain = np.linspace(0.02, 0.2, round(seconds * rate))
+    noise = np.random.default_rng(seed).standard_normal(len(gain))
+    return ((gain if rising else gain[::-1]) * noise).astype(np.float32)
+
+
+def write_csv(path, rows, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]), **options)
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def write_release(folder, rows=None, audio=True):
+    rows = rows or release_rows()
+    write_csv(folder / "metadata.csv", rows)
+    for seed, row in enumerate(rows if audio else ()):
+        path = folder / row["file_name"]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        samples = ramp(float(row["duration_sec"]), row["direction"] == "up", seed=seed)
+        soundfile.write(path, samples, 8000)
+    return folder
+
+
+def listener(request):
+    """A model that gets every clip of these releases right."""
+    first, last = np.array_split(request.audio[0].samples, 2)
+    return "It increases." if last.std() > first.std() else "It decreases."
