@@ -25,6 +25,7 @@ NO_VALUE = ("", "none", "null", "nan", "na", "n/a", "<na>")
 
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 30
+_JSON = re.compile(r"^(\{|\[\s*[\]{])", re.MULTILINE)
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _BINARY_FORMATS = {b"PK\x03\x04": "a workbook or zip", b"\x1f\x8b": "gzip", b"PAR1": "Parquet"}
 
@@ -45,10 +46,11 @@ class Row:
     def text(self, *columns: str) -> str:
         """Return the first of these cells that is filled, trimmed, or else an empty string."""
         for column in columns:
-            value = self.values.get(column)
-            if isinstance(value, dict | list):
+            if (value := self.values.get(column)) is None:
+                continue
+            if isinstance(value, (dict, list)):
                 raise InputError(f"{self.where}: {column} must be text, not a list or object.")
-            if value is not None and (text := str(value).strip()):
+            if text := str(value).strip():
                 return text
         return ""
 
@@ -79,7 +81,7 @@ def read_table(
         InputError: The file is unreadable or malformed, or lacks a required column.
     """
     text = _read_text(path)
-    is_json = re.match(r"\s*(\{|\[\s*[\]{])", text)
+    is_json = _JSON.match(text.lstrip())
     rows = list(
         _json_rows(text, path, may_end_early) if is_json else _csv_rows(text, path, required)
     )
@@ -170,6 +172,8 @@ def _csv_rows(text: str, path: Path, required: Sequence[Collection[str]]) -> Ite
     csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
     lines = list(io.StringIO(text.rstrip("\x1a"), newline=""))
     start, delimiter, header = _find_header(lines, required)
+    if any(set(header).isdisjoint(column) for column in required) and _JSON.search(text):
+        raise InputError(f"{path}, line 1: other text comes before the JSON. Remove it.")
     _require(header, required, path)
     for name in header:
         if name and header.count(name) > 1:
@@ -179,6 +183,7 @@ def _csv_rows(text: str, path: Path, required: Sequence[Collection[str]]) -> Ite
     reader = csv.reader(
         lines[start + 1 :], delimiter=delimiter, strict=True, skipinitialspace=padded
     )
+    width = 0
     while True:
         place = f"line {start + reader.line_num + 2}"
         try:
@@ -194,7 +199,9 @@ def _csv_rows(text: str, path: Path, required: Sequence[Collection[str]]) -> Ite
             continue
         if normalise_name(cells[0]) == header[0] and list(map(normalise_name, cells)) == header:
             continue  # Files joined end to end repeat their header.
-        if "".join(cells[len(header) :]).strip():
+        # Some programs end every row with a delimiter. In one row alone, the cells have slipped.
+        width = width or max(len(cells), len(header))
+        if len(cells) > width or "".join(cells[len(header) :]).strip():
             raise InputError(
                 f"{path}, {place}: {len(cells)} cells under {len(header)} columns. "
                 f"Put quotes around text that holds {delimiter!r}."

@@ -105,7 +105,7 @@ def open_release(data: Data = None) -> Release:
 
 @cache
 def official_index() -> Release:
-    """Return the official ids and labels, without their audio."""
+    """Return the official ids and labels. The file names lack their shard, so cannot be fetched."""
     clips = []
     for index, source in enumerate(_OFFICIAL_SOURCES.split()):
         speaker = source.partition("_")[0]
@@ -114,7 +114,7 @@ def official_index() -> Release:
             columns = {"tier": tier, "curve": curve, "direction": direction}
             clips.append((name, columns | {"label": DIRECTIONS[direction], "speaker_id": speaker}))
     items = [
-        Item(item_id(category, name), (), {"category": category, **columns})
+        Item(key := item_id(category, name), (f"{key}.wav",), {"category": category, **columns})
         for category in CATEGORIES
         for name, columns in clips
     ]

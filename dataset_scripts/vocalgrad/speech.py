@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 import re
+import unicodedata
 from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass
@@ -107,6 +108,11 @@ def _measure(recording: Recording) -> tuple[Span, int, str] | str:
     return span, rate, hashlib.sha256(data).hexdigest()
 
 
+def _key(name: str) -> str:
+    """Match names whatever their case, and however a system composes accents and spaces."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
 def _file_safe(speaker: str) -> str:
     return re.sub(r'[\x00-\x1f/\\:*?"<>|]', "-", speaker)[:48]
 
@@ -125,7 +131,7 @@ def _find_files(folder: Path, exclude: Path) -> list[Path]:
         for path in (Path(root, name) for name in sorted(names) if not name.startswith(".")):
             if path.suffix.lower() not in _READABLE + _UNREADABLE:
                 continue
-            if (first := found.setdefault(path.stem.casefold(), path)) != path:
+            if (first := found.setdefault(_key(path.stem), path)) != path:
                 raise InputError(
                     f"{first} and {path} would share the id {path.stem!r}. Rename one of them."
                 )
@@ -136,7 +142,7 @@ def _find_files(folder: Path, exclude: Path) -> list[Path]:
 
 def _describe(paths: list[Path], metadata: Path | None) -> list[Recording]:
     listed = _read_metadata(metadata) if metadata else {}
-    absent = [path for path in paths if path.stem.casefold() not in listed]
+    absent = [path for path in paths if _key(path.stem) not in listed]
     if metadata and len(absent) == len(paths):
         raise InputError(
             f"{metadata} names none of the speech files. Its id column must hold file names "
@@ -151,7 +157,7 @@ def _describe(paths: list[Path], metadata: Path | None) -> list[Recording]:
         )
     recordings = []
     for path in paths:
-        speaker, text = listed.get(path.stem.casefold(), ("", ""))
+        speaker, text = listed.get(_key(path.stem), ("", ""))
         recordings.append(Recording(path, speaker or path.stem.split("_")[0] or path.stem, text))
     return recordings
 
@@ -159,7 +165,7 @@ def _describe(paths: list[Path], metadata: Path | None) -> list[Recording]:
 def _read_metadata(path: Path) -> dict[str, tuple[str, str]]:
     listed: dict[str, tuple[str, str]] = {}
     for row in read_table(path, [_ID_COLUMNS, _SPEAKER_COLUMNS + _TEXT_COLUMNS]):
-        name = row.text(*_ID_COLUMNS).replace("\\", "/").rpartition("/")[2].casefold()
+        name = _key(row.text(*_ID_COLUMNS).replace("\\", "/").rpartition("/")[2])
         stem, suffix = os.path.splitext(name)
         stem = stem if suffix in _READABLE + _UNREADABLE else name
         if not stem:

@@ -97,7 +97,7 @@ def _vibration(frames: Samples, sweep: Sweep, depth: float, _: str) -> Signal:
     advance = 2 * np.pi * sweep.continuous(0, 20) / RATE
     phase = np.concatenate([[0], np.cumsum(advance[:-1])])
     gain = 1 - sweep.continuous(0, depth) * (1 + np.sin(phase)) / 2
-    return frames * gain.astype(np.float32)[:, None]
+    return np.asarray(frames * gain[:, None], np.float32)
 
 
 def _echo(frames: Samples, sweep: Sweep, strength: tuple[float, float], _: str) -> Signal:

@@ -1,5 +1,6 @@
 """The command line. Commands import their work when they run, so that help is instant."""
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -63,7 +64,7 @@ def _loading(text: str, *names: str) -> object:
 
 @app.command()
 def run(
-    tasks: Annotated[list[str], typer.Argument(metavar="TASK...", help="vocalgrad, or all.")],
+    tasks: Annotated[list[str], typer.Argument(metavar="TASK", help="vocalgrad, or all.")],
     model: Annotated[
         str,
         typer.Option(
@@ -157,4 +158,6 @@ app.add_typer(data_commands.app, name="data")
 
 def main() -> None:
     """Run the command line."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A job's locale may be ASCII.
     app(prog_name="vocaleval")

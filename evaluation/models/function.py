@@ -103,7 +103,7 @@ def _function_content(function: Any, seen: set[int]) -> Iterator[str]:
     )
     used = inspect.getclosurevars(function)
     for name, value in sorted((*used.globals.items(), *used.nonlocals.items()), key=lambda e: e[0]):
-        if isinstance(value, str):
+        if isinstance(value, str) and not name.startswith("__"):
             yield f"{name}={value}"
         elif inspect.isfunction(value) and (
             name in used.nonlocals or value.__module__ == function.__module__

@@ -77,7 +77,10 @@ def require_same_run(old: Record, new: Record, folder: Path) -> None:
         if was.get(what) != value
     ]
     if differences:
-        raise InputError(f"{folder} holds another run: {'; '.join(differences)}. {_ELSEWHERE}")
+        raise InputError(
+            f"{folder} holds another run, of {old['model']['name']}: {'; '.join(differences)}. "
+            + _ELSEWHERE
+        )
 
 
 def require_same_audio(

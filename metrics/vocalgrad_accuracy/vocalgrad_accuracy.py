@@ -10,7 +10,7 @@ from typing import Any
 import datasets
 import evaluate
 
-from vocaleval import InputError
+from vocaleval._errors import InputError
 from vocaleval.metrics import evaluate_base, vocalgrad
 
 _DESCRIPTION = """\

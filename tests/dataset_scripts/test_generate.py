@@ -96,8 +96,14 @@ def test_resuming_and_extending_give_the_set_of_one_pass(speech, tmp_path):
 
 def test_metadata_gives_speakers_and_transcripts_which_stay_text(speech, tmp_path, caplog):
     table = tmp_path / "speakers.csv"
-    text = 'My speakers\r\nFile Name;Speaker;Transcript\r\nann_007.wav;007;=1+1\r\n\r\nSong (2);../NA;"a; é"'
-    table.write_text(text, encoding="utf-8-sig")
+    lines = [
+        "Title",
+        "File;Speaker;Text",
+        "ann_007.wav;007;=1+1",
+        "",
+        'Song\xa0(2);../NA;"a; é"',
+    ]
+    table.write_text("\r\n".join(lines), encoding="utf-8-sig")
     generate(speech, tmp_path / "set", categories=["volume"], metadata=table)
     assert "no row for 1 files, such as ann_008.FLAC" in caplog.text
     rows = vocaleval.load_dataset("vocalgrad", tmp_path / "set")
@@ -127,7 +133,7 @@ def test_refusals(speech, tmp_path):
     silent = tmp_path / "silent"
     silent.mkdir()
     soundfile.write(silent / "a.wav", np.zeros(16_000), 16_000)
-    with pytest.raises(InputError, match="No file in .* is usable"):
+    with pytest.raises(InputError, match=r"No file in .* is usable"):
         generate(silent, out)
     assert not out.exists()
 

@@ -10,7 +10,15 @@ import soundfile
 
 import vocaleval
 from support import cli, read_rows
-from support.releases import listener, official_prompt, release_rows, row_id
+from support.releases import (
+    CATEGORIES,
+    listener,
+    official_prompt,
+    official_rows,
+    release_rows,
+    row_id,
+    write_release,
+)
 from vocaleval import InputError, RunError
 from vocaleval.evaluation.messages import Reply
 from vocaleval.evaluation.models.base import Model
@@ -61,6 +69,23 @@ def test_the_run_folder(release, tmp_path):
     assert record["data"]["location"] == str(release)
     assert record["decoding"].items() >= {"do_sample": False, "max_new_tokens": 128}.items()
     assert record["invocations"][0]["versions"]["numpy"] == np.__version__
+
+
+def test_a_complete_run_on_the_official_data_is_official(hub, tmp_path):
+    rows = [row | {"file_name": "one.wav"} for row in official_rows()]
+    data = write_release(tmp_path / "data", rows, audio=False)
+    soundfile.write(data / "one.wav", np.zeros(80), 8000)
+    out = tmp_path / "run"
+    assert not run("baseline:majority", data, out=out, limit=21_599).official
+    result = run("baseline:majority", data, out=out)
+    assert (result.official, result.metrics["n_correct"]) == (True, 10_800)
+    assert result.signature == (
+        "vocalgrad|data:00e66e7|items:all|prompt:official|decoding:official|parser:main-1"
+        f"|audio:full|version:{vocaleval.__version__}"
+    )
+    (data / "metadata.csv").unlink()
+    assert vocaleval.score("vocalgrad", out) == result
+    assert hub.requests == []
 
 
 def test_without_out_nothing_is_stored(release, tmp_path, monkeypatch):
@@ -210,7 +235,6 @@ def test_the_baselines(release):
 
 @pytest.mark.parametrize("samples", [np.zeros(48_000), np.ones(1), np.hanning(480)])
 def test_the_acoustic_baseline_answers_any_clip(samples):
-    from support.releases import CATEGORIES
     from vocaleval.evaluation.models.acoustic import direction
     from vocaleval.loaders.audio import Clip
 

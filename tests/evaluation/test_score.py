@@ -5,9 +5,8 @@ import pytest
 
 import vocaleval
 from support import cli, write_rows
-from support.releases import CATEGORIES, official_prompt, release_rows, row_id, write_release
+from support.releases import official_prompt, official_rows, release_rows, row_id, write_release
 from vocaleval import InputError
-from vocaleval.loaders.vocalgrad import official_index
 
 
 def reply(row):
@@ -138,8 +137,7 @@ def test_a_wrong_row_is_named(score, change, message):
 
 
 def test_only_a_complete_file_with_the_official_prompt_is_official(hub, tmp_path):
-    sources = dict.fromkeys(tuple(item.id.split("__")[1:3]) for item in official_index().items)
-    everything = release_rows(CATEGORIES, sources)
+    everything = official_rows()
     rows = without(authors(everything), "metadata")
 
     def score(rows, **options):

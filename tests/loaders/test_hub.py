@@ -7,10 +7,10 @@ import pytest
 import vocaleval
 from support import cli, python
 from support.hub import COMMIT
-from support.releases import CATEGORIES, listener, release_rows, write_release
+from support.releases import listener, official_rows, release_rows, write_release
 from vocaleval import InputError
 from vocaleval.loaders import hub as hub_loader
-from vocaleval.loaders.vocalgrad import official_index, open_release
+from vocaleval.loaders.vocalgrad import open_release
 
 PINNED = "00e66e7aef76a453b3c98eeadd6c7ca7ced0cf78"
 
@@ -18,8 +18,7 @@ PINNED = "00e66e7aef76a453b3c98eeadd6c7ca7ced0cf78"
 @pytest.fixture
 def official(tmp_path):
     """The official 21,600 rows, with audio for the first few."""
-    sources = dict.fromkeys(tuple(item.id.split("__")[1:3]) for item in official_index().items)
-    rows = release_rows(CATEGORIES, sources)
+    rows = official_rows()
     folder = write_release(tmp_path / "official", rows[:64])
     return write_release(folder, rows, audio=False)
 

@@ -75,9 +75,11 @@ def test_only_a_newline_ends_a_json_row(tmp_path):
         (LINES + "3\n", "line 4: found 3"),
         ('{"id":' + "[" * 100_000, "line 1: invalid JSON"),
         (CLEAN.encode() + b"x,\xff\n", "line 5: the text is not valid utf-8"),
+        ("// notes\n" + LINES, "line 1: other text comes before the JSON"),
+        ("id,the_reply,error\n1,a,\n2,yes, it does,\n", "line 3: 4 cells under 3 columns"),
         (b"PK\x03\x04", "workbook"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_faults_name_the_file_and_the_line(tmp_path, content, message):
     with pytest.raises(InputError, match=f"table.txt.*{message}"):

@@ -71,7 +71,7 @@ def test_a_stream_splits_over_ranks_and_resumes(release, ranks):
 def test_category_and_limit(release):
     rows = vocaleval.load_dataset("vocalgrad", release, category="Echo", limit=5)
     assert list(rows["category"]) == ["echo"] * 5
-    with pytest.raises(InputError, match="Unknown category 'ecko'. Did you mean 'echo'"):
+    with pytest.raises(InputError, match=r"Unknown category 'ecko'\. Did you mean 'echo'"):
         vocaleval.load_dataset("vocalgrad", release, category=["ecko"])
 
 

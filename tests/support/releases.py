@@ -52,6 +52,14 @@ def release_rows(categories=("volume", "echo"), sources=TWO_SOURCES):
     return rows
 
 
+def official_rows():
+    """All 21,600 rows, from the package's list of sources, which a published hash vouches for."""
+    from vocaleval.loaders.vocalgrad import official_index
+
+    sources = dict.fromkeys(tuple(item.id.split("__")[1:3]) for item in official_index().items)
+    return release_rows(CATEGORIES, sources)
+
+
 def row_id(row):
     return f"{row['category']}__{row['benchmark_clip_id']}"
 

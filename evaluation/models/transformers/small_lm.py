@@ -36,7 +36,7 @@ def small_audio_lm() -> Path:
             except OSError as error:
                 raise RunError(
                     f"Could not assemble the small audio-LM: {describe(error)} "
-                    "Its first use needs a connection to the Hub and 1.2 GB of disk."
+                    "Its first use needs a connection to the Hub and 1.1 GB of disk."
                 ) from None
             partial.rename(folder)
     return folder

@@ -1,0 +1,71 @@
+"""The demo, and the examples in the README and the docs, which use what the demo leaves."""
+
+import doctest
+import re
+import shlex
+
+import pytest
+
+from support import ROOT, cli, python, tiny_models
+from support.releases import official_rows, write_release
+
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("metrics/*/README.md")]
+README = PAGES[0].read_text()
+
+
+@pytest.fixture(scope="module")
+def demo(small_lm, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("user")
+    done = python("-m", "vocaleval", "demo", "--out", "demo", cwd=folder)
+    assert done.returncode == 0, done.stderr
+    return folder, done.stdout
+
+
+def test_the_demo(demo):
+    _, printed = demo
+    baseline, model = map(float, re.findall(r"^all +\d+ +([\d.]+)%", printed, re.MULTILINE))
+    assert baseline >= 80
+    assert 25 <= model <= 75
+    assert "untrained" in printed
+    assert printed.splitlines()[-1].strip() in README
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if ">>>" in page.read_text()], ids=lambda page: page.name
+)
+def test_python_examples(demo, page, monkeypatch):
+    monkeypatch.chdir(demo[0])
+    failed, attempted = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
+    assert (failed, attempted > 0) == (0, True)
+
+
+def test_commands_print_what_the_readme_shows(demo, monkeypatch):
+    monkeypatch.chdir(demo[0])
+    examples = re.findall(r"```console\n\$ vocaleval (.*?)\n(.*?)```", README, re.DOTALL)
+    assert examples
+    for command, output in examples:
+        assert cli(*shlex.split(command)).stdout == output
+
+
+def test_the_real_benchmarks_command_against_stand_ins(hub, tmp_path, monkeypatch):
+    (command,) = re.findall(r"^vocaleval (run .*)$", README, re.MULTILINE)
+    arguments = shlex.split(command)
+    for part in tiny_models.build("qwen2_audio", tmp_path):
+        part.save_pretrained(tmp_path / "model")
+    hub.serve(arguments[arguments.index("--model") + 1], tmp_path / "model")
+    rows = [row | {"file_name": "one.wav"} for row in official_rows()]
+    write_release(write_release(tmp_path / "data", rows[:1]), rows, audio=False)
+    hub.serve("ynklab/vocalgrad", tmp_path / "data", "00e66e7aef76a453b3c98eeadd6c7ca7ced0cf78")
+    monkeypatch.chdir(tmp_path)
+    done = cli(*arguments, "--limit", 2)
+    assert "|data:00e66e7|items:2-" in done.stdout
+    assert "|decoding:official|" in done.stdout
+
+
+def test_links_between_pages_lead_somewhere():
+    links = [(p, link) for p in PAGES for link in re.findall(r"\]\((?!http)(.+?)\)", p.read_text())]
+    assert links
+    for page, link in links:
+        name, _, anchor = link.partition("#")
+        headings = re.findall(r"^#+ (.+)$", (page.parent / name).read_text(), re.MULTILINE)
+        assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)], link

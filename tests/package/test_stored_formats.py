@@ -1,0 +1,21 @@
+"""Files that a release wrote open in every later one. Never edit or regenerate these fixtures."""
+
+import json
+import shutil
+
+import vocaleval
+from support import ROOT, read_rows
+
+
+def test_version_1(tmp_path):
+    shutil.copytree(ROOT / "tests/fixtures/v1", tmp_path, dirs_exist_ok=True)
+    data, out = tmp_path / "set", tmp_path / "run"
+    stored = json.loads((out / "vocalgrad/results.json").read_text())
+    rows = read_rows(out / "vocalgrad/responses.jsonl")
+    assert len(vocaleval.load_dataset("vocalgrad", data)) == 24
+
+    # The set's audio is left out, so resuming succeeds only if it has nothing left to ask.
+    resumed = vocaleval.run("vocalgrad", "baseline:majority", data=data, out=out, limit=5)
+    for result in (resumed["vocalgrad"], vocaleval.score("vocalgrad", out, data)):
+        assert result.metrics.items() >= stored["metrics"].items()
+        assert result.metrics["n_correct"] == sum(row["id"].endswith("__up") for row in rows)
