@@ -1,7 +1,7 @@
 """The public functions. They check their arguments, and the command line calls them too."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
@@ -9,14 +9,19 @@ from typing import Any
 
 from vocaleval._errors import InputError
 from vocaleval.evaluation.messages import Decoding
-from vocaleval.evaluation.models import LoadOptions, resolve_model
-from vocaleval.evaluation.results import Result
-from vocaleval.evaluation.running import Plan, run_plan
-from vocaleval.evaluation.scoring import score_file
-from vocaleval.evaluation.tasks import get_task, get_tasks
+from vocaleval.evaluation.models import resolve_model
+from vocaleval.evaluation.models.options import LabelMap, ModelOptions
+from vocaleval.evaluation.plan import Plan
+from vocaleval.evaluation.running import Run
+from vocaleval.evaluation.scoring import read_replies, score_file
+from vocaleval.evaluation.tasks import data_for, get_task, get_tasks
+from vocaleval.evaluation.tasks.base import Task, TaskOptions
+from vocaleval.loaders.release import Item
 from vocaleval.loaders.sources import Data
 
 Names = str | Sequence[str] | None
+Place = str | os.PathLike[str]
+Places = Place | Sequence[Place] | None
 
 
 def load_dataset(
@@ -26,19 +31,25 @@ def load_dataset(
     *,
     category: Names = None,
     limit: int | None = None,
+    protocol: str | None = None,
+    prompts: Place | None = None,
+    audio_dir: Places = None,
 ) -> Any:
     """Return a task's items as a ``datasets.Dataset``, or an ``IterableDataset``.
 
-    Each row has ``id``, ``audio``, ``prompt``, ``label`` and the release's own columns. Decode
-    ``audio`` with ``vocaleval.read_audio``.
+    Each row has ``id``, ``audio``, ``prompt``, ``label`` where there is a single one, and the
+    release's own columns. Decode ``audio`` with ``vocaleval.read_audio``.
 
     Args:
         task: The task's name.
         data: A folder in the release's layout, or a Hub dataset with an optional
             ``@revision``. By default, the official release at its pinned revision.
         streaming: Fetch audio as rows are read, not all at once.
-        category: Keep one category, or several.
+        category: Keep one of VocalGrad's categories, or several.
         limit: Keep the same balanced sample that ``run`` takes.
+        protocol: VocalCoachBench's ``main`` or ``simple`` protocol.
+        prompts: VocalCoachBench's prompts: ``official``, or a folder. By default, our own.
+        audio_dir: Folders with the VocalCoachBench recordings that its release lacks.
 
     Raises:
         InputError: The task, the data or an option is wrong.
@@ -46,105 +57,164 @@ def load_dataset(
     """
     from vocaleval.loaders import hf_datasets
 
-    chosen = get_task(task)
-    limit = _whole("limit", limit)
+    chosen = get_task(task, task_options(protocol, prompts, audio_dir))
+    limit, categories = _whole("limit", limit), _names(category)
     release = chosen.open(data)
-    categories = _names(category)
     items = (
         chosen.select(release, categories, limit) if limit else release.in_categories(categories)
     )
-    build = hf_datasets.as_stream if streaming else hf_datasets.as_dataset
     credit = f"A custom set: {release.difference}." if release.difference else chosen.credit
-    return build(release.source, items, credit)
+    rows = [_with_prompt(chosen, item) for item in items]
+    return hf_datasets.build(release.source, rows, chosen.clips, credit, streaming)
 
 
 def run(
     task: str | Sequence[str],
     model: Any,
     *,
-    data: Data = None,
-    out: str | os.PathLike[str] | None = None,
+    data: Data | Mapping[str, Data] = None,
+    out: Place | None = None,
     limit: int | None = None,
     category: Names = None,
-    batch_size: int | None = None,
+    dry_run: bool = False,
+    protocol: str | None = None,
+    prompts: Place | None = None,
+    audio_dir: Places = None,
     max_new_tokens: int | None = None,
     temperature: float | None = None,
     top_p: float | None = None,
     seed: int | None = None,
     processor: Any = None,
+    batch_size: int | None = None,
     dtype: Any = None,
     device_map: str | None = None,
     revision: str | None = None,
     trust_remote_code: bool = False,
-) -> dict[str, Result]:
+    label_map: LabelMap = None,
+    base_url: str | None = None,
+    concurrency: int | None = None,
+    audio_part: str | None = None,
+    stream: bool = False,
+    reasoning_effort: str | None = None,
+) -> dict[str, Any]:
     """Ask a model every question of one task or several, and score its replies.
 
     Args:
-        task: A task's name, a list of them, or ``all``.
-        model: A Hub id or folder, ``baseline:NAME``, ``python:module:function``, a function
-            from a request to a string, or a loaded Transformers model.
-        data: As for ``load_dataset``.
+        task: A task's name, a list of them, ``vocalcoach`` or ``all``.
+        model: A spec (see ``vocaleval run --help``), a function from a request to a string, or
+            a loaded Transformers model.
+        data: As for ``load_dataset``, or a source for each benchmark by its name.
         out: Where to store the run. Repeating a call resumes it. By default nothing is stored.
-        limit: Take a balanced sample of this many items.
-        category: Take one category, or several.
-        batch_size: Clips per batch for a Transformers model: 8 on a CPU, and otherwise 16.
-        max_new_tokens: Replace the official token budget, and turn the retry off.
+        limit: Take a balanced sample of this many items of each task.
+        category: As for ``load_dataset``.
+        dry_run: Send nothing, and return each task's ``requests`` and ``audio_minutes``.
+        protocol: As for ``load_dataset``.
+        prompts: As for ``load_dataset``.
+        audio_dir: As for ``load_dataset``.
+        max_new_tokens: Replace the task's token budget, and turn any retry off.
         temperature: Sample at this temperature; 0 is greedy.
         top_p: Sample from this share of the probability.
         seed: Sample with this seed.
-        processor: The processor of a loaded model.
+        processor: The processor or feature extractor of a loaded model.
+        batch_size: Clips per batch for an audio language model: 8 on a CPU, and otherwise 16.
         dtype: ``float32``, ``bfloat16`` or ``float16``. By default, the checkpoint's own.
         device_map: ``auto`` spreads a model over several GPUs.
         revision: The model's branch, tag or commit on the Hub.
         trust_remote_code: Run code that comes with the checkpoint.
+        label_map: From a classifier's labels to the task's: a mapping, or a file.
+        base_url: The address of a hosted model's server.
+        concurrency: Requests in flight: 8 for a hosted model, and 1 for a function.
+        audio_part: How an OpenAI-style server takes audio, if not as ``input_audio``.
+        stream: Ask an OpenAI-style server for a streamed reply.
+        reasoning_effort: A hosted model's reasoning effort or thinking level.
 
     Returns:
-        Each task's result, by its name.
+        Each task's result, by its name. A task with no audio to play is left out.
 
     Raises:
         InputError: An argument, the data or the model cannot be used as given.
-        RunError: The run could not finish, or every request failed.
+        RunError: The run could not finish, had nothing to play, or every request failed.
     """
-    tasks, categories = get_tasks(task), _names(category)
-    limit, batch_size = _whole("limit", limit), _whole("batch_size", batch_size)
-    budget = _whole("max_new_tokens", max_new_tokens)
+    tasks = get_tasks(task, task_options(protocol, prompts, audio_dir))
+    limit, categories = _whole("limit", limit), _names(category)
+    budget, seed = _whole("max_new_tokens", max_new_tokens), _whole("seed", seed, least=0)
+    options = ModelOptions(
+        batch_size=_whole("batch_size", batch_size),
+        dtype=None if dtype is None else str(dtype).removeprefix("torch."),
+        device_map=device_map,
+        revision=revision,
+        trust_remote_code=trust_remote_code,
+        label_map=label_map,
+        base_url=base_url,
+        concurrency=_whole("concurrency", concurrency),
+        audio_part=audio_part,
+        stream=stream,
+        reasoning_effort=reasoning_effort,
+    )
     plans = []
     for chosen in tasks:
-        decoding = _sampling(chosen.decoding, temperature, top_p, _whole("seed", seed, least=0))
-        decoding = replace(decoding, max_new_tokens=budget or decoding.max_new_tokens)
-        release = chosen.open(data)
+        decoding = _sampling(chosen.decoding, temperature, top_p, seed)
+        release = chosen.open(data_for(chosen.name, data))
         items = chosen.select(release, categories, limit)
-        retry = None if budget else chosen.retry
-        plans.append(Plan(chosen, release, items, categories, limit, decoding, retry))
+        plans.append(Plan(chosen, release, items, categories, limit, decoding, chosen.retry))
 
-    precision = None if dtype is None else str(dtype).removeprefix("torch.")
-    options = LoadOptions(precision, device_map, revision, trust_remote_code)
-    resolved = resolve_model(model, processor, options, batch_size)
-    folder = None if out is None else Path(out).expanduser()
-    return {plan.task.name: run_plan(plan, resolved, folder) for plan in plans}
+    resolved = resolve_model(model, processor, options)
+    if budget := budget or resolved.max_new_tokens:
+        plans = [
+            replace(plan, decoding=replace(plan.decoding, max_new_tokens=budget), retry=None)
+            for plan in plans
+        ]
+    job = Run(plans, resolved, None if out is None else Path(out).expanduser())
+    return job.estimates() if dry_run else job.results()
 
 
 def score(
     task: str,
-    file: str | os.PathLike[str],
+    file: Place,
     data: Data = None,
     *,
     category: Names = None,
     partial: bool = False,
-) -> Result:
+    protocol: str | None = None,
+    format: str | None = None,
+    model: str | None = None,
+) -> Any:
     """Score stored replies, with no model and no audio.
 
     Args:
         task: The task's name.
-        file: Our ``responses.jsonl`` or its run folder, the authors' raw outputs, or CSV.
+        file: Our ``responses.jsonl`` or its run folder, a file in the authors' format, or CSV.
         data: As for ``load_dataset``. Inside a run folder it defaults to that run's data.
         category: Score one category, or several. By default, those that the file covers.
-        partial: Score only the rows present. By default an absent clip counts as wrong.
+        partial: Score only the rows present. By default an absent item has no answer.
+        protocol: The VocalCoachBench protocol of raw replies, ``main`` or ``simple``.
+        format: Read a VocalCoachBench file as ``raw`` or as ``predictions``, whatever its keys.
+        model: Score one model of a file that has several.
+
+    Returns:
+        The result. For a file with several models, their results by name, the best first.
 
     Raises:
         InputError: The file is malformed, or does not fit the data.
     """
-    return score_file(get_task(task), Path(file).expanduser(), data, _names(category), partial)
+    options = TaskOptions(protocol=protocol, format=format)
+    replies = read_replies(task, options, Path(file).expanduser(), data, _names(category), model)
+    results = score_file(replies, partial)
+    return results[0] if len(results) == 1 else {result.model: result for result in results}
+
+
+def task_options(protocol: str | None, prompts: Place | None, audio_dir: Places) -> TaskOptions:
+    """Gather the options that belong to tasks."""
+    folders = [audio_dir] if isinstance(audio_dir, str | os.PathLike) else audio_dir or ()
+    source = None if prompts is None else os.fspath(prompts)
+    return TaskOptions(protocol, source, tuple(Path(folder).expanduser() for folder in folders))
+
+
+def _with_prompt(task: Task, item: Item) -> Item:
+    """Add the text that ``run`` sends. A column of the release's that clashes is renamed."""
+    ours = ("id", "audio", "prompt")
+    columns = {f"release_{k}" if k in ours else k: value for k, value in item.columns.items()}
+    return replace(item, columns={"prompt": task.question(item).text, **columns})
 
 
 def _names(names: Names) -> list[str]:

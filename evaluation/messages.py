@@ -1,11 +1,17 @@
 """What passes between a task, the runner and a model."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
 from vocaleval.loaders.audio import Clip
+from vocaleval.loaders.release import AudioFile
+
+#: The ``finish_reason`` of an item whose audio the user has not supplied.
+MISSING_AUDIO = "missing_audio"
 
 
 @dataclass(frozen=True)
@@ -27,10 +33,18 @@ class Retry:
 
 
 @dataclass(frozen=True)
-class AudioFile:
-    """Stands for a clip in a question, until the runner has fetched it."""
+class Answers:
+    """What a task's replies may be. It is the same for all of the task's items.
 
-    name: str
+    Attributes:
+        choices: The allowed labels, if the answer is one label.
+        guesses: Well-formed replies for the baselines to give, the majority answer first.
+        has_schema: The protocol lets a provider hold the reply to ``choices``.
+    """
+
+    choices: tuple[str, ...] = ()
+    guesses: tuple[str, ...] = ()
+    has_schema: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,18 +53,30 @@ class Question:
 
     id: str
     parts: tuple[str | AudioFile, ...]
+    answers: Answers = Answers()
     system: str | None = None
-    choices: tuple[str, ...] = ()
 
     @property
-    def files(self) -> list[str]:
-        """The names of its audio files, each once."""
-        return list(dict.fromkeys(p.name for p in self.parts if isinstance(p, AudioFile)))
+    def text(self) -> str:
+        """The prompt, as its request will give it."""
+        return _joined_text(self.parts)
 
-    def request(self, clips: Mapping[str, Clip], decoding: Decoding) -> "Request":
-        """Put each file's audio in its place, and leave the id and the names behind."""
-        parts = tuple(p if isinstance(p, str) else clips[p.name] for p in self.parts)
-        return Request(parts, decoding, self.system, self.choices)
+    @property
+    def audio(self) -> list[AudioFile]:
+        """Its clips, in order."""
+        return [part for part in self.parts if isinstance(part, AudioFile)]
+
+    def request(self, clips: Iterable[Clip], decoding: Decoding) -> "Request":
+        """Put each clip in its place, and leave the id and the names behind."""
+        remaining = iter(clips)
+        parts = tuple(part if isinstance(part, str) else next(remaining) for part in self.parts)
+        return Request(parts, decoding, self.answers, self.system)
+
+    def example(self, decoding: Decoding) -> "Request":
+        """Return a request of the same shape, with a second of silence for each clip."""
+        return self.request(
+            [Clip(np.zeros(16_000, np.float32), 16_000)] * len(self.audio), decoding
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,19 +86,19 @@ class Request:
     Attributes:
         parts: Text and audio, in the order in which to present them.
         decoding: The token budget and sampling settings.
+        answers: What the reply may be.
         system: The system prompt, if the protocol has one.
-        choices: The allowed answers, if they are fixed.
     """
 
     parts: tuple[str | Clip, ...]
     decoding: Decoding
+    answers: Answers = Answers()
     system: str | None = None
-    choices: tuple[str, ...] = ()
 
     @property
     def text(self) -> str:
         """The prompt."""
-        return "\n".join(part for part in self.parts if isinstance(part, str))
+        return _joined_text(self.parts)
 
     @property
     def audio(self) -> list[Clip]:
@@ -89,19 +115,25 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
-    """What a model answers. Every reply is final, even an empty one.
+    """What a model answers. Every reply is final, even an empty or a blocked one.
 
     Attributes:
         text: The new text alone, without the prompt.
         finish_reason: Why it ended. ``length`` means that the budget ran out.
         heard_seconds: How much of the audio reached the model, if not all of it.
         usage: Token counts, where the model reports them.
+        raw: What a classifier said before its label was mapped, or why a provider blocked.
+        scores: A classifier's score for each of its own labels.
+        joined: The model takes one clip, so it heard the request's clips joined into one.
     """
 
     text: str
     finish_reason: Literal["stop", "length", "blocked"] = "stop"
     heard_seconds: float | None = None
     usage: dict[str, int] = field(default_factory=dict)
+    raw: str | None = None
+    scores: dict[str, float] | None = None
+    joined: bool = False
 
 
 @dataclass(frozen=True)
@@ -113,20 +145,30 @@ class Response:
     error: str | None = None
     audio_seconds: float | None = None
     heard_seconds: float | None = None
+    supplied_seconds: float | None = None
     finish_reason: str | None = None
     retried: bool = False
+    joined: bool = False
     latency_seconds: float | None = None
     usage: dict[str, int] = field(default_factory=dict)
+    raw: str | None = None
+    scores: dict[str, float] | None = None
     audio_hash: str | None = None
+    request_hash: str | None = None
 
     @property
     def failed(self) -> bool:
-        """There was no reply. The item counts as wrong, and is asked again by the next run."""
+        """There was no reply. The item is asked again by the next run."""
         return self.error is not None
 
     @property
     def cut(self) -> bool:
-        """The model answered without hearing all of the audio."""
-        if self.failed or self.audio_seconds is None or self.heard_seconds is None:
+        """The model answered without hearing all that the protocol supplies."""
+        supplied = self.supplied_seconds or self.audio_seconds
+        if self.failed or supplied is None or self.heard_seconds is None:
             return False
-        return self.heard_seconds < self.audio_seconds
+        return self.heard_seconds < supplied
+
+
+def _joined_text(parts: Iterable[object]) -> str:
+    return "\n".join(part for part in parts if isinstance(part, str))

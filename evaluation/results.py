@@ -1,15 +1,22 @@
 """A signed result, and the rule for calling one official."""
 
 import hashlib
-from dataclasses import asdict, dataclass
+from collections import Counter
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from vocaleval import __version__
-from vocaleval.evaluation.messages import Decoding, Response, Retry
+from vocaleval.evaluation.messages import MISSING_AUDIO, Decoding, Response, Retry
 from vocaleval.evaluation.tasks.base import Submission, Task
 from vocaleval.loaders.release import Release
 
 FORMAT_VERSION = 1
+
+_PROMPT_DEPARTURES = {
+    "unknown": "The prompt is unknown, since the file does not record it.",
+    "ours": "The prompt is vocaleval's own wording or reconstruction, not the official one.",
+    "other": "The prompt is not the official one.",
+}
 
 
 @dataclass(frozen=True)
@@ -52,98 +59,151 @@ def decoding_settings(decoding: Decoding, retry: Retry | None) -> dict[str, Any]
     }
 
 
-def make_result(
-    task: Task, release: Release, submission: Submission, decoding: dict[str, Any] | None
-) -> Result:
-    """Score replies, and list how they depart from the official protocol.
+class _Outcomes:
+    """A submission's rows, sorted by what became of them."""
 
-    Args:
-        task: Their task.
-        release: The data that they answer.
-        submission: The replies, and the items to score.
-        decoding: The settings of our own run. None for an outside file.
-    """
-    items = submission.items
-    rows = [submission.rows[item.id] for item in items if item.id in submission.rows]
-    failed = [row for row in rows if row.failed]
-    cut = [row for row in rows if row.cut]
-    absent, total = len(items) - len(rows), len(release.items)
-    official_decoding = decoding_settings(task.decoding, task.retry)
-    changed = {k: v for k, v in (decoding or {}).items() if v != official_decoding.get(k)}
+    def __init__(self, submission: Submission) -> None:
+        self.total = len(submission.items)
+        self.rows = [submission.rows[i.id] for i in submission.items if i.id in submission.rows]
+        self.absent = self.total - len(self.rows)
+        self.unplayed = self._ended(MISSING_AUDIO)
+        self.failed = [r for r in self.rows if r.failed and r.finish_reason != MISSING_AUDIO]
+        self.cut = [row for row in self.rows if row.cut]
+        self.joined = [row for row in self.rows if row.joined]
+        self.blocked = self._ended("blocked")
+        self.at_budget = self._ended("length")
+        self.empty = [row for row in self._ended("stop") if _is_empty(row)]
+
+    def _ended(self, reason: str) -> list[Response]:
+        return [row for row in self.rows if row.finish_reason == reason]
+
+    def counts(self) -> dict[str, Any]:
+        usage: Counter[str] = Counter()
+        for row in self.rows:
+            usage.update(row.usage)
+        return {
+            "n_absent": self.absent,
+            "n_failed": len(self.failed),
+            "n_missing_audio": len(self.unplayed),
+            "n_cut_clips": len(self.cut),
+            "n_retried": sum(row.retried for row in self.rows),
+            "n_ended_at_budget": len(self.at_budget),
+            "n_blocked": len(self.blocked),
+            "n_empty": len(self.empty),
+            "usage": dict(usage),
+        }
+
+    def departures(self, task: Task) -> list[str]:
+        of = f"of {self.total} {task.noun}"
+        first = f"{self.failed[0].id}: {str(self.failed[0].error)[:300]!r}" if self.failed else ""
+        return _counted(
+            (
+                self.absent,
+                f"{of} are absent from the file and {task.lost_rows}. "
+                "Pass --partial to score only the rows present.",
+            ),
+            (
+                len(self.unplayed),
+                f"{of} have missing audio and {task.lost_rows}. `vocaleval data check "
+                f"{task.name}` says where to get it, for --audio-dir.",
+            ),
+            (
+                len(self.failed),
+                f"of {self.total} requests failed and {task.lost_rows}; repeating a run asks "
+                f"them again. The first, {first}",
+            ),
+            (
+                len(self.cut),
+                f"{of} were cut to the model's window, so it did not hear their end. "
+                "See heard_seconds in the rows.",
+            ),
+            (
+                len(self.joined),
+                f"{of} were played as one clip, with a second of silence between its parts and "
+                "our own words for where each is, since the model takes one clip per prompt.",
+            ),
+        )
+
+    def warnings(self) -> list[str]:
+        empty = sum(map(_is_empty, self.at_budget))
+        detail = f", {empty} of them still empty" if empty else ""
+        return _counted(
+            (
+                len(self.at_budget),
+                f"replies ended at the token budget{detail}. "
+                "Raise --max-new-tokens if the model needs longer to answer.",
+            ),
+            (len(self.blocked), "requests were blocked by the provider. See raw in the rows."),
+            (len(self.empty), "replies are empty."),
+        )
+
+
+def make_result(task: Task, release: Release, submission: Submission) -> Result:
+    """Score replies, and list how they depart from the official protocol."""
+    items, outcomes = submission.items, _Outcomes(submission)
+    standard = decoding_settings(task.decoding, task.retry)
+    changed = {k: v for k, v in (submission.decoding or {}).items() if v != standard.get(k)}
+    names = task.selection_ids(items)
+    is_whole = len(names) == len(task.selection_ids(release.items))
 
     departures = list(submission.departures)
     if release.difference:
         departures.append(f"The data is custom, not the official release: {release.difference}.")
-    if len(items) < total:
-        departures.append(f"The score covers {len(items)} of the data's {total} clips.")
-    if submission.prompt == "unknown":
-        departures.append("The prompt is unknown, since the file does not record it.")
-    elif submission.prompt != "official":
-        departures.append("The prompt is not the official one.")
+    if not is_whole:
+        covered = f"{len(items)} of the data's {len(release.items)} {task.noun}"
+        departures.append(f"The score covers a sample: {covered}.")
+    if submission.prompt != "official":
+        departures.append(_PROMPT_DEPARTURES.get(submission.prompt, _PROMPT_DEPARTURES["other"]))
     if changed:
-        departures.append(f"The decoding is not the official one: {_settings(changed, ', ')}.")
-    if absent:
-        departures.append(
-            f"{absent} of {len(items)} clips are absent from the file and count as wrong. "
-            "Pass --partial to score only the rows present."
-        )
-    if failed:
-        departures.append(
-            f"{len(failed)} of {len(items)} requests failed and count as wrong; repeating a run "
-            f"asks them again. The first, {failed[0].id}: {str(failed[0].error)[:300]!r}"
-        )
-    if cut:
-        departures.append(
-            f"{len(cut)} of {len(items)} clips were cut to the model's window, so it did not "
-            "hear their end. See heard_seconds in the rows."
-        )
+        departures.append(f"The decoding is not the standard one: {_settings(changed, ', ')}.")
+    departures += outcomes.departures(task)
 
-    scores = task.score(items, submission.rows, submission.parser)
-    at_budget = [row for row in rows if row.finish_reason == "length"]
-    ids = "\n".join(sorted(item.id for item in items)).encode("utf-8", "replace")
+    scores = task.score(submission)
+    breakdowns = dict(scores.breakdowns)
+    if playable := _playable(task, submission, outcomes):
+        breakdowns["playable_only"] = task.score(playable).metrics
+
+    selection = hashlib.sha256("\n".join(sorted(names)).encode("utf-8", "replace")).hexdigest()
+    audio = {"cut": outcomes.cut, "missing": outcomes.unplayed, "joined": outcomes.joined}
+    decoding = _settings(changed, ",") or task.decoding_name
+    parser = submission.parser if submission.predictions is None else "predictions"
     signature = {
         "data": f"custom-{release.fingerprint[:7]}" if release.difference else task.data_version,
-        "items": "all" if len(items) == total else f"{len(items)}-{_short_hash(ids)}",
+        "items": "all" if is_whole else f"{len(items)}-{selection[:7]}",
         "prompt": submission.prompt,
-        "decoding": "unknown" if decoding is None else _settings(changed, ",") or "official",
-        "parser": f"{submission.parser}-{task.parser_version}",
-        "audio": f"cut-{len(cut)}" if cut else "full",
+        "decoding": "unknown" if submission.decoding is None else decoding,
+        "parser": f"{parser}-{task.parser_version}",
+        "audio": ",".join(f"{name}-{len(rows)}" for name, rows in audio.items() if rows) or "full",
         "version": __version__,
     }
     return Result(
         task=task.name,
         model=submission.model,
         metrics=scores.metrics,
-        breakdowns=scores.breakdowns,
+        breakdowns=breakdowns,
         intervals={},
-        details={
-            **scores.details,
-            "n_absent": absent,
-            "n_failed": len(failed),
-            "n_cut_clips": len(cut),
-            "n_retried": sum(row.retried for row in rows),
-            "n_ended_at_budget": len(at_budget),
-        },
+        details=scores.details | outcomes.counts(),
         signature="|".join([task.name, *(f"{key}:{value}" for key, value in signature.items())]),
         official=not departures,
-        warnings=[*departures, *_budget_warnings(at_budget), *scores.warnings],
+        warnings=[*departures, *submission.caveats, *scores.warnings, *outcomes.warnings()],
     )
 
 
-def _budget_warnings(rows: list[Response]) -> list[str]:
-    if not rows:
-        return []
-    empty = sum(not (row.response or "").strip() for row in rows)
-    detail = f", {empty} of them still empty" if empty else ""
-    return [
-        f"{len(rows)} replies ended at the token budget{detail}. "
-        "Raise --max-new-tokens if the model needs longer to answer."
-    ]
+def _playable(task: Task, submission: Submission, outcomes: _Outcomes) -> Submission | None:
+    """Return the part whose audio was at hand, if that is only a part."""
+    unplayed = {row.id for row in outcomes.unplayed}
+    items = task.scorable([i for i in submission.items if i.id not in unplayed]) if unplayed else []
+    rows = {item.id: submission.row(item) for item in items}
+    return replace(submission, items=items, rows=rows) if items else None
+
+
+def _is_empty(row: Response) -> bool:
+    return not (row.response or "").strip()
+
+
+def _counted(*sentences: tuple[int, str]) -> list[str]:
+    return [f"{count} {rest}" for count, rest in sentences if count]
 
 
 def _settings(settings: dict[str, Any], separator: str) -> str:
     return separator.join(f"{key}={'off' if v is None else v}" for key, v in settings.items())
-
-
-def _short_hash(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:7]

@@ -1,117 +1,157 @@
-"""One task's run, from the data to ``results.json``: the steps around the runner's loop."""
+"""A run, from its plans to ``results.json``: the steps around the runner's loop."""
 
 import logging
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from vocaleval._errors import InputError
-from vocaleval.evaluation.messages import Decoding, Retry
+from vocaleval._errors import InputError, RunError
+from vocaleval.evaluation.jobs import request_hash
+from vocaleval.evaluation.messages import Response
 from vocaleval.evaluation.models.base import Model
-from vocaleval.evaluation.results import Result, decoding_settings, make_result
+from vocaleval.evaluation.plan import Plan
+from vocaleval.evaluation.results import Result, make_result
 from vocaleval.evaluation.runner import Runner
 from vocaleval.evaluation.store import record as store
 from vocaleval.evaluation.store.journal import Journal
-from vocaleval.evaluation.tasks.base import Submission, Task
-from vocaleval.loaders import files
-from vocaleval.loaders.release import Item, Release
+from vocaleval.evaluation.tasks.base import Submission
+from vocaleval.loaders import files, inventory
 
 _log = logging.getLogger("vocaleval")
 
 
 @dataclass(frozen=True)
-class Plan:
-    """What to ask, and how. ``items`` are the selected ones, in the order in which to ask."""
+class Estimate:
+    """What a run would send: its requests, less any that are stored or shared, and their audio."""
 
-    task: Task
-    release: Release
-    items: list[Item]
-    categories: Sequence[str]
-    limit: int | None
-    decoding: Decoding
-    retry: Retry | None
+    requests: int
+    audio_minutes: float
 
 
-def run_plan(plan: Plan, model: Model, out: Path | None) -> Result:
-    """Answer and score a plan. With ``out``, store it there, resuming what is there already."""
-    if out is None:
-        return _answer(plan, model, Journal(), None)
-    folder = out / plan.task.name
-    with files.exclusive(folder), closing(Journal(folder / store.RESPONSES)) as journal:
-        record = _describe(plan, model)
-        _join_earlier_run(record, plan, journal, folder)
-        result = _answer(plan, model, journal, _Stored(folder, record))
-        journal.sort(item.id for item in plan.release.items)
-        files.write_json(folder / store.RECORD, record)
-        files.write_json(folder / store.RESULTS, result.to_dict())
-        return result
+class Run:
+    """One model on one or more tasks. With ``out`` it is stored there, and resumes."""
 
+    def __init__(self, plans: Sequence[Plan], model: Model, out: Path | None) -> None:
+        """Check everything that can be checked before a request is sent or a weight is loaded."""
+        notices = list(filter(None, map(Plan.missing_notice, plans)))
+        if not any(plan.playable for plan in plans):
+            raise RunError(f"There is nothing to play. {' '.join(notices)}")
+        for notice in notices:
+            _log.warning("%s", notice)
+        identity = model.identity() if out else {"content": None}  # Hashing weights takes time.
+        self._model, self._out = model, out
+        self._steps = [(plan, plan.record(model, identity)) for plan in plans if plan.playable]
+        self._answered: dict[str, Response] = {}
+        for plan, record in self._steps if out else ():
+            folder = self._folder(plan)
+            earlier = store.read_record(folder)
+            if earlier and store.differences(earlier, record) and _has_replies(folder):
+                store.require_same_run(earlier, record, folder)
 
-@dataclass(frozen=True)
-class _Stored:
-    folder: Path
-    record: store.Record
+    def estimates(self) -> dict[str, Estimate]:
+        """Count what each task would send, and send nothing."""
+        estimates = {}
+        planned: set[str] = set()
+        for plan, record in self._steps:
+            journal = Journal(self._folder(plan) / store.RESPONSES if self._out else None)
+            known = {row.id for row in self._shared(plan, record, journal)}
+            items = []
+            for item, question in zip(plan.playable, plan.questions, strict=True):
+                name = request_hash(question, plan.release.source, plan.decoding)
+                if not (journal.has_reply(item.id) or item.id in known or name in planned):
+                    items.append(item)
+            planned.update(
+                request_hash(q, plan.release.source, plan.decoding) for q in plan.questions
+            )
+            seconds = inventory.total_seconds(plan.release.source, items)
+            estimates[plan.task.name] = Estimate(len(items), seconds / 60)
+        return estimates
+
+    def results(self) -> dict[str, Result]:
+        """Answer and score each task in turn."""
+        return {plan.task.name: self._result(plan, record) for plan, record in self._steps}
+
+    def _folder(self, plan: Plan) -> Path:
+        return Path(self._out or "", plan.task.folder_name)
+
+    def _result(self, plan: Plan, record: store.Record) -> Result:
+        if self._out is None:
+            return self._answer(plan, record, Journal())
+        folder = self._folder(plan)
+        with files.exclusive(folder), closing(Journal(folder / store.RESPONSES)) as journal:
+            _join_earlier_run(record, plan, journal, folder)
+            result = self._answer(plan, record, journal)
+            journal.sort(item.id for item in plan.release.items)
+            files.write_json(folder / store.RECORD, record)
+            files.write_json(folder / store.RESULTS, result.to_dict())
+            return result
+
+    def _answer(self, plan: Plan, record: store.Record, journal: Journal) -> Result:
+        task, model = plan.task, self._model
+        done = sum(journal.has_reply(item.id) for item in plan.items)
+        if done:
+            _log.info("%s: %d of %d replies are stored already.", task.name, done, len(plan.items))
+        shared = self._shared(plan, record, journal)
+        if shared:
+            _log.info("%s: %d replies are shared with another task.", task.name, len(shared))
+        ready = shared + [row for row in plan.unplayed_rows() if not journal.has_reply(row.id)]
+        must_ask = done + len(ready) < len(plan.items)
+        settings = model.start(plan.example) if must_ask else None
+
+        if must_ask or ready:
+            with self._invocation(plan, record, settings) if self._out else nullcontext():
+                journal.forget({row.id for row in ready})
+                for row in ready:
+                    journal.append(row)
+                if must_ask:
+                    runner = Runner(model, plan.release.source, plan.decoding, plan.retry)
+                    runner.run(plan.questions, journal, task.name, task.ahead)
+        if len(self._steps) > 1 and not self._out:
+            self._answered |= _by_request(journal)
+
+        items = task.selected(plan.release.items, task.selection_ids(plan.items))
+        submission = Submission(items, journal.rows, parser=task.parser)
+        return make_result(task, plan.release, store.of_run(submission, record))
 
     @contextmanager
-    def invocation(self, model: Model, settings: dict[str, Any]) -> Iterator[None]:
+    def _invocation(
+        self, plan: Plan, record: store.Record, settings: dict[str, Any] | None
+    ) -> Iterator[None]:
         """Record this process's part in the run, before its first reply and after its last."""
-        entry = store.invocation() | {"batch_size": model.batch_size, "model": settings}
-        self.record["invocations"].append(entry)
-        (self.folder / store.RESULTS).unlink(missing_ok=True)  # It is about to be out of date.
-        files.write_json(self.folder / store.RECORD, self.record)
+        entry = store.invocation() | {"batch_size": self._model.batch_size, "model": settings}
+        record["invocations"].append(entry)
+        (self._folder(plan) / store.RESULTS).unlink(missing_ok=True)  # It will be out of date.
+        files.write_json(self._folder(plan) / store.RECORD, record)
         started = time.perf_counter()
         yield
         entry |= {"seconds": round(time.perf_counter() - started, 3)}
 
-
-def _answer(plan: Plan, model: Model, journal: Journal, stored: _Stored | None) -> Result:
-    questions = [plan.task.question(item) for item in plan.items]
-    done = sum(journal.has_reply(item.id) for item in plan.items)
-    if done:
-        _log.info("Resuming: %d of %d replies are stored already.", done, len(questions))
-    if done < len(questions):
-        runner = Runner(model, plan.release.source, plan.decoding, plan.retry)
-        settings = runner.start(questions[0])
-        with stored.invocation(model, settings) if stored else nullcontext():
-            runner.run(questions, journal, plan.task.name)
-
-    chosen = {item.id for item in plan.items}
-    items = [item for item in plan.release.items if item.id in chosen]
-    submission = Submission(items, journal.rows, prompt="official", model=model.name)
-    decoding = decoding_settings(plan.decoding, plan.retry)
-    return make_result(plan.task, plan.release, submission, decoding)
+    def _shared(self, plan: Plan, record: store.Record, journal: Journal) -> list[Response]:
+        """Find the model's replies to these very requests in its runs of other tasks."""
+        known = dict(self._answered)
+        for folder in self._out.glob(f"{plan.task.benchmark}*") if self._out else ():
+            other = store.read_record(folder) if folder != self._folder(plan) else None
+            if other and store.is_same_model(other, record):
+                known |= _by_request(Journal(folder / store.RESPONSES))
+        if not known:
+            return []
+        source, rows = plan.release.source, []
+        for item, question in zip(plan.playable, plan.questions, strict=True):
+            row = known.get(request_hash(question, source, plan.decoding))
+            if row and not journal.has_reply(item.id) and not store.has_changed(source, item, row):
+                rows.append(replace(row, id=item.id, usage={}))  # Its tokens are counted once.
+        return rows
 
 
-def _describe(plan: Plan, model: Model) -> store.Record:
-    release, identity = plan.release, model.identity()
-    return {
-        "format_version": store.FORMAT_VERSION,
-        "task": plan.task.name,
-        "model": {
-            "name": model.name,
-            "revision": identity.get("revision"),
-            "content": identity["content"],
-        },
-        "precision": identity.get("precision"),
-        "data": {
-            "location": release.source.location,
-            "revision": release.source.revision,
-            "fingerprint": release.fingerprint,
-            "items": len(release.items),
-            "official": release.difference is None,
-        },
-        "prompt": {"sha256": plan.task.prompt_hash(release)},
-        "decoding": decoding_settings(plan.decoding, plan.retry),
-        "invocations": [],
-        "selection": {
-            "categories": list(plan.categories),
-            "limit": plan.limit,
-            "ids": [item.id for item in plan.items] if plan.limit else None,
-        },
-    }
+def _by_request(journal: Journal) -> dict[str, Response]:
+    return {r.request_hash: r for r in journal.rows.values() if r.request_hash and not r.failed}
+
+
+def _has_replies(folder: Path) -> bool:
+    return not all(row.failed for row in Journal(folder / store.RESPONSES).rows.values())
 
 
 def _join_earlier_run(record: store.Record, plan: Plan, journal: Journal, folder: Path) -> None:
@@ -125,7 +165,7 @@ def _join_earlier_run(record: store.Record, plan: Plan, journal: Journal, folder
                 "made. Choose another --out."
             )
         return
-    if not replies:
+    if not replies and store.differences(earlier, record):
         journal.forget(list(journal.rows))
         return
     store.require_same_run(earlier, record, folder)
@@ -134,9 +174,10 @@ def _join_earlier_run(record: store.Record, plan: Plan, journal: Journal, folder
     if outside := len({row.id for row in replies}.difference(item.id for item in plan.items)):
         _log.warning(
             "%s also holds %d replies outside this selection. They are kept, but %s will now "
-            "cover the %d selected clips alone.",
+            "cover the %d selected %s alone.",
             folder,
             outside,
             store.RESULTS,
             len(plan.items),
+            plan.task.noun,
         )

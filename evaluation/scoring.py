@@ -1,71 +1,131 @@
 """Scoring a file of replies, with no model and no audio."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vocaleval._errors import InputError
 from vocaleval.evaluation.results import Result, make_result
-from vocaleval.evaluation.store.record import RESPONSES, Record, read_record, stored_source
-from vocaleval.evaluation.tasks.base import Task
-from vocaleval.loaders.release import Release
+from vocaleval.evaluation.store import record as store
+from vocaleval.evaluation.tasks import get_task
+from vocaleval.evaluation.tasks.base import Submission, Task, TaskOptions
+from vocaleval.loaders.release import Item, Release
 from vocaleval.loaders.sources import Data
-from vocaleval.loaders.tables import read_table
+from vocaleval.loaders.tables import Row, from_text_cell, read_table
 
 
-def score_file(
-    task: Task, path: Path, data: Data, categories: Sequence[str], partial: bool
-) -> Result:
-    """Score a file. Inside a run folder, that run's data and selection apply."""
+@dataclass(frozen=True)
+class Replies:
+    """A file's replies, a submission for each model in it, and the data that they answer."""
+
+    task: Task
+    release: Release
+    submissions: list[Submission]
+
+
+def score_file(replies: Replies, partial: bool) -> list[Result]:
+    """Score each model's replies, the best first."""
+    task = replies.task
+    results = [
+        make_result(task, replies.release, _present(task, submission) if partial else submission)
+        for submission in replies.submissions
+    ]
+    return sorted(results, key=lambda result: -result.metrics[task.shown[0]])
+
+
+def read_replies(
+    name: str,
+    options: TaskOptions,
+    path: Path,
+    data: Data,
+    categories: Sequence[str] = (),
+    model: str | None = None,
+) -> Replies:
+    """Read a file. Inside a run folder, that run's data, protocol and selection apply."""
+    task = get_task(name, options)
     if path.is_dir():
         path = _replies_in(path, task)
-    record = read_record(path.parent)
-    if record and record["task"] != task.name:
+    record = store.read_record(path.parent)
+    if record and record["task"].partition("-")[0] == task.benchmark:
+        task = _under_protocol(task, record, path.parent)
+        if record["task"] != task.name:  # Top-3 replies also hold scores, for one.
+            data, record = data or str(store.stored_source(record)), None
+    elif record:
         raise InputError(f"{path.parent} is a run of {record['task']}. Score it as that task.")
-    own = record if path.name == RESPONSES else None
-    rows = read_table(path, task.file_columns, may_end_early=own is not None)
+    is_own = record is not None and path.name == store.RESPONSES
+    rows = read_table(path, task.file_columns, may_end_early=is_own)
     release = _data_of_run(task, record, data, path) if record else task.references(data)
-    submission = task.match(rows, release, categories)
 
-    items = submission.items
-    if record:
-        selection = record["selection"]
-        chosen = {item.id for item in release.in_categories(selection["categories"])}
-        chosen.intersection_update(selection["ids"] or chosen)
-        items = [item for item in release.in_categories(categories) if item.id in chosen]
-    if own:
-        official = own["prompt"]["sha256"] == task.prompt_hash(release)
-        submission = replace(
-            submission, prompt="official" if official else "other", model=own["model"]["name"]
-        )
-    present = [item for item in items if item.id in submission.rows]
-    if not present:
-        raise InputError(f"{path} has no row for the chosen clips. Check the file and --category.")
-    if partial:
-        note = (
-            f"--partial scores only the rows present, and leaves {len(items) - len(present)} out."
-        )
-        items, submission = present, replace(submission, departures=[*submission.departures, note])
-    decoding = own["decoding"] if own else None
-    return make_result(task, release, replace(submission, items=items), decoding)
+    submissions = []
+    for label, group in _by_model(task, rows, model, path).items():
+        submission = task.match(group, release, categories)
+        submission = replace(submission, model=label or submission.model)
+        if record:
+            items = _selection(task, record, release, categories)
+            submission = replace(submission, items=items)
+        if record and is_own:
+            submission = store.of_run(submission, record)
+        if not any(item.id in submission.rows for item in submission.items):
+            raise InputError(f"{path} has no row for the chosen {task.noun}. Check the file.")
+        submissions.append(submission)
+    return Replies(task, release, submissions)
+
+
+def _by_model(task: Task, rows: list[Row], model: str | None, path: Path) -> dict[str, list[Row]]:
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        label = row.text(task.model_column) if task.model_column else ""
+        groups.setdefault(from_text_cell(label), []).append(row)
+    if len(groups) > 1 and "" in groups:
+        raise InputError(f"{groups[''][0].where}: {task.model_column} is empty. Fill it in.")
+    if model is not None and model not in groups:
+        raise InputError(f"{path} has no rows of {model!r}. Its models: {[*filter(None, groups)]}.")
+    return groups if model is None else {model: groups[model]}
+
+
+def _present(task: Task, submission: Submission) -> Submission:
+    items = task.scorable([item for item in submission.items if item.id in submission.rows])
+    if not items:
+        raise InputError("No triplet has all three of its rows. Leave out --partial.")
+    left_out = len(submission.items) - len(items)
+    note = f"--partial scores only the rows present, and leaves {left_out} out."
+    return replace(submission, items=items, departures=[*submission.departures, note])
+
+
+def _selection(
+    task: Task, record: store.Record, release: Release, categories: Sequence[str]
+) -> list[Item]:
+    selection = record["selection"]
+    items = release.in_categories(selection["categories"])
+    items = task.selected(items, selection["ids"]) if selection["ids"] else items
+    wanted = {item.id for item in release.in_categories(categories)}
+    return [item for item in items if item.id in wanted]
 
 
 def _replies_in(folder: Path, task: Task) -> Path:
-    for path in (folder / RESPONSES, folder / task.name / RESPONSES):
-        if path.is_file():
-            return path
-    raise InputError(f"{folder} is a folder without {RESPONSES}. Give a file or a run folder.")
+    variants = () if task.options.protocol else sorted(folder.glob(f"{task.name}@*"))
+    for place in (folder, folder / task.folder_name, *(variants if len(variants) == 1 else ())):
+        if (place / store.RESPONSES).is_file():
+            return place / store.RESPONSES
+    raise InputError(f"{folder} holds no run of {task.name}. Give a file or a run folder.")
 
 
-def _data_of_run(task: Task, record: Record, data: Data, path: Path) -> Release:
-    source = stored_source(record)
-    if data is None and not record["data"]["official"]:
-        if source.revision is None and not Path(source.location).is_dir():
-            raise InputError(
-                f"The data of the run in {path.parent} is no longer at {source}. "
-                "Pass its new place as --data."
-            )
+def _under_protocol(task: Task, record: store.Record, folder: Path) -> Task:
+    protocol = record.get("protocol", "main")
+    if task.options.protocol not in (None, protocol):
+        raise InputError(f"{folder} was run under the {protocol} protocol. Leave out --protocol.")
+    return task if protocol == "main" else type(task)(replace(task.options, protocol=protocol))
+
+
+def _data_of_run(task: Task, record: store.Record, data: Data, path: Path) -> Release:
+    source = store.stored_source(record)
+    if data is None and (source.revision or Path(source.location).is_dir()):
         data = str(source)
+    elif data is None and not record["data"]["official"]:
+        raise InputError(
+            f"The data of the run in {path.parent} is no longer at {source}. "
+            "Pass its new place as --data."
+        )
     release = task.references(data)
     if release.fingerprint != record["data"]["fingerprint"]:
         raise InputError(

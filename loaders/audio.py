@@ -40,6 +40,21 @@ class Clip:
         """Return the clip at another sample rate."""
         return Clip(resample(self.samples, self.sample_rate, sample_rate), sample_rate)
 
+    def between(self, start: float, end: float | None) -> "Clip":
+        """Return a stretch of the clip, in seconds. It does not keep the rest in memory."""
+        rate = self.sample_rate
+        part = self.samples[round(start * rate) : None if end is None else round(end * rate)]
+        return self if len(part) == len(self.samples) else Clip(part.copy(), rate)
+
+    def wav(self, subtype: str = "FLOAT") -> bytes:
+        """Encode the clip. ``PCM_16`` gives back the very samples of a 16-bit mono file."""
+        samples: NDArray[Any] = self.samples
+        if subtype == "PCM_16":
+            samples = np.clip(np.rint(samples * 32768), -32768, 32767).astype(np.int16)
+        file = io.BytesIO()
+        soundfile.write(file, samples, self.sample_rate, subtype, format="WAV")
+        return file.getvalue()
+
 
 def read_audio(
     audio: Mapping[str, Any] | str | os.PathLike[str] | bytes, sample_rate: int | None = None
@@ -63,7 +78,10 @@ def read_audio(
     elif isinstance(given, str | os.PathLike):
         clip = decode_clip(read_bytes(Path(given)), str(given))
     else:
-        raise InputError("Give row['audio'], which holds 'bytes' or 'path', or a path, or bytes.")
+        raise InputError(
+            f"Cannot read audio from {given!r:.60}. Give a path, bytes or row['audio'], which is "
+            "None if the recording is missing, and for a pair is a list to read one by one."
+        )
     return clip.at_rate(sample_rate or clip.sample_rate).samples
 
 

@@ -1,7 +1,8 @@
-"""Storing files so that a crash leaves the old one or the new one, never half of either."""
+"""Finding files, and storing them so that a crash never leaves half of one."""
 
 import json
 import os
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,23 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from vocaleval._errors import InputError
+
+
+def walk_files(folder: Path, exclude: Path | None = None) -> Iterator[Path]:
+    """Yield the files at any depth, following links once each and passing over hidden ones."""
+    seen = {exclude.resolve()} if exclude else set()
+    for root, folders, names in os.walk(folder, followlinks=True):
+        if (real := Path(root).resolve()) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (Path(root, name) for name in sorted(names) if not name.startswith("."))
+
+
+def name_key(name: str) -> str:
+    """Match file names whatever their case, and however a system composes accents and spaces."""
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def write_atomically(path: Path, data: bytes) -> None:

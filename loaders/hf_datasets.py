@@ -4,7 +4,9 @@ Tables are built in Arrow directly, because ``datasets`` needs torchcodec to enc
 column row by row, even one that it will never decode.
 """
 
+import json
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,9 +14,10 @@ import datasets
 import pyarrow as pa
 from datasets.iterable_dataset import ArrowExamplesIterable
 
+from vocaleval.loaders.audio import decode_clip, read_bytes
 from vocaleval.loaders.inventory import download
 from vocaleval.loaders.prefetch import prefetch
-from vocaleval.loaders.release import Item
+from vocaleval.loaders.release import AudioFile, Item
 from vocaleval.loaders.sources import Source
 
 # Ranks and DataLoader workers divide the shards among them, and so fetch only their own audio.
@@ -23,20 +26,28 @@ _MOST_SHARDS = 120
 _LEAST_SHARD_ROWS = 32
 
 
-def as_dataset(source: Source, items: Sequence[Item], credit: str) -> Any:
-    """Return a ``Dataset``, with all its audio fetched."""
-    info = _info(items, credit)
-    rows = [_row(item, path) for item, path in zip(items, download(source, items), strict=True)]
-    table = pa.Table.from_pylist(rows, schema=info.features.arrow_schema)
-    return datasets.Dataset(table, info=info, split=datasets.Split.TEST)
+def build(
+    source: Source, items: Sequence[Item], clips: int, description: str, streaming: bool
+) -> Any:
+    """Return a ``Dataset`` with its audio fetched, or a stream that fetches a little ahead.
 
+    ``audio`` is one value, or a list where an item has several ``clips``. It is None for an
+    item whose audio is missing.
+    """
+    items, types = _typed(items)
+    audio = datasets.Audio(decode=False)
+    own = {"id": datasets.Value("string"), "audio": audio if clips == 1 else datasets.List(audio)}
+    features = datasets.Features({**own, **datasets.Features.from_arrow_schema(types)})
+    info = datasets.DatasetInfo(description=description, features=features)
+    rows = _Rows(source, clips)
+    if not streaming:
+        download(source, items)
+        table = pa.Table.from_pylist(list(map(rows.read, items)), schema=features.arrow_schema)
+        return datasets.Dataset(table, info=info, split=datasets.Split.TEST)
 
-def as_stream(source: Source, items: Sequence[Item], credit: str) -> Any:
-    """Return an ``IterableDataset`` that fetches audio a little ahead of its reader."""
-    info = _info(items, credit)
     count = max(1, min(_MOST_SHARDS, len(items) // _LEAST_SHARD_ROWS))
     shards = [items[i * len(items) // count : (i + 1) * len(items) // count] for i in range(count)]
-    tables = partial(_tables, source, info.features.arrow_schema)
+    tables = partial(rows.tables, features.arrow_schema)
     return datasets.IterableDataset(
         ArrowExamplesIterable(tables, {"shards": [_Shard(shard) for shard in shards]}),
         info=info,
@@ -54,20 +65,40 @@ class _Shard:
         return self
 
 
-def _tables(source: Source, schema: Any, shards: list[_Shard]) -> Iterator[tuple[str, Any]]:
-    items = (item for shard in shards for item in shard.items)
-    for row in prefetch(lambda item: _row(item, str(source.fetch(item.files[0]))), items):
-        yield row["id"], pa.Table.from_pylist([row], schema=schema)
+@dataclass(frozen=True)
+class _Rows:
+    source: Source
+    clips: int
+
+    def read(self, item: Item) -> dict[str, Any]:
+        audio = [self._audio(clip) for clip in item.audio] or None
+        return {
+            "id": item.id,
+            "audio": audio[0] if audio and self.clips == 1 else audio,
+        } | item.columns
+
+    def tables(self, schema: Any, shards: list[_Shard]) -> Iterator[tuple[str, Any]]:
+        for row in prefetch(self.read, (item for shard in shards for item in shard.items)):
+            yield row["id"], pa.Table.from_pylist([row], schema=schema)
+
+    def _audio(self, clip: AudioFile) -> dict[str, Any]:
+        path = self.source.fetch(clip.name)
+        if clip.span is None:
+            return {"bytes": None, "path": str(path)}
+        return {"bytes": clip.crop(decode_clip(read_bytes(path), clip.name)).wav(), "path": None}
 
 
-def _row(item: Item, path: str) -> dict[str, Any]:
-    return {"id": item.id, "audio": {"bytes": None, "path": path}, **item.columns}
-
-
-def _info(items: Sequence[Item], credit: str) -> Any:
-    features = {"id": datasets.Value("string"), "audio": datasets.Audio(decode=False)}
-    for name in items[0].columns:
-        values = (item.columns.get(name) for item in items)
-        is_text = isinstance(next((v for v in values if v is not None), None), str)
-        features[name] = datasets.Value("string" if is_text else "float64")
-    return datasets.DatasetInfo(description=credit, features=datasets.Features(features))
+def _typed(items: Sequence[Item]) -> tuple[list[Item], Any]:
+    """Give each column one Arrow type. One whose values have no common type becomes JSON text."""
+    fields, mixed = [], set()
+    for name in dict.fromkeys(name for item in items for name in item.columns):
+        try:
+            kind = pa.array([item.columns.get(name) for item in items]).type
+        except (pa.ArrowException, OverflowError, UnicodeError):
+            kind = pa.string()
+            mixed.add(name)
+        fields.append((name, pa.string() if kind == pa.null() else kind))
+    if mixed:
+        as_text = [{name: json.dumps(item.columns.get(name)) for name in mixed} for item in items]
+        items = [replace(i, columns=i.columns | t) for i, t in zip(items, as_text, strict=True)]
+    return list(items), pa.schema(fields)

@@ -1,34 +1,72 @@
 """Going through a release's audio files, to fetch them or to check them."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
+import soundfile
+
 from vocaleval._errors import InputError
 from vocaleval.loaders.audio import decode_clip, read_bytes
 from vocaleval.loaders.prefetch import prefetch
 from vocaleval.loaders.progress import progress_bar
-from vocaleval.loaders.release import Item, Release
+from vocaleval.loaders.release import AudioFile, Item, Release
 from vocaleval.loaders.sources import Source
 
-_LENGTH_TOLERANCE_SECONDS = 0.02
+_LENGTH_TOLERANCE_SECONDS = 0.06  # A release may round to a tenth.
 
 
-def download(source: Source, items: Sequence[Item]) -> list[str]:
-    """Return the local path of each audio file, fetching those that the cache lacks."""
-    names = [name for item in items for name in item.files]
-    if source.revision is None:
-        return [str(source.fetch(name)) for name in names]
-    paths = []
+def download(source: Source, items: Sequence[Item]) -> int:
+    """Fetch the audio files that the cache lacks, and return how many the items have."""
+    names = {name: None for item in items for name in item.files}
+    if source.revision is None or not names:
+        return len(names)
     with (
         progress_bar("Fetching", len(names), unit="file") as bar,
         closing(prefetch(source.fetch, names)) as fetched,
     ):
-        for path in fetched:
-            paths.append(str(path))
+        for _ in fetched:
             bar.update()
-    return paths
+    return len(names)
+
+
+def missing_sources(items: Sequence[Item]) -> list[dict[str, Any]]:
+    """Say which corpora the user has yet to fetch, how many files of each, and from where."""
+    files: dict[tuple[str, str], dict[str, None]] = {}
+    for item in items:
+        for part in item.missing:
+            files.setdefault((part.source, part.where), {})[part.name] = None
+    return [
+        {"source": source, "count": len(names), "where": where, "files": list(names)}
+        for (source, where), names in files.items()
+    ]
+
+
+def missing_remedy(items: Sequence[Item]) -> str:
+    """Put ``missing_sources`` in a sentence."""
+    wanted = [f"{s['count']} files of {s['source']} ({s['where']})" for s in missing_sources(items)]
+    return f"Fetch {'; '.join(wanted)}, and pass their folders as --audio-dir."
+
+
+def total_seconds(source: Source, items: Sequence[Item]) -> float:
+    """Add up the audio that these items would play. A file is read only if no length is listed."""
+
+    def seconds(item: Item) -> float:
+        if item.seconds is not None:
+            return item.seconds
+        return sum(min(length(clip), clip.most_seconds or math.inf) for clip in item.audio)
+
+    def length(clip: AudioFile) -> float:
+        if clip.span:
+            return clip.span[1] - clip.span[0]
+        try:
+            return float(soundfile.info(source.fetch(clip.name)).duration)
+        except (InputError, soundfile.SoundFileError):
+            return 0.0  # It would fail before it was sent.
+
+    return sum(prefetch(seconds, items))
 
 
 def check(
@@ -41,9 +79,11 @@ def check(
     }
     faults: dict[str, list[str]] = {"missing": [], "unreadable": [], "wrong_length": []}
     if audio:
+        # A recording may serve several items.
+        distinct = list({item.audio: item for item in items if item.audio}.values())
         with (
-            progress_bar("Checking", len(items)) as bar,
-            closing(prefetch(lambda item: _fault(release.source, item), items)) as found,
+            progress_bar("Checking", len(distinct)) as bar,
+            closing(prefetch(lambda item: _fault(release.source, item), distinct, 8)) as found,
         ):
             for fault in found:
                 if fault:
@@ -60,20 +100,22 @@ def check(
         "counts": counts,
         "unbalanced": [field for field in fields if len(set(counts[field].values())) > 1],
         "audio_checked": audio,
-        **faults,
+        **{kind: list(dict.fromkeys(found)) for kind, found in faults.items()},
+        "playable": sum(not item.missing for item in items),
+        "missing_sources": missing_sources(items),
     }
 
 
 def _fault(source: Source, item: Item) -> tuple[str, str] | None:
     seconds = 0.0
-    for name in item.files:
-        if (path := source.find(name)) is None:
-            return "missing", name
+    for clip in item.audio:
+        if (path := source.find(clip.name)) is None:
+            return "missing", clip.name
         try:
-            seconds += decode_clip(read_bytes(path), name).duration_seconds
+            seconds += clip.crop(decode_clip(read_bytes(path), clip.name)).duration_seconds
         except InputError as error:
             return "unreadable", str(error)
-    listed = item.columns.get("duration_sec")
+    listed = item.seconds
     if listed is not None and abs(seconds - listed) > _LENGTH_TOLERANCE_SECONDS:
         return "wrong_length", f"{item.files[0]} lasts {seconds:.2f} s, not {listed:.2f} s."
     return None

@@ -24,7 +24,7 @@ class Source:
 
     def fetch(self, name: str) -> Path:
         """Return a file's local path, downloading it first if it is on the Hub."""
-        if self.revision is None:
+        if self.revision is None or os.path.isabs(name):
             return Path(self.location, name)
         from vocaleval.loaders import hub
 
@@ -39,36 +39,43 @@ class Source:
         return path if path.is_file() else None
 
 
-def open_source(data: Data, official: Source, index: str) -> Source:
+def open_source(data: Data, official: Source, *indexes: str) -> tuple[Source, str]:
     """Resolve ``--data``, pinning a Hub branch or tag to the commit that it names now.
 
     Args:
         data: A folder, ``owner/name`` with an optional ``@revision``, or None.
-        official: The default. Its repository without a revision means its pinned commit too.
-        index: The file that lists the release's items. No other file is touched.
+        official: The default. Its repository without a revision means its pinned one too.
+        *indexes: Where the file that lists the release's items may be. No other is touched.
+
+    Returns:
+        The source, and the first of the indexes that it has.
     """
-    if data is None:
-        return official
-    folder = Path(data).expanduser()
-    if folder.is_dir():
-        if not (folder / index).is_file():
-            raise InputError(
-                f"{folder} has no {index}. Give the top folder of a release; "
-                "if it is being generated, finish `vocaleval data generate` first."
-            )
-        return Source(str(folder.resolve()))
-    match = _REPOSITORY.fullmatch(data) if isinstance(data, str) else None
-    if match is None or folder.exists():
+    if data is not None and (folder := Path(data).expanduser()).is_dir():
+        if index := next((name for name in indexes if (folder / name).is_file()), None):
+            return Source(str(folder.resolve())), index
         raise InputError(
-            f"{data} is not a folder. Give the folder that holds {index}, "
+            f"{folder} has no {indexes[0]}. Give the top folder of a finished release. For tasks "
+            "of several benchmarks, name each source, as in --data vocalgrad=DIR."
+        )
+    name = official.location if data is None else data
+    match = _REPOSITORY.fullmatch(name) if isinstance(name, str) else None
+    if match is None or (data is not None and Path(data).exists()):
+        raise InputError(
+            f"{data} is not a folder. Give the folder that holds {indexes[0]}, "
             "or a Hub dataset as owner/name[@revision]."
         )
     repo, revision = match.groups()
-    if repo == official.location and revision is None:
-        return official
-    # Files land in snapshots/<commit>/, so fetching one also tells the commit, even offline.
-    path = Source(repo, revision or "main").fetch(index)
-    return Source(repo, path.parents[len(PurePosixPath(index).parts) - 1].name)
+    source = Source(repo, revision or (official.revision if repo == official.location else "main"))
+    errors = []
+    for index in indexes:
+        try:
+            path = source.fetch(index)
+        except InputError as error:
+            errors.append(error)
+            continue
+        # Files land in snapshots/<commit>/, so fetching one also tells the commit, even offline.
+        return Source(repo, path.parents[len(PurePosixPath(index).parts) - 1].name), index
+    raise errors[0]
 
 
 def inside_release(name: str, where: str) -> str:

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval.metrics.limits import MAX_LINE_BYTES, MAX_NESTING, too_deep
 
 #: How "nothing" comes out of a spreadsheet or a data frame. Never applied to ids or replies.
 NO_VALUE = ("", "none", "null", "nan", "na", "n/a", "<na>")
@@ -26,7 +27,7 @@ NO_VALUE = ("", "none", "null", "nan", "na", "n/a", "<na>")
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 30
 _JSON = re.compile(r"^(\{|\[\s*[\]{])", re.MULTILINE)
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
 _BINARY_FORMATS = {b"PK\x03\x04": "a workbook or zip", b"\x1f\x8b": "gzip", b"PAR1": "Parquet"}
 
 
@@ -37,6 +38,7 @@ class Row:
     values: dict[str, Any]
     path: Path
     place: str
+    is_json: bool = True
 
     @property
     def where(self) -> str:
@@ -54,6 +56,22 @@ class Row:
                 return text
         return ""
 
+    def needed(self, column: str) -> str:
+        """Return a cell that must be filled."""
+        if not (text := self.text(column)):
+            raise InputError(f"{self.where}: {column} is empty. Fill it in or remove the row.")
+        return text
+
+    def listed(self, column: str) -> Any:
+        """Return a cell that should hold a list. In CSV that is text, with or without brackets."""
+        value = self.values.get(column)
+        if self.is_json or value is None:
+            return value
+        if value.lstrip().startswith("[") and not too_deep(value):
+            with suppress(ValueError):
+                return json.loads(value.replace("'", '"'))
+        return [part.strip() for part in re.split("[,;|]", value) if part.strip()]
+
     def seconds(self, column: str) -> float | None:
         """Return a duration, written with a decimal point or comma, or None if there is none."""
         text = self.text(column)
@@ -66,7 +84,11 @@ class Row:
 
 
 def read_table(
-    path: Path, required: Sequence[Collection[str]], *, may_end_early: bool = False
+    path: Path,
+    required: Sequence[Collection[str]],
+    *,
+    may_end_early: bool = False,
+    free_object: bool = False,
 ) -> list[Row]:
     """Read a table that has at least one row.
 
@@ -76,19 +98,31 @@ def read_table(
             tell the header from any title above it.
         may_end_early: It is the journal of a run that may have been killed, so leave out a
             last line that is incomplete.
+        free_object: A file of one JSON object may have any keys.
 
     Raises:
         InputError: The file is unreadable or malformed, or lacks a required column.
     """
-    text = _read_text(path)
+    text = read_text(path)
     is_json = _JSON.match(text.lstrip())
     rows = list(
         _json_rows(text, path, may_end_early) if is_json else _csv_rows(text, path, required)
     )
     if not rows:
         raise InputError(f"{path} has no rows. Check that it is the right file.")
-    _require({name for row in rows for name in row.values}, required, path)
+    if not (free_object and is_json and len(rows) == 1):
+        _require({name for row in rows for name in row.values}, required, path)
     return rows
+
+
+def csv_bytes(rows: Sequence[dict[str, Any]]) -> bytes:
+    """Write rows as CSV in which no text can become a formula."""
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]))
+    writer.writeheader()
+    for row in rows:
+        writer.writerow({k: as_text_cell(v) if isinstance(v, str) else v for k, v in row.items()})
+    return text.getvalue().encode("utf-8", "replace")
 
 
 def as_text_cell(value: str) -> str:
@@ -107,11 +141,21 @@ def normalise_name(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.replace("\ufeff", "").strip().lower())
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
+    """Read a text file in UTF-8, UTF-16 or Windows-1252, with or without a byte-order mark."""
+    lines: list[bytes] = []
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            while line := file.readline(MAX_LINE_BYTES + 1):
+                lines.append(line)
+                if len(line) > MAX_LINE_BYTES:
+                    raise InputError(
+                        f"{path}, line {len(lines)}: it is longer than the limit of "
+                        f"{MAX_LINE_BYTES >> 20} MiB. Put each row on a line of its own."
+                    )
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    data = b"".join(lines)
     if data.startswith(b"version https://git-lfs"):
         raise InputError(f"{path} is a Git LFS pointer, not a table. Run `git lfs pull`.")
     for magic, kind in _BINARY_FORMATS.items():
@@ -125,9 +169,9 @@ def _read_text(path: Path) -> str:
         # Reading damaged UTF-8 as Windows-1252 would change its letters, and so its words.
         if encoding == "utf-8" and data.decode(errors="ignore").isascii():
             return codecs.decode(data, "cp1252", errors="replace")
-        line = data.count(b"\n", 0, error.start) + 1
+        number = data.count(b"\n", 0, error.start) + 1
         raise InputError(
-            f"{path}, line {line}: the text is not valid {encoding}. Save the file as UTF-8."
+            f"{path}, line {number}: the text is not valid {encoding}. Save the file as UTF-8."
         ) from None
 
 
@@ -141,12 +185,19 @@ def _json_rows(text: str, path: Path, may_end_early: bool) -> Iterator[Row]:
         counted = position
         try:
             value, position = decoder.raw_decode(text, position)
-        except (ValueError, RecursionError) as error:
+            if too_deep(text[counted:position]):
+                raise RecursionError
+        except RecursionError:
+            raise InputError(
+                f"{path}, line {line}: the JSON is nested deeper than the limit of {MAX_NESTING} "
+                "levels. Flatten or remove that row."
+            ) from None
+        except ValueError as error:
             if may_end_early and "\n" not in text[counted:].rstrip():
                 return
             if text[counted] == "[":
                 line = getattr(error, "lineno", line)
-            cause = getattr(error, "msg", "nested too deeply, or a number too long")
+            cause = getattr(error, "msg", "a number is too long")
             raise InputError(
                 f"{path}, line {line}: invalid JSON ({cause}). Mend or remove that row."
             ) from None
@@ -207,7 +258,9 @@ def _csv_rows(text: str, path: Path, required: Sequence[Collection[str]]) -> Ite
                 f"Put quotes around text that holds {delimiter!r}."
             )
         cells += [""] * (len(header) - len(cells))
-        yield Row({n: cell for n, cell in zip(header, cells, strict=False) if n}, path, place)
+        yield Row(
+            {n: cell for n, cell in zip(header, cells, strict=False) if n}, path, place, False
+        )
 
 
 def _find_header(

@@ -1,14 +1,12 @@
 """Reading a set in VocalGrad's layout, and knowing the official one when we see it."""
 
-import hashlib
-from collections.abc import Iterable
 from functools import cache
 from itertools import product
 from typing import Any
 
 from vocaleval._errors import InputError
 from vocaleval.loaders.files import check_format, read_json
-from vocaleval.loaders.release import Item, Release
+from vocaleval.loaders.release import AudioFile, Item, Release, fingerprint, index_items
 from vocaleval.loaders.sources import Data, Source, inside_release, open_source
 from vocaleval.loaders.tables import Row, from_text_cell, normalise_name, read_table
 from vocaleval.metrics.vocalgrad import DECREASE, INCREASE, gold_label
@@ -79,18 +77,15 @@ def item_id(category: str, benchmark_clip_id: str) -> str:
 
 def open_release(data: Data = None) -> Release:
     """Read a release's ``metadata.csv``. No audio is touched and no folder is listed."""
-    source = open_source(data, OFFICIAL, INDEX)
+    source, _ = open_source(data, OFFICIAL, INDEX)
     generated = source != OFFICIAL and _is_generated(source)
-    items: dict[str, Item] = {}
-    for row in read_table(source.fetch(INDEX), [[name] for name in _REQUIRED]):
-        if generated:
-            row.values.update({name: from_text_cell(cell) for name, cell in row.values.items()})
-        item = _item(row)
-        if items.setdefault(item.id, item) is not item:
-            raise InputError(f"{row.where}: {item.id!r} is listed twice. Remove one row.")
+    rows = read_table(source.fetch(INDEX), [[name] for name in _REQUIRED])
+    for row in rows if generated else ():
+        row.values.update({name: from_text_cell(cell) for name, cell in row.values.items()})
+    items = index_items(rows, _item)
 
     official = official_index()
-    same = _digest(items.values(), "label") == official.fingerprint
+    same = fingerprint(items, "label") == official.fingerprint
     if generated:
         difference = "it was made by `vocaleval data generate`"
     elif not same:
@@ -98,14 +93,13 @@ def open_release(data: Data = None) -> Release:
     elif source.location == OFFICIAL.location and source != OFFICIAL:
         difference = f"it is not at the pinned revision {str(OFFICIAL.revision)[:7]}"
     else:
-        return Release(source, list(items.values()), official.fingerprint, None)
-    fingerprint = _digest(items.values(), "label", *_NUMBERS)
-    return Release(source, list(items.values()), fingerprint, difference)
+        return Release(source, items, official.fingerprint, None)
+    return Release(source, items, fingerprint(items, "label", *_NUMBERS), difference)
 
 
 @cache
 def official_index() -> Release:
-    """Return the official ids and labels. The file names lack their shard, so cannot be fetched."""
+    """Return the official ids and labels, without their audio."""
     clips = []
     for index, source in enumerate(_OFFICIAL_SOURCES.split()):
         speaker = source.partition("_")[0]
@@ -114,18 +108,17 @@ def official_index() -> Release:
             columns = {"tier": tier, "curve": curve, "direction": direction}
             clips.append((name, columns | {"label": DIRECTIONS[direction], "speaker_id": speaker}))
     items = [
-        Item(key := item_id(category, name), (f"{key}.wav",), {"category": category, **columns})
+        Item(item_id(category, name), (), {"category": category, **columns})
         for category in CATEGORIES
         for name, columns in clips
     ]
-    return Release(OFFICIAL, items, _digest(items, "label"), None)
+    return Release(OFFICIAL, items, fingerprint(items, "label"), None)
 
 
 def _item(row: Row) -> Item:
     columns: dict[str, Any] = {name: str(cell).strip() for name, cell in row.values.items()}
     for name in _REQUIRED:
-        if not columns.get(name):
-            raise InputError(f"{row.where}: {name} is empty. Fill it in or remove the row.")
+        row.needed(name)
     if "source_text" in columns:
         columns["source_text"] = row.values["source_text"]
     for name in columns.keys() & {"category", "tier", "curve", "direction"}:
@@ -138,13 +131,11 @@ def _item(row: Row) -> Item:
             f"{row.where}: the label {label!r} contradicts the direction "
             f"{columns['direction']!r}. Correct one of them."
         )
-    for name in ("prompt", "id", "audio"):
-        if name in columns:
-            columns[f"release_{name}"] = columns.pop(name)
     return Item(
         item_id(columns["category"], columns["benchmark_clip_id"]),
-        (inside_release(columns["file_name"], row.where),),
-        {"prompt": prompt(columns["category"]), "label": label, **columns},
+        (AudioFile(inside_release(columns["file_name"], row.where)),),
+        {"label": label, **columns},
+        seconds=columns.get("duration_sec"),
     )
 
 
@@ -154,13 +145,3 @@ def _is_generated(source: Source) -> bool:
         return False
     check_format(summary, GENERATED_FORMAT_VERSION, path)
     return True
-
-
-def _digest(items: Iterable[Item], *columns: str) -> str:
-    """Hash ids and some columns, whatever the rows' order or a spreadsheet's rounding."""
-
-    def cell(value: object) -> str:
-        return f"{value:.3f}" if isinstance(value, float) else str(value)
-
-    lines = ("\t".join([i.id, *(cell(i.columns.get(c)) for c in columns)]) for i in items)
-    return hashlib.sha256("\n".join(sorted(lines)).encode("utf-8", "replace")).hexdigest()

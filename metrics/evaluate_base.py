@@ -1,14 +1,16 @@
 """What our ``evaluate`` modules share: inputs are checked before Arrow can coerce them."""
 
+import json
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
+import datasets
 import evaluate
 import pandas as pd
 
-from vocaleval._errors import InputError
+from vocaleval._errors import InputError, unknown_name
 
 _UNSET: Any = object()
 
@@ -19,9 +21,39 @@ class ReplyMetric(evaluate.Metric, ABC):  # type: ignore[misc]
     ``evaluate`` appends to the docstrings of the three public methods, so each must have one.
     """
 
+    _description: str
+    _usage: str
+    _citation: str
+    #: The keywords that ``compute`` takes, with the values that each may have.
+    _options: Mapping[str, tuple[str, ...]] = {}
+
     @abstractmethod
-    def _reference(self, value: object, where: str) -> dict[str, Any]:
-        """Check one reference, and return it in the shape of the module's features."""
+    def _reference(self, value: Any, where: str) -> Any:
+        """Check one reference, and return what scoring needs of it, in JSON's types."""
+
+    @abstractmethod
+    def _score(self, replies: list[str | None], references: list[Any], **options: str) -> Any:
+        """Score at least one reply."""
+
+    def _info(self) -> Any:
+        # Arrow would coerce a structured reference by its first row, so each is kept as JSON.
+        text = datasets.Value("large_string")
+        return evaluate.MetricInfo(
+            description=self._description,
+            citation=self._citation,
+            inputs_description=self._usage,
+            features=datasets.Features(predictions=text, references=text),
+            license="MIT",
+        )
+
+    def _compute(self, predictions: list[str | None], references: list[str], **options: str) -> Any:
+        # Raising here would leave evaluate's cache locked, so compute() does it afterwards.
+        try:
+            if not references:
+                raise InputError("There is nothing to score. Give predictions and references.")
+            return self._score(predictions, list(map(json.loads, references)), **options)
+        except InputError as error:
+            return error
 
     def add_batch(self, *, predictions: Any = None, references: Any = None, **kwargs: Any) -> None:
         """Add replies and their references. A batch that is refused adds nothing."""
@@ -33,7 +65,9 @@ class ReplyMetric(evaluate.Metric, ABC):  # type: ignore[misc]
             )
         super().add_batch(
             predictions=[_reply(r, f"predictions[{i}]") for i, r in enumerate(replies)],
-            references=[self._reference(g, f"references[{i}]") for i, g in enumerate(golds)],
+            references=[
+                json.dumps(self._reference(g, f"references[{i}]")) for i, g in enumerate(golds)
+            ],
             **kwargs,
         )
 
@@ -46,28 +80,47 @@ class ReplyMetric(evaluate.Metric, ABC):  # type: ignore[misc]
             raise InputError("add() needs prediction=..., which is None for a failed generation.")
         super().add(
             prediction=_reply(prediction, "prediction"),
-            reference=self._reference(reference, "reference"),
+            reference=json.dumps(self._reference(reference, "reference")),
             **kwargs,
         )
 
     def compute(self, *, predictions: Any = None, references: Any = None, **kwargs: Any) -> Any:
         """Score everything added so far, together with the replies given here."""
-        if kwargs:
-            raise InputError(f"Unknown arguments: {', '.join(kwargs)}. This metric has no options.")
+        for name, value in kwargs.items():
+            if name not in self._options:
+                raise InputError(f"This metric has no option {name!r}. Leave it out.")
+            if value not in self._options[name]:
+                raise unknown_name(name, value, self._options[name])
         given = predictions is not None or references is not None
         if given or self.writer is None:  # A process with no rows must still join the others.
             self.add_batch(
                 predictions=predictions if given else [], references=references if given else []
             )
-        if self.num_process == 1 and len(self) == 0:
-            raise InputError("There is nothing to score. Give predictions and references.")
-        result = super().compute()
+        result = super().compute(**kwargs)
+        if isinstance(result, InputError):
+            raise result
         # Every process but the first gets None, by evaluate's convention. Its own combine()
         # crashes on that, so that caller alone gets an empty result.
         caller = sys._getframe(1).f_locals.get("self")
         if result is None and isinstance(caller, evaluate.CombinedEvaluations):
             return {}
         return result
+
+
+def field(value: Any, name: str, where: str) -> Any:
+    """Return a reference's field if it is a row, or else the reference itself, as plain lists."""
+    if isinstance(value, Mapping):
+        if name not in value:
+            raise InputError(f"{where} has no {name!r}. Give a row of vocaleval.load_dataset.")
+        value = value[name]
+    return _plain(value)
+
+
+def _plain(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {key: _plain(entry) for key, entry in value.items()}
+    return [_plain(entry) for entry in value] if isinstance(value, list | tuple) else value
 
 
 def _as_list(values: Any, name: str) -> list[Any]:

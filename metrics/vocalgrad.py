@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vocaleval._errors import InputError
+from vocaleval.metrics.limits import MAX_REPLY_CHARACTERS
+from vocaleval.metrics.ratios import share
 
 INCREASE, DECREASE = LABELS = ("increase", "decrease")
 BREAKDOWNS = ("category", "tier", "curve", "direction")
@@ -37,9 +39,11 @@ class Parser:
 
     def directions(self, reply: str | None) -> set[str]:
         """Return every direction that the reply names."""
+        if reply is None or len(reply) > MAX_REPLY_CHARACTERS:
+            return set()
         # Official quirk: a word that matches only by Unicode case folding, such as one with a
         # dotless i, is not in the rising list and so counts as a decrease.
-        found = self._pattern.findall((reply or "").lower())
+        found = self._pattern.findall(reply.lower())
         return {INCREASE if word in self._rising else DECREASE for word in found}
 
     def __call__(self, reply: str | None) -> str | None:
@@ -102,18 +106,18 @@ def aggregate(statistics: NDArray[np.int64]) -> dict[str, Any]:
     rows, parsed, correct = up + down, tp + fp + fn + tn, tp + tn
     accuracy_up, accuracy_down = tp / up if up else None, tn / down if down else None
     per_class = [value for value in (accuracy_up, accuracy_down) if value is not None]
-    precision, recall = _share(tp, tp + fp), _share(tp, up)
+    precision, recall = share(tp, tp + fp), share(tp, up)
     return {
-        **dict.fromkeys(("accuracy", "accuracy_all"), _share(correct, rows)),
-        "accuracy_parsed": _share(correct, parsed),
+        **dict.fromkeys(("accuracy", "accuracy_all"), share(correct, rows)),
+        "accuracy_parsed": share(correct, parsed),
         "accuracy_up": accuracy_up,
         "accuracy_down": accuracy_down,
-        "balanced_accuracy": _share(sum(per_class), len(per_class)),
+        "balanced_accuracy": share(sum(per_class), len(per_class)),
         "precision_increase": precision,
         "recall_increase": recall,
-        "f1_increase": _share(2 * precision * recall, precision + recall),
-        "increase_ratio_parsed": _share(tp + fp, parsed),
-        "increase_ratio_all": _share(tp + fp, rows),
+        "f1_increase": share(2 * precision * recall, precision + recall),
+        "increase_ratio_parsed": share(tp + fp, parsed),
+        "increase_ratio_all": share(tp + fp, rows),
         **dict.fromkeys(("n_rows", "total_rows"), rows),
         **dict.fromkeys(("n_parsed", "parsed_rows", "total_evaluable"), parsed),
         **dict.fromkeys(("n_correct", "correct_rows"), correct),
@@ -155,7 +159,3 @@ def breakdowns(
             groups.setdefault(reference.get(field) or "unknown", []).append(index)
         result[f"by_{field}"] = {name: aggregate(statistics[at]) for name, at in groups.items()}
     return result
-
-
-def _share(part: float, whole: float) -> float:
-    return part / whole if whole else 0.0

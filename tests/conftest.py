@@ -13,6 +13,8 @@ import pytest
 from hypothesis import settings
 
 from support.hub import StandInHub
+from support.other_releases import affect_release, coach_release
+from support.providers import VARIABLES, StandInProvider
 from support.releases import write_release
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -54,3 +56,29 @@ def small_lm():
         if os.environ.get("CI"):
             raise
         pytest.skip(str(error))
+
+
+@pytest.fixture
+def affect(tmp_path):
+    return affect_release(tmp_path / "affect")
+
+
+@pytest.fixture
+def singing(tmp_path):
+    """The options that give a run all of a small VocalCoachBench release's audio."""
+    extra = tmp_path / "extra"
+    return {"data": coach_release(tmp_path / "coach", extra), "audio_dir": extra}
+
+
+@pytest.fixture
+def provider(tmp_path, monkeypatch):
+    """A stand-in provider, its keys, and next to no waiting between attempts."""
+    for name in ("OPENAI_BASE_URL", "GOOGLE_API_KEY", "DASHSCOPE_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+    for name, value in VARIABLES.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr("vocaleval.evaluation.models.hosted.base.FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.chdir(tmp_path)
+    server = StandInProvider()
+    yield server
+    server.close()

@@ -1,7 +1,5 @@
 """The files of a generated set, other than its audio."""
 
-import csv
-import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +11,7 @@ from vocaleval import __version__
 from vocaleval.dataset_scripts.vocalgrad.speech import SpeechSource
 from vocaleval.loaders import vocalgrad
 from vocaleval.loaders.files import write_atomically
-from vocaleval.loaders.tables import as_text_cell
+from vocaleval.loaders.tables import csv_bytes
 
 _SOURCES_PER_SHARD = 4  # 864 files, well within what the Hub allows in a folder.
 
@@ -91,13 +89,9 @@ def write_index(out: Path, sources: Sequence[SpeechSource], categories: Sequence
         for position, source in ordered
         for clip in planned_clips(source, position, category)
     ]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]))
-    writer.writeheader()
-    writer.writerows({name: as_text_cell(cell) for name, cell in row.items()} for row in rows)
     if not (out / "README.md").exists():  # The user may have added their credits to it.
         write_atomically(out / "README.md", _CARD.encode())
-    write_atomically(out / vocalgrad.INDEX, text.getvalue().encode())
+    write_atomically(out / vocalgrad.INDEX, csv_bytes(rows))
 
 
 def _row(out: Path, source: SpeechSource, category: str, clip: PlannedClip) -> dict[str, str]:

@@ -4,7 +4,6 @@ import hashlib
 import logging
 import os
 import re
-import unicodedata
 from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from vocaleval._errors import InputError
 from vocaleval.dataset_scripts.vocalgrad.span import Span, detect_span
 from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
 from vocaleval.loaders.audio import Samples, decode_frames, read_bytes, resample
+from vocaleval.loaders.files import name_key, walk_files
 from vocaleval.loaders.prefetch import prefetch
 from vocaleval.loaders.tables import read_table
 
@@ -108,11 +108,6 @@ def _measure(recording: Recording) -> tuple[Span, int, str] | str:
     return span, rate, hashlib.sha256(data).hexdigest()
 
 
-def _key(name: str) -> str:
-    """Match names whatever their case, and however a system composes accents and spaces."""
-    return unicodedata.normalize("NFKC", name).casefold()
-
-
 def _file_safe(speaker: str) -> str:
     return re.sub(r'[\x00-\x1f/\\:*?"<>|]', "-", speaker)[:48]
 
@@ -121,20 +116,13 @@ def _find_files(folder: Path, exclude: Path) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give --speech a folder of speech files.")
     found: dict[str, Path] = {}
-    seen = {exclude.resolve()}
-    for root, folders, names in os.walk(folder, followlinks=True):
-        if (real := Path(root).resolve()) in seen:
-            folders.clear()
+    for path in walk_files(folder, exclude):
+        if path.suffix.lower() not in _READABLE + _UNREADABLE:
             continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for path in (Path(root, name) for name in sorted(names) if not name.startswith(".")):
-            if path.suffix.lower() not in _READABLE + _UNREADABLE:
-                continue
-            if (first := found.setdefault(_key(path.stem), path)) != path:
-                raise InputError(
-                    f"{first} and {path} would share the id {path.stem!r}. Rename one of them."
-                )
+        if (first := found.setdefault(name_key(path.stem), path)) != path:
+            raise InputError(
+                f"{first} and {path} would share the id {path.stem!r}. Rename one of them."
+            )
     if not found:
         raise InputError(f"{folder} holds no audio. Give a folder with WAV, FLAC, OGG or MP3.")
     return sorted(found.values(), key=lambda path: path.stem)
@@ -142,7 +130,7 @@ def _find_files(folder: Path, exclude: Path) -> list[Path]:
 
 def _describe(paths: list[Path], metadata: Path | None) -> list[Recording]:
     listed = _read_metadata(metadata) if metadata else {}
-    absent = [path for path in paths if _key(path.stem) not in listed]
+    absent = [path for path in paths if name_key(path.stem) not in listed]
     if metadata and len(absent) == len(paths):
         raise InputError(
             f"{metadata} names none of the speech files. Its id column must hold file names "
@@ -157,7 +145,7 @@ def _describe(paths: list[Path], metadata: Path | None) -> list[Recording]:
         )
     recordings = []
     for path in paths:
-        speaker, text = listed.get(_key(path.stem), ("", ""))
+        speaker, text = listed.get(name_key(path.stem), ("", ""))
         recordings.append(Recording(path, speaker or path.stem.split("_")[0] or path.stem, text))
     return recordings
 
@@ -165,7 +153,7 @@ def _describe(paths: list[Path], metadata: Path | None) -> list[Recording]:
 def _read_metadata(path: Path) -> dict[str, tuple[str, str]]:
     listed: dict[str, tuple[str, str]] = {}
     for row in read_table(path, [_ID_COLUMNS, _SPEAKER_COLUMNS + _TEXT_COLUMNS]):
-        name = _key(row.text(*_ID_COLUMNS).replace("\\", "/").rpartition("/")[2])
+        name = name_key(row.text(*_ID_COLUMNS).replace("\\", "/").rpartition("/")[2])
         stem, suffix = os.path.splitext(name)
         stem = stem if suffix in _READABLE + _UNREADABLE else name
         if not stem:

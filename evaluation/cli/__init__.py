@@ -1,7 +1,6 @@
 """The command line. Commands import their work when they run, so that help is instant."""
 
 import io
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -9,10 +8,16 @@ from typing import Annotated
 import typer
 
 import vocaleval
-from vocaleval._errors import InputError
 from vocaleval.evaluation.cli import data as data_commands
 from vocaleval.evaluation.cli import options
-from vocaleval.evaluation.cli.output import guarded, show_json, show_result
+from vocaleval.evaluation.cli.output import (
+    guarded,
+    printable,
+    show_json,
+    show_leaderboard,
+    show_result,
+)
+from vocaleval.evaluation.cli.run import run
 
 app = typer.Typer(
     help="Does an audio language model hear the human voice?",
@@ -54,79 +59,7 @@ def demo(
         run_demo(speech, out)
 
 
-def _decoding(text: str) -> object:
-    return typer.Option(help=text, rich_help_panel="Decoding (any of these is not official)")
-
-
-def _loading(text: str, *names: str) -> object:
-    return typer.Option(*names, help=text, rich_help_panel="Transformers models")
-
-
-@app.command()
-def run(
-    tasks: Annotated[list[str], typer.Argument(metavar="TASK", help="vocalgrad, or all.")],
-    model: Annotated[
-        str,
-        typer.Option(
-            metavar="SPEC",
-            help="A Hub id or folder, baseline:acoustic, baseline:majority, baseline:random "
-            "or python:module:function.",
-        ),
-    ],
-    data: options.Data = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Store the run here. Repeat the command to resume it."),
-    ] = None,
-    limit: options.Limit = None,
-    category: options.Categories = None,
-    as_json: options.Json = False,
-    max_new_tokens: Annotated[int | None, _decoding("Token budget; turns the retry off.")] = None,
-    temperature: Annotated[float | None, _decoding("Sample at this temperature.")] = None,
-    top_p: Annotated[float | None, _decoding("Sample from this share of probability.")] = None,
-    seed: Annotated[int | None, _decoding("Sample with this seed.")] = None,
-    batch_size: Annotated[int | None, _loading("Default: 8 on a CPU, otherwise 16.")] = None,
-    dtype: Annotated[
-        str | None, _loading("float32, bfloat16 or float16. Default: the checkpoint's own.")
-    ] = None,
-    device_map: Annotated[str | None, _loading("'auto' spreads a model over GPUs.")] = None,
-    revision: Annotated[str | None, _loading("The model's branch, tag or commit.")] = None,
-    trust_remote_code: Annotated[
-        bool, _loading("Run code that comes with the checkpoint.", "--trust-remote-code")
-    ] = False,
-) -> None:
-    """Ask a model a benchmark's questions, and score its replies."""
-    with guarded(resumable=out is not None):
-        if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-            raise InputError(
-                "A run takes one process. Use `accelerate launch --num_processes 1`, with "
-                "--device-map auto if the model needs several GPUs."
-            )
-        if out is None:
-            print("Nothing will be stored. Pass --out DIR to keep the replies.", file=sys.stderr)
-        results = vocaleval.run(
-            tasks,
-            model,
-            data=data,
-            out=out,
-            limit=limit,
-            category=category,
-            batch_size=batch_size,
-            max_new_tokens=max_new_tokens,
-            temperature=temperature,
-            top_p=top_p,
-            seed=seed,
-            dtype=dtype,
-            device_map=device_map,
-            revision=revision,
-            trust_remote_code=trust_remote_code,
-        )
-    for result in results.values():
-        show_result(result, table=not as_json)
-        if out:
-            print(f"Stored in {out / result.task}", file=sys.stderr)
-    if as_json:
-        show_json({name: result.to_dict() for name, result in results.items()})
+app.command()(run)
 
 
 @app.command()
@@ -134,23 +67,64 @@ def score(
     task: options.Task,
     file: Annotated[
         Path,
-        typer.Argument(
-            metavar="FILE", help="Our rows or run folder, the authors' outputs, or CSV."
-        ),
+        typer.Argument(metavar="FILE", help="Our rows or run folder, the authors' files, or CSV."),
     ],
     data: options.Data = None,
     category: options.Categories = None,
     partial: Annotated[
         bool, typer.Option("--partial", help="Score only the rows present. Not official.")
     ] = False,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Score one model of a file with several.")
+    ] = None,
+    protocol: options.Protocol = None,
+    file_format: Annotated[
+        str | None,
+        typer.Option(
+            "--format",
+            metavar="raw|predictions",
+            help="Default: predictions if the rows have the task's prediction key.",
+            rich_help_panel="VocalCoachBench",
+        ),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Score stored replies, with no model and no audio."""
     with guarded():
-        result = vocaleval.score(task, file, data, category=category, partial=partial)
-    show_result(result, table=not as_json)
+        scored = vocaleval.score(
+            task,
+            file,
+            data,
+            category=category,
+            partial=partial,
+            protocol=protocol,
+            format=file_format,
+            model=model,
+        )
+    if isinstance(scored, dict):
+        show_leaderboard(list(scored.values()), as_json)
+        return
+    show_result(scored, table=not as_json)
     if as_json:
-        show_json(result.to_dict())
+        show_json(scored.to_dict())
+
+
+@app.command()
+def export(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the files.")],
+    data: options.Sources = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write a run in each benchmark's own formats, for its authors' tools."""
+    from vocaleval.evaluation.export import export_runs
+
+    with guarded():
+        paths = [str(path) for path in export_runs(folder, out, options.sources(data))]
+    if as_json:
+        show_json({"files": paths})
+    else:
+        print("\n".join(map(printable, paths)))
 
 
 app.add_typer(data_commands.app, name="data")

@@ -18,42 +18,48 @@ _FAULTS_SHOWN = 10
 
 @app.command()
 def check(
-    task: options.Task,
-    data: options.Data = None,
+    tasks: options.Tasks,
+    data: options.Sources = None,
     category: options.Categories = None,
+    audio_dir: options.AudioDirs = None,
     no_audio: Annotated[
         bool, typer.Option("--no-audio", help="Check the index alone, and fetch no audio.")
     ] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Report counts, balance, faulty files and whether this is the official release."""
-    from vocaleval.evaluation.tasks import get_task
+    """Report counts, balance, missing or faulty files and whether this is the official release."""
+    from vocaleval.evaluation.api import task_options
+    from vocaleval.evaluation.tasks import data_for, get_tasks
     from vocaleval.loaders import inventory
 
+    reports = {}
     with guarded(resumable=True):
-        chosen = get_task(task)
-        release = chosen.open(data)
-        fields = (*chosen.balance_by, chosen.cluster_by)
-        items = release.in_categories(category or ())
-        report = inventory.check(release, items, fields, audio=not no_audio)
+        for task in get_tasks(tasks, task_options(None, None, audio_dir)):
+            release = task.open(data_for(task.name, options.sources(data)))
+            items = release.in_categories(category or ())
+            fields = (*task.balance_by, task.cluster_by)
+            report = inventory.check(release, items, fields, audio=not no_audio)
+            reports[task] = {"task": task.name, **report}
     if as_json:
-        show_json({"task": chosen.name, **report})
-    else:
-        _show_check(report)
-        if report["official"]:
-            print(chosen.credit)
+        _show_reports(list(reports.values()))
+    for task, report in () if as_json else reports.items():
+        _show_check(report, task.noun)
+        print(f"{task.credit}\n" if report["official"] else "")
     with guarded():
-        if faults := sum(len(report[kind]) for kind in _FAULTS):
+        if faults := {fault for r in reports.values() for kind in _FAULTS for fault in r[kind]}:
             raise InputError(
-                f"{faults} audio files of {release.source} are missing or faulty. Fetch or "
-                "generate them again."
+                f"{len(faults)} audio files are missing or faulty. Fetch or generate them again."
             )
 
 
-def _show_check(report: dict[str, Any]) -> None:
-    print(printable(f"{report['data']}: {report['items']:,} clips"))
+def _show_reports(reports: list[dict[str, Any]]) -> None:
+    show_json(reports[0] if len(reports) == 1 else {report["task"]: report for report in reports})
+
+
+def _show_check(report: dict[str, Any], noun: str) -> None:
+    print(printable(f"{report['task']} in {report['data']}: {report['items']:,} {noun}"))
     if report["official"]:
-        print("This is the official release, going by its ids and labels.\n")
+        print("This is the official release, going by its annotations.\n")
     else:
         print(f"This is custom data, not the official release: {report['difference']}.\n")
     rows = []
@@ -61,7 +67,11 @@ def _show_check(report: dict[str, Any]) -> None:
         low, high = min(counts.values()), max(counts.values())
         each = f"{low:,}" if low == high else f"{low:,} to {high:,}"
         rows.append([field, f"{len(counts):,}", each, "yes" if low == high else "no"])
-    show_table(["field", "values", "clips each", "balanced"], rows)
+    show_table(["field", "values", f"{noun} each", "balanced"], rows)
+    if report["missing_sources"]:
+        print(f"\n{report['playable']:,} can be played. Fetch these, and pass them as --audio-dir:")
+        for source in report["missing_sources"]:
+            print(printable(f"  {source['source']}: {source['count']} files, {source['where']}"))
     if not report["audio_checked"]:
         print("\nThe audio was not checked.")
         return
@@ -75,38 +85,46 @@ def _show_check(report: dict[str, Any]) -> None:
 
 @app.command()
 def download(
-    task: options.Task,
-    data: options.Data = None,
+    tasks: options.Tasks,
+    data: options.Sources = None,
     category: options.Categories = None,
     limit: options.Limit = None,
     as_json: options.Json = False,
 ) -> None:
     """Fill the Hub cache, for a machine without internet."""
-    from vocaleval.evaluation.tasks import get_task
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    from vocaleval.evaluation.tasks import data_for, get_tasks
     from vocaleval.loaders import inventory
 
+    reports, lines = [], []
     with guarded(resumable=True):
-        chosen = get_task(task)
-        release = chosen.open(data)
-        count = len(
-            inventory.download(release.source, chosen.select(release, category or (), limit))
-        )
+        for task in get_tasks(tasks):
+            release = task.open(data_for(task.name, options.sources(data)))
+            source, items = release.source, task.select(release, category or (), limit)
+            count, missing = inventory.download(source, items), inventory.missing_sources(items)
+            reports.append(
+                {"task": task.name, "data": str(source), "files": count, "missing_sources": missing}
+            )
+            if source.revision is None:
+                lines.append(f"{source} is a folder, so there is nothing to download.")
+            else:
+                lines.append(
+                    f"{task.name}: {count:,} audio files of {source} are in {HF_HUB_CACHE}."
+                )
+            if missing:
+                lines.append(f"{task.name} lacks audio. {inventory.missing_remedy(items)}")
+            if release.difference is None:
+                lines.append(task.credit)
     if as_json:
-        show_json({"task": chosen.name, "data": str(release.source), "files": count})
-    elif release.source.revision is None:
-        print(f"{release.source} is a folder, so there is nothing to download.")
+        _show_reports(reports)
     else:
-        from huggingface_hub.constants import HF_HUB_CACHE
-
-        print(f"{count:,} audio files of {release.source} are in {HF_HUB_CACHE}.")
-        print("With that cache and HF_HUB_OFFLINE=1, the same --data makes no request.")
-        if release.difference is None:
-            print(chosen.credit)
+        print("\n".join(map(printable, dict.fromkeys(lines))))
 
 
 @app.command()
 def generate(
-    task: options.Task,
+    task: Annotated[str, typer.Argument(metavar="TASK", help="vocalgrad.")],
     speech: Annotated[Path, typer.Option(metavar="DIR", help="Speech files, at any depth.")],
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="Where to write. Repeat the command to resume.")

@@ -1,10 +1,50 @@
 """Arguments and options that several commands share."""
 
+import os
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-Task = Annotated[str, typer.Argument(metavar="TASK", help="vocalgrad.")]
+from vocaleval._errors import InputError
+
+TASKS = "vocalgrad, vocalaffect, or vocalcoach-top3, -segment, -pairwise or -score"
+_COACH = "VocalCoachBench"
+
+Task = Annotated[str, typer.Argument(metavar="TASK", help=f"{TASKS}.")]
+Tasks = Annotated[
+    list[str], typer.Argument(metavar="TASK", help=f"{TASKS}; vocalcoach for those four; or all.")
+]
+Sources = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--data",
+        metavar="SRC",
+        help="A folder, or a Hub dataset as owner/name@revision. Default: the official release. "
+        "For several benchmarks, repeat it as vocalgrad=SRC and so on.",
+    ),
+]
+Protocol = Annotated[
+    str | None, typer.Option("--protocol", help="main (default) or simple.", rich_help_panel=_COACH)
+]
+AudioDirs = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--audio-dir",
+        metavar="DIR",
+        help="Recordings that the release lacks, found by file name. May be repeated.",
+        rich_help_panel=_COACH,
+    ),
+]
+Prompts = Annotated[
+    str | None,
+    typer.Option(
+        "--prompts",
+        metavar="official|DIR",
+        help="The authors' prompts, downloaded or from a folder. Default: our own wording.",
+        rich_help_panel=_COACH,
+    ),
+]
 Data = Annotated[
     str | None,
     typer.Option(
@@ -15,10 +55,24 @@ Data = Annotated[
 ]
 Categories = Annotated[
     list[str] | None,
-    typer.Option("--category", metavar="NAME", help="Take this category. May be repeated."),
+    typer.Option(
+        "--category", metavar="NAME", help="Take this category of VocalGrad. May be repeated."
+    ),
 ]
 Limit = Annotated[
     int | None,
-    typer.Option("--limit", metavar="N", min=1, help="Take a balanced sample of N clips."),
+    typer.Option("--limit", metavar="N", min=1, help="Take a balanced sample of N items."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, not a table.")]
+
+
+def sources(given: list[str] | None) -> str | dict[str, str] | None:
+    """Read ``--data``: one source, or one for each benchmark as ``NAME=SRC``."""
+    named = [entry.partition("=") for entry in given or ()]
+    if all(name.isidentifier() and source for name, _, source in named) and not any(
+        map(os.path.exists, given or ())
+    ):
+        return {name: source for name, _, source in named} or None
+    if given and len(given) > 1:
+        raise InputError("Give --data once, or once per benchmark as vocalgrad=SRC and so on.")
+    return given[0] if given else None

@@ -88,10 +88,33 @@ def show_result(result: "Result", *, table: bool = True) -> None:
     from vocaleval.evaluation.tasks import get_task
 
     if table:
-        layout = get_task(result.task).table(result.metrics, result.breakdowns)
+        layout = get_task(result.task).table(result.metrics, result.breakdowns, result.details)
         status = "official" if result.official else "not official"
         print(printable(f"{result.task}: {result.model or 'unnamed model'} ({status})"), end="\n\n")
-        show_table(layout.columns, layout.rows, [layout.total])
-        print(f"\n{layout.note}\n{result.signature}", flush=True)
+        show_table(layout.columns, *layout.sections)
+        print(f"\n{layout.note}")
+        if usage := result.details["usage"]:
+            counts = (f"{count:,} {name.removesuffix('_tokens')}" for name, count in usage.items())
+            print(printable(f"Tokens: {', '.join(counts)}."))
+        print(printable(result.signature), flush=True)
     for warning in result.warnings:
+        print(f"Warning: {printable(warning)}", file=sys.stderr)
+
+
+def show_leaderboard(results: Sequence["Result"], as_json: bool) -> None:
+    """Print several models' results for one task, and then their warnings."""
+    from vocaleval.evaluation.tasks import get_task
+    from vocaleval.evaluation.tasks.base import format_metric
+
+    task = get_task(results[0].task)
+    if as_json:
+        show_json({"task": task.name, "leaderboard": [result.to_dict() for result in results]})
+    else:
+        keys = (*task.shown[:3], task.shown[-1])
+        rows = [[str(r.model), *(format_metric(k, r.metrics[k]) for k in keys)] for r in results]
+        show_table(["model", *keys], rows)
+        print("\nPass --model NAME for one model's classes and signature.", flush=True)
+    common = [text for text in results[0].warnings if all(text in r.warnings for r in results)]
+    own = (f"{r.model}: {text}" for r in results for text in r.warnings if text not in common)
+    for warning in (*common, *own):
         print(f"Warning: {printable(warning)}", file=sys.stderr)

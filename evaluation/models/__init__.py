@@ -1,67 +1,77 @@
 """Models, and the specs that name them. Back ends are imported only when chosen."""
 
 import os
-from dataclasses import dataclass, fields
 from typing import Any
 
 from vocaleval._errors import InputError
 from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.options import ModelOptions
+
+_PROVIDERS = ("openai", "gemini", "modal", "oruk")
+# The names that VocalAffectBench's card gives its hosted models.
+_CARD_NAMES = {
+    "gemini_3_8_flash": "gemini:gemini-3.8-flash",
+    "modal_inkling": "modal:thinkingmachines/Inkling-NVFP4",
+    "oruk_resonance_2": "oruk:resonance-2",
+}
 
 
-@dataclass(frozen=True)
-class LoadOptions:
-    """How to load a Transformers checkpoint."""
-
-    dtype: str | None = None
-    device_map: str | None = None
-    revision: str | None = None
-    trust_remote_code: bool = False
-
-
-def resolve_model(
-    model: Any, processor: Any, options: LoadOptions, batch_size: int | None
-) -> Model:
+def resolve_model(model: Any, processor: Any, options: ModelOptions) -> Model:
     """Return the model that a spec, a callable or a loaded Transformers model stands for."""
-    loaded = hasattr(model, "generate") and hasattr(model, "config")
+    loaded = hasattr(model, "config") and hasattr(model, "state_dict")
     if loaded and processor is None:
         raise InputError("A loaded model needs its processor. Pass processor=... as well.")
     if processor is not None and not loaded:
         raise InputError("processor= goes with a loaded Transformers model. Leave it out.")
-
-    if isinstance(model, str | os.PathLike):
-        spec = os.fspath(model)
-        if os.path.exists(spec) or ":" not in spec:
-            from vocaleval.evaluation.models.transformers.adapter import TransformersModel
-            from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint
-
-            return TransformersModel(Checkpoint(spec, options), batch_size)
-
-    for option in fields(options):
-        if getattr(options, option.name):
-            raise InputError(
-                f"--{option.name.replace('_', '-')} applies only to a Transformers model that "
-                "is named by its Hub id or folder. Leave it out."
-            )
     if loaded:
-        from vocaleval.evaluation.models.transformers.adapter import TransformersModel
-        from vocaleval.evaluation.models.transformers.checkpoint import InMemory
+        return _transformers(model, processor, options)
+    if callable(model):
+        return _function(model, None, options)
+    if not isinstance(model, str | os.PathLike):
+        raise InputError(
+            f"{model!r:.80} is not a model. Give a spec, a function or a loaded model."
+        )
 
-        return TransformersModel(InMemory(model, processor), batch_size)
-    return _without_weights(model)
+    spec = os.fspath(model)
+    kind, colon, name = _CARD_NAMES.get(spec, spec).partition(":")
+    if not colon or os.path.exists(spec):
+        return _transformers(spec, None, options)
+    if kind == "python":
+        return _function(name, spec, options)
+    if kind == "baseline":
+        from vocaleval.evaluation.models.baselines import baseline
+
+        options.allow(spec)
+        return baseline(name)
+    if kind in _PROVIDERS and name:
+        from vocaleval.evaluation.models.hosted import hosted_model
+
+        return hosted_model(spec, kind, name, options)
+    raise InputError(
+        f"Unknown model {spec!r}. Give a Hub id, an existing folder, baseline:NAME, "
+        f"python:module:function, or a model's name after {':, '.join(_PROVIDERS)}:."
+    )
 
 
-def _without_weights(model: Any) -> Model:
-    from vocaleval.evaluation.models.baselines import baseline
+def _function(function: Any, spec: str | None, options: ModelOptions) -> Model:
     from vocaleval.evaluation.models.function import FunctionModel, import_function
 
-    if callable(model):
-        return FunctionModel(model)
-    kind, _, name = str(model).partition(":")
-    if kind == "baseline":
-        return baseline(name)
-    if kind == "python":
-        return FunctionModel(import_function(name), name=model)
-    raise InputError(
-        f"Unknown model {model!r:.80}. Give a Hub id, an existing folder, baseline:NAME or "
-        "python:module:function."
-    )
+    options.allow("a function", "concurrency")
+    model = FunctionModel(import_function(function) if spec else function, spec)
+    model.concurrency = options.concurrency or 1
+    return model
+
+
+def _transformers(model: Any, processor: Any, options: ModelOptions) -> Model:
+    from vocaleval.evaluation.models.transformers.adapter import TransformersModel
+    from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint, InMemory
+    from vocaleval.evaluation.models.transformers.classifier import Classifier
+
+    loaded = processor is not None
+    loading = () if loaded else ("dtype", "device_map", "revision", "trust_remote_code")
+    options.allow("a loaded model" if loaded else model, "label_map", *loading)
+    weights = InMemory(model, processor) if loaded else Checkpoint(model, options)
+    if weights.is_classifier:
+        return Classifier(weights, options.label_map)
+    options.allow(weights.name, *loading)
+    return TransformersModel(weights, options.batch_size)

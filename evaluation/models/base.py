@@ -1,7 +1,9 @@
 """What the runner needs of a model."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from vocaleval.evaluation.messages import Reply, Request
@@ -10,19 +12,37 @@ from vocaleval.evaluation.messages import Reply, Request
 class Model(ABC):
     """Turns requests into replies. It knows no benchmark.
 
-    Creating one is cheap. Weights are loaded by ``start``, which a finished run never calls.
+    Creating one is cheap. Weights and keys are needed only by ``start``, which a finished run
+    and a dry run never call.
 
     Attributes:
         name: What the user called it.
         batch_size: The most requests that ``answer`` should get. The runner may lower it.
+        concurrency: How many calls of ``answer`` may be in flight.
+        max_new_tokens: The budget that its own published settings give it, if they give one.
     """
 
     name: str
     batch_size: int = 1
+    concurrency: int = 1
+    max_new_tokens: int | None = None
+
+    @cached_property
+    def stopping(self) -> threading.Event:
+        """Set when the run is ending, so that a call which is waiting to try again gives up."""
+        return threading.Event()
 
     @abstractmethod
     def identity(self) -> dict[str, Any]:
         """Return the ``content`` that a resumed run must share, with any precision and revision."""
+
+    def caveats(self, example: Request) -> list[str]:
+        """Say what readers should know of its answers to requests like this one.
+
+        Raises:
+            InputError: It cannot answer such requests at all.
+        """
+        return []
 
     def start(self, example: Request) -> dict[str, Any]:
         """Get ready for requests like this one, and return settings worth recording.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from vocaleval._errors import unknown_name
+from vocaleval._errors import InputError, unknown_name
 from vocaleval.evaluation.messages import Reply, Request
 from vocaleval.evaluation.models.base import Model
 
@@ -19,17 +19,22 @@ class _Baseline(Model):
     def identity(self) -> dict[str, Any]:
         return {"content": f"{self.name} version {_VERSION}"}
 
+    def caveats(self, example: Request) -> list[str]:
+        if self._rule is _acoustic and "increase" not in example.answers.choices:
+            raise InputError(f"{self.name} answers only vocalgrad. Try baseline:majority.")
+        return []
+
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
         return [Reply(self._rule(request)) for request in requests]
 
 
 def _majority(request: Request) -> str:
-    """Give the first choice. A task lists its commonest label first, or any one of a tie."""
-    return request.choices[0]
+    return request.answers.guesses[0]
 
 
 def _random(request: Request) -> str:
-    return request.choices[request.random_seed() % len(request.choices)]
+    guesses = request.answers.guesses
+    return guesses[request.random_seed() % len(guesses)]
 
 
 def _acoustic(request: Request) -> str:

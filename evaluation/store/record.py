@@ -4,14 +4,17 @@ import os
 import platform
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib import metadata
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from vocaleval import __version__
 from vocaleval._errors import InputError
 from vocaleval.evaluation.messages import Response
+from vocaleval.evaluation.tasks.base import Submission
 from vocaleval.loaders import files
 from vocaleval.loaders.audio import audio_hash
 from vocaleval.loaders.prefetch import prefetch
@@ -29,6 +32,9 @@ _LIBRARIES = (
     "numpy",
     "soundfile",
     "soxr",
+    "openai",
+    "google-genai",
+    "oruk",
 )
 _ELSEWHERE = "Choose another --out, or repeat the first command to resume it."
 
@@ -68,41 +74,61 @@ def invocation() -> dict[str, Any]:
     }
 
 
-def require_same_run(old: Record, new: Record, folder: Path) -> None:
-    """Refuse to add to replies that were made in another way, and name each difference."""
-    was, now = _identity(old), _identity(new)
-    differences = [
+def of_run(submission: Submission, record: Record) -> Submission:
+    """Add what a run's record knows about its replies."""
+    return replace(
+        submission,
+        model=record["model"]["name"],
+        prompt=record["prompt"].get("name", "official"),
+        decoding=record["decoding"],
+        caveats=record.get("caveats", ()),
+    )
+
+
+def is_same_model(one: Record, other: Record) -> bool:
+    """Tell whether two runs had the same model, at the same precision."""
+    same_content = one["model"]["content"] == other["model"]["content"]
+    return bool(same_content and one["precision"] == other["precision"])
+
+
+def differences(old: Record, new: Record) -> list[str]:
+    """Name each way in which two runs' replies could differ."""
+    was = _identity(old)
+    return [
         f"{what} was {was.get(what)} and is now {value}"
-        for what, value in now.items()
+        for what, value in _identity(new).items()
         if was.get(what) != value
     ]
-    if differences:
-        raise InputError(
-            f"{folder} holds another run, of {old['model']['name']}: {'; '.join(differences)}. "
-            + _ELSEWHERE
-        )
+
+
+def require_same_run(old: Record, new: Record, folder: Path) -> None:
+    """Refuse to add to replies that were made in another way."""
+    if found := "; ".join(differences(old, new)):
+        name = old["model"]["name"]
+        raise InputError(f"{folder} holds another run, of {name}: {found}. {_ELSEWHERE}")
+
+
+def has_changed(source: Source, item: Item, row: Response) -> bool:
+    """Tell whether an item's audio differs from what was answered. A reply outlives its audio."""
+    paths = [source.find(name) for name in item.files]
+    if not paths or None in paths or not row.audio_hash:
+        return False
+    return audio_hash(path.read_bytes() for path in paths if path) != row.audio_hash
 
 
 def require_same_audio(
     old: Record, release: Release, replies: Sequence[Response], folder: Path
 ) -> None:
-    """Refuse if a clip has changed since it was answered. A Hub commit cannot change."""
-    if release.source.revision and release.source == stored_source(old):
-        return
-    hashes = {row.id: row.audio_hash for row in replies if row.audio_hash}
-
-    def changed(item: Item) -> Item | None:
-        paths = [release.source.find(name) for name in item.files]
-        if None in paths:
-            return None  # A reply outlives its audio.
-        same = audio_hash(path.read_bytes() for path in paths if path) == hashes[item.id]
-        return None if same else item
-
-    with closing(prefetch(changed, (i for i in release.items if i.id in hashes))) as found:
-        if item := next(filter(None, found), None):
+    """Refuse if a clip has changed since it was answered. A Hub commit's files cannot."""
+    source, rows = release.source, {row.id: row for row in replies}
+    items = [item for item in release.items if item.id in rows]
+    if source.revision and source == stored_source(old):
+        items = [item for item in items if any(map(os.path.isabs, item.files))]
+    with closing(prefetch(lambda item: has_changed(source, item, rows[item.id]), items)) as found:
+        if item := next(compress(items, found), None):
             raise InputError(
                 f"{folder} holds another run: the data differs, for the audio of "
-                f"{item.files[0]} has changed since it was answered. {_ELSEWHERE}"
+                f"{' or '.join(item.files)} has changed since it was answered. {_ELSEWHERE}"
             )
 
 

@@ -1,26 +1,60 @@
 """The benchmarks' tasks, by name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
 
 from vocaleval._errors import InputError, unknown_name
-from vocaleval.evaluation.tasks.base import Task
+from vocaleval.evaluation.tasks.base import Task, TaskOptions
+from vocaleval.evaluation.tasks.vocalaffect import VocalAffect
+from vocaleval.evaluation.tasks.vocalcoach.issues import Segment, Top3
+from vocaleval.evaluation.tasks.vocalcoach.ranking import Pairwise, ScoreRanking
 from vocaleval.evaluation.tasks.vocalgrad import VocalGrad
+from vocaleval.loaders.sources import Data
 
-_TASKS: dict[str, Task] = {task.name: task for task in (VocalGrad(),)}
-_GROUPS = {"all": list(_TASKS)}
+_CLASSES = (VocalGrad, VocalAffect, Top3, Segment, Pairwise, ScoreRanking)
+_TASKS: dict[str, type[Task]] = {task.name: task for task in _CLASSES}
+BENCHMARKS = tuple(dict.fromkeys(name.partition("-")[0] for name in _TASKS))
+_GROUPS = {"all": list(_TASKS), "vocalcoach": [n for n in _TASKS if n.startswith("vocalcoach")]}
 
 
-def get_task(name: str) -> Task:
+def data_for(task: str, data: Data | Mapping[str, Data]) -> Data:
+    """Pick a task's data, where there may be one source for each benchmark."""
+    if not isinstance(data, Mapping):
+        return data
+    for name in data:
+        if name not in BENCHMARKS:
+            raise unknown_name("benchmark in --data", name, BENCHMARKS)
+    return data.get(task.partition("-")[0])
+
+
+def get_task(name: str, options: TaskOptions | None = None) -> Task:
     """Return one task."""
-    if str(name).lower() not in _TASKS:
-        raise unknown_name("task", name, _TASKS)
-    return _TASKS[name.lower()]
+    if group := _GROUPS.get(str(name).lower()):
+        raise InputError(f"{name!r} is several tasks. Name one of them: {', '.join(group)}.")
+    return get_tasks([name], options)[0]
 
 
-def get_tasks(names: str | Sequence[str]) -> list[Task]:
-    """Return each named task once, with groups such as ``all`` spelled out."""
-    listed = [names] if isinstance(names, str) else names
+def get_tasks(names: str | Sequence[str], options: TaskOptions | None = None) -> list[Task]:
+    """Return each named task once, with groups such as ``all`` spelled out.
+
+    Each gets the options that it takes. An option that none of them takes is an error.
+    """
+    listed = [str(name).lower() for name in ([names] if isinstance(names, str) else names)]
     if not listed:
         raise InputError(f"Name a task: {', '.join(_TASKS)}.")
-    members = (member for name in listed for member in _GROUPS.get(name, [name]))
-    return list(dict.fromkeys(map(get_task, members)))
+    members = dict.fromkeys(member for name in listed for member in _GROUPS.get(name, [name]))
+    for name in members:
+        if name not in _TASKS:
+            raise unknown_name("task", name, [*_TASKS, *_GROUPS])
+    classes = [_TASKS[name] for name in members]
+    given = {
+        f.name: value for f in fields(TaskOptions) if (value := getattr(options, f.name, None))
+    }
+    for option in given:
+        if not any(option in task.accepts for task in classes):
+            flag = option.replace("_", "-")
+            raise InputError(f"--{flag} does not apply to {', '.join(members)}. Leave it out.")
+    return [
+        task(replace(TaskOptions(), **{k: v for k, v in given.items() if k in task.accepts}))
+        for task in classes
+    ]

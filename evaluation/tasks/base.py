@@ -2,12 +2,13 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
-from vocaleval.evaluation.messages import Decoding, Question, Response, Retry
+from vocaleval.evaluation.messages import Answers, Decoding, Question, Response, Retry
 from vocaleval.loaders.release import Item, Release
 from vocaleval.loaders.selection import balanced_order
 from vocaleval.loaders.sources import Data
@@ -15,43 +16,68 @@ from vocaleval.loaders.tables import Row
 
 
 @dataclass(frozen=True)
+class TaskOptions:
+    """Options that only some tasks take. Each lists its own as ``accepts``."""
+
+    protocol: str | None = None
+    prompts: str | None = None
+    audio_dir: tuple[Path, ...] = ()
+    format: str | None = None
+
+
+@dataclass(frozen=True)
 class Scores:
     """What a task makes of replies. ``details`` holds figures that are not official keys."""
 
     metrics: dict[str, Any]
-    breakdowns: dict[str, Any]
-    details: dict[str, Any]
-    warnings: list[str]
+    breakdowns: dict[str, Any] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Submission:
-    """A file of replies, matched to the data.
+    """Replies, matched to the data.
 
     Attributes:
-        items: All that the file should have answered, absent ones included.
-        rows: Its replies by item id.
-        prompt: ``official`` if the file shows that it was, else ``other`` or ``unknown``.
-        departures: Other ways in which it is not the official protocol.
-        parser: The task's name for the parser that its replies need.
-        model: The model, if the file names it.
+        items: All that should have been answered, absent ones included.
+        rows: The replies by item id.
+        predictions: Ready-made answers by item id, which are scored in place of the replies.
+        swapped: The ids of pairs that were presented in the other order.
+        prompt: ``official``, or else ``ours``, ``other`` or ``unknown``.
+        decoding: The settings of our own run. None for an outside file.
+        parser: The task's name for the parser that the replies need.
+        model: The model, if it is known.
+        departures: Other ways in which this is not the official protocol.
+        caveats: What readers should know, though it is no departure.
     """
 
     items: list[Item]
-    rows: dict[str, Response]
+    rows: Mapping[str, Response]
+    predictions: Mapping[str, Any] | None = None
+    swapped: Collection[str] = ()
     prompt: str = "unknown"
-    departures: list[str] = field(default_factory=list)
+    decoding: dict[str, Any] | None = None
     parser: str = "main"
     model: str | None = None
+    departures: Sequence[str] = ()
+    caveats: Sequence[str] = ()
+
+    def row(self, item: Item) -> Response:
+        """Return an item's row. One that is absent has no reply, and no error either."""
+        return self.rows.get(item.id) or Response(item.id, None)
+
+    def reply(self, item: Item) -> str | None:
+        """Return an item's text, unless it failed or is absent."""
+        return None if (row := self.row(item)).failed else row.response
 
 
 @dataclass(frozen=True)
 class ScoreTable:
-    """A result as people read it."""
+    """A result as people read it: groups of rows under columns, and a note."""
 
     columns: list[str]
-    rows: list[list[str]]
-    total: list[str]
+    sections: list[list[list[str]]]
     note: str
 
 
@@ -59,26 +85,64 @@ class Task(ABC):
     """Joins a loader, a prompt, a parser and a metric. It knows no model.
 
     Attributes:
-        name: The name on the command line.
+        name: The name on the command line. Up to any hyphen, it is the benchmark's.
         credit: Whom to credit wherever its audio is shown or exported.
         data_version: The pinned revision of its official data, as signatures give it.
+        shown: The metrics in its table, the headline first.
+        accepts: The fields of ``TaskOptions`` that it takes.
         balance_by: The columns that a limited run is spread over, most important first.
         cluster_by: The column whose items are not independent of each other.
-        decoding: The official decoding.
+        answers: What its replies may be.
+        decoding: The official decoding, or ours where none is published.
         retry: The official second attempt, if there is one.
+        parser: Its name for the parser of its own replies.
         parser_version: Raised whenever a reply could be read differently.
         file_columns: The columns that a file of replies needs, each under any of its names.
+        model_column: The column by which one file may hold several models' replies.
+        noun: What messages call its items.
+        lost_rows: What becomes of absent and failed rows, to finish a sentence with.
+        clips: How many clips an item has.
+        ahead: How many items' audio to hold in memory, ready for the model.
+        variant: The protocol variant, which has its own run folder.
     """
 
     name: str
     credit: str
     data_version: str
+    shown: tuple[str, ...]
+    accepts: tuple[str, ...] = ()
     balance_by: tuple[str, ...]
     cluster_by: str
+    answers: Answers
     decoding: Decoding
     retry: Retry | None = None
+    parser = "main"
     parser_version: int
     file_columns: tuple[tuple[str, ...], ...]
+    model_column: str | None = None
+    noun = "clips"
+    lost_rows = "count as wrong"
+    clips = 1
+    ahead = 32
+    variant: str | None = None
+
+    def __init__(self, options: TaskOptions) -> None:
+        self.options = options
+
+    @property
+    def benchmark(self) -> str:
+        """The benchmark that the task belongs to."""
+        return self.name.partition("-")[0]
+
+    @property
+    def decoding_name(self) -> str:
+        """What signatures call its own decoding. Unless the budget is published, it is given."""
+        return f"greedy-{self.decoding.max_new_tokens}"
+
+    @property
+    def folder_name(self) -> str:
+        """The name of its folder within a run's."""
+        return f"{self.name}@{self.variant}" if self.variant else self.name
 
     @abstractmethod
     def open(self, data: Data) -> Release:
@@ -93,21 +157,57 @@ class Task(ABC):
         """Return what to ask about an item."""
 
     @abstractmethod
+    def prompt_name(self) -> str:
+        """Say whether its questions are the ``official`` ones, ``ours`` or some ``other``."""
+
+    def caveats(self, items: Sequence[Item]) -> list[str]:
+        """Say what readers should know of how these items are played."""
+        return []
+
+    @abstractmethod
     def match(self, rows: Sequence[Row], release: Release, categories: Sequence[str]) -> Submission:
         """Match the rows of a user's file to the items of some categories, or of any."""
 
     @abstractmethod
-    def score(self, items: Sequence[Item], rows: Mapping[str, Response], parser: str) -> Scores:
-        """Score the items. One without a row has no answer."""
+    def score(self, submission: Submission) -> Scores:
+        """Score the submission's items, of which there is at least one."""
 
     @abstractmethod
-    def table(self, metrics: Mapping[str, Any], breakdowns: Mapping[str, Any]) -> ScoreTable:
-        """Lay a result out beside its reference points."""
+    def export(self, submission: Submission) -> dict[str, list[dict[str, Any]]]:
+        """Return the rows of each file that the benchmark's own tools read, by its path."""
 
     def select(self, release: Release, categories: Sequence[str], limit: int | None) -> list[Item]:
         """Return the chosen items, in an order of which every prefix is balanced."""
         items = release.in_categories(categories)
         return list(islice(balanced_order(items, self.balance_by, self.cluster_by), limit))
+
+    def selection_ids(self, items: Sequence[Item]) -> list[str]:
+        """Name a selection for ``run.json``."""
+        return [item.id for item in items]
+
+    def selected(self, items: Sequence[Item], ids: Sequence[str]) -> list[Item]:
+        """Return the items that ``selection_ids`` named, in the order in which they are given."""
+        chosen = set(ids)
+        return [item for item in items if item.id in chosen]
+
+    def scorable(self, items: Sequence[Item]) -> list[Item]:
+        """Drop any of these items that cannot be scored without others that are not here."""
+        return list(items)
+
+    def table(
+        self, metrics: Mapping[str, Any], breakdowns: Mapping[str, Any], details: Mapping[str, Any]
+    ) -> ScoreTable:
+        """Lay a result out beside the majority baseline, and beside its playable part if any."""
+        columns = {"model": metrics, "majority": details["majority_baseline"]}
+        note = "Majority: one fixed answer to everything, on the same items."
+        if playable := breakdowns.get("playable_only"):
+            columns["playable only"] = playable
+            note += " Playable only: leaves out what has no audio; not comparable."
+        rows = [
+            [key, *(format_metric(key, scores[key]) for scores in columns.values())]
+            for key in self.shown
+        ]
+        return ScoreTable(["metric", *columns], [rows], note)
 
     def prompt_hash(self, release: Release) -> str:
         """Hash every distinct prompt, with the places of its audio."""
@@ -116,3 +216,10 @@ class Task(ABC):
             for q in map(self.question, release.items)
         }
         return hashlib.sha256("\n".join(sorted(prompts)).encode()).hexdigest()
+
+
+def format_metric(key: str, value: float) -> str:
+    """Show a count as it is, a correlation to three places, and anything else as a percentage."""
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:.3f}" if key.endswith("tau") else f"{value:.1%}"

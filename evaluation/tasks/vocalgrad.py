@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from vocaleval.evaluation.messages import AudioFile, Decoding, Question, Response, Retry
+from vocaleval.evaluation.messages import Answers, Decoding, Question, Retry
 from vocaleval.evaluation.tasks import vocalgrad_files
 from vocaleval.evaluation.tasks.base import Scores, ScoreTable, Submission, Task
 from vocaleval.loaders import vocalgrad as loader
@@ -36,9 +36,12 @@ class VocalGrad(Task):
     name = "vocalgrad"
     credit = loader.CREDIT
     data_version = str(loader.OFFICIAL.revision)[:7]
+    shown = ("accuracy",)
+    answers = Answers(metric.LABELS, metric.LABELS)
     balance_by = ("category", "label", "tier", "curve")
     cluster_by = "speaker_id"
     decoding = Decoding(max_new_tokens=128)
+    decoding_name = "official"
     retry = Retry(needed=lambda reply: not metric.MAIN.directions(reply), max_new_tokens=256)
     parser_version = metric.PARSER_VERSION
     file_columns = vocalgrad_files.COLUMNS
@@ -57,15 +60,20 @@ class VocalGrad(Task):
     def question(self, item: Item) -> Question:
         """Ask the official question."""
         prompt = loader.prompt(item.columns["category"])
-        return Question(item.id, (prompt, AudioFile(item.files[0])), choices=metric.LABELS)
+        return Question(item.id, (prompt, *item.audio), self.answers)
+
+    def prompt_name(self) -> str:
+        """It is published in full."""
+        return "official"
 
     def match(self, rows: Sequence[Row], release: Release, categories: Sequence[str]) -> Submission:
         """Read our rows, the authors' raw outputs or CSV."""
         return vocalgrad_files.match(rows, release, categories)
 
-    def score(self, items: Sequence[Item], rows: Mapping[str, Response], parser: str) -> Scores:
+    def score(self, submission: Submission) -> Scores:
         """Count every item: one that failed, or has no row, is wrong."""
-        found = [rows.get(item.id) or Response(item.id, None) for item in items]
+        items, parser = submission.items, submission.parser
+        found = [submission.row(item) for item in items]
         labels = [item.columns["label"] for item in items]
         statistics = metric.item_statistics(
             [row.response for row in found], labels, [row.failed for row in found], _PARSERS[parser]
@@ -84,7 +92,13 @@ class VocalGrad(Task):
         }
         return Scores(overall, breakdowns, details, _one_answer_warnings(overall, categories))
 
-    def table(self, metrics: Mapping[str, Any], breakdowns: Mapping[str, Any]) -> ScoreTable:
+    def export(self, submission: Submission) -> dict[str, list[dict[str, Any]]]:
+        """Write the authors' raw outputs, a file to a category."""
+        return vocalgrad_files.raw_outputs(submission)
+
+    def table(
+        self, metrics: Mapping[str, Any], breakdowns: Mapping[str, Any], details: Mapping[str, Any]
+    ) -> ScoreTable:
         """Show each category beside chance and the human figure."""
 
         def line(name: str, scores: Mapping[str, Any], human: float | None) -> list[str]:
@@ -101,8 +115,16 @@ class VocalGrad(Task):
         known = categories and categories.keys() <= _HUMAN.keys()
         return ScoreTable(
             ["category", "clips", "accuracy", "chance", "human", "unparsed"],
-            [line(name, scores, _HUMAN.get(name)) for name, scores in categories.items()],
-            line("all", metrics, fmean(_HUMAN[name] for name in categories) if known else None),
+            [
+                [line(name, scores, _HUMAN.get(name)) for name, scores in categories.items()],
+                [
+                    line(
+                        "all",
+                        metrics,
+                        fmean(map(_HUMAN.__getitem__, categories)) if known else None,
+                    )
+                ],
+            ],
             "Human: published by Ryu and Yanaka, on 50 official clips per category.",
         )
 

@@ -1,17 +1,19 @@
-"""Matching a file of VocalGrad replies to the data: our rows, the authors' or a spreadsheet."""
+"""Files of VocalGrad replies: matching ours, the authors' or CSV to the data; writing theirs."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
 from vocaleval.evaluation.messages import Response
 from vocaleval.evaluation.tasks.base import Submission
-from vocaleval.evaluation.tasks.reply_rows import is_set, read_response
+from vocaleval.evaluation.tasks.reply_rows import is_set, read_response, require_gold, rows_by_id
 from vocaleval.loaders import vocalgrad
 from vocaleval.loaders.release import Item, Release
 from vocaleval.loaders.tables import Row, normalise_name
-from vocaleval.metrics.vocalgrad import BREAKDOWNS, gold_label
+from vocaleval.metrics.vocalgrad import BREAKDOWNS, MAIN, gold_label
 
 REPLY_COLUMNS = ("response", "raw_response", "reply", "prediction")
 _ID_COLUMNS = ("benchmark_clip_id", "sample_id", "id")
@@ -44,29 +46,55 @@ def match(rows: Sequence[Row], release: Release, categories: Sequence[str]) -> S
     models = sorted({row.text("model_id") for row in rows} - {""})
     if len(models) > 1:
         departures.append(f"The file mixes the replies of several models: {models}.")
+    decoding = rows[0].values.get("decoding")
     return Submission(
-        items, responses, _prompt(matched), departures, _parser(rows), ", ".join(models) or None
+        items,
+        responses,
+        prompt=_prompt(matched),
+        decoding=decoding if isinstance(decoding, dict) else None,
+        parser=_parser(rows),
+        model=", ".join(models) or None,
+        departures=departures,
     )
+
+
+def raw_outputs(submission: Submission) -> dict[str, list[dict[str, Any]]]:
+    """Return a run's rows as the authors' runner would have written them, by their paths."""
+    files: dict[str, list[dict[str, Any]]] = {}
+    for item in submission.items:
+        row, columns, model = submission.row(item), item.columns, submission.model or "model"
+        category, predicted = columns["category"], MAIN(submission.reply(item))
+        folder, stem = (re.sub(r"[^\w-]+", "-", n).strip("-") for n in (category, Path(model).name))
+        files.setdefault(f"outputs/raw/vocalgrad/default/{folder}/{stem}.jsonl", []).append(
+            {
+                "backend": "vocaleval",
+                "model_id": model,
+                "category": category,
+                "benchmark_clip_id": item.id.removeprefix(f"{category}__"),
+                "gold_label": columns["label"],
+                "prediction_label": predicted,
+                "parsed_ok": predicted is not None,
+                "is_correct": predicted and predicted == columns["label"],
+                "raw_response": row.error if row.failed else row.response,
+                "prompt": vocalgrad.prompt(category),
+                # Their tools ignore these three, which keep `score` from calling any run official.
+                "decoding": submission.decoding,
+                "audio_seconds": row.audio_seconds,
+                "heard_seconds": row.heard_seconds,
+                "metadata": {name: columns.get(name) or "unknown" for name in BREAKDOWNS},
+                **({"error": True} if row.failed else {}),
+            }
+        )
+    return files
 
 
 def _by_id(rows: Sequence[Row], release: Release, named: list[str]) -> list[tuple[Item, Row]]:
     known = {item.id: item for item in release.items}
-    matched: dict[str, tuple[Item, Row]] = {}
-    for row in rows:
-        item = _find(row, known, named)
-        if item.id in matched:
-            raise InputError(
-                f"{row.where}: duplicate id {item.id!r}, first at {matched[item.id][1].place}. "
-                "Keep one row per clip, and score each model's replies separately."
-            )
-        given = row.text(*_GOLD_COLUMNS)
-        if given and gold_label(given, row.where) != item.columns["label"]:
-            raise InputError(
-                f"{row.where}: the gold label of {item.id!r} is {given!r} here, but "
-                f"{item.columns['label']!r} in the data. Correct the row, or check --data."
-            )
-        matched[item.id] = item, row
-    return list(matched.values())
+    indexed = rows_by_id(rows, lambda row: _find(row, known, named).id)
+    for name, row in indexed.items():
+        if given := row.text(*_GOLD_COLUMNS):
+            require_gold(row, name, gold_label(given, row.where), known[name].columns["label"])
+    return [(known[name], row) for name, row in indexed.items()]
 
 
 def _find(row: Row, known: dict[str, Item], named: list[str]) -> Item:

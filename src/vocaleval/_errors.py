@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 _SECRET_VARIABLE = re.compile(r"KEY|TOKEN(?!IZER)|SECRET|PASSWORD", re.IGNORECASE)
 _SECRET_SHAPE = re.compile(r"\b(?:sk-|hf_|AIza)[\w-]{20,}|(?<=Bearer )[\w.~+/=-]{8,}")
+_secrets: set[str] = set()
 
 
 class InputError(ValueError):
@@ -25,12 +26,18 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")
 
 
+def hide(secret: str) -> None:
+    """Keep a key that is not in the environment out of every later description."""
+    if len(secret) >= 6:
+        _secrets.add(secret)
+
+
 def describe(error: BaseException) -> str:
     """Put an exception on one short line that is safe to store and print: no keys."""
     text = str(error)
-    for variable, value in os.environ.items():
-        if len(value) >= 8 and _SECRET_VARIABLE.search(variable):
-            text = text.replace(value, "[hidden]")
+    exported = (v for k, v in os.environ.items() if len(v) >= 8 and _SECRET_VARIABLE.search(k))
+    for secret in sorted({*_secrets, *exported}, key=len, reverse=True):
+        text = text.replace(secret, "[hidden]")
     text = " ".join(_SECRET_SHAPE.sub("[hidden]", text).split())
     text = "".join(c if c.isprintable() else "?" for c in text[:800])
     if isinstance(error, InputError | RunError):

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import shutil
 from collections import Counter
 
 import numpy as np
@@ -83,7 +84,7 @@ def test_a_complete_run_on_the_official_data_is_official(hub, tmp_path):
         "vocalgrad|data:00e66e7|items:all|prompt:official|decoding:official|parser:main-1"
         f"|audio:full|version:{vocaleval.__version__}"
     )
-    (data / "metadata.csv").unlink()
+    shutil.rmtree(data)
     assert vocaleval.score("vocalgrad", out) == result
     assert hub.requests == []
 
@@ -251,7 +252,7 @@ def test_the_acoustic_baseline_answers_any_clip(samples):
         ({"temperature": float("nan")}, "--temperature is nan"),
         ({"top_p": 0}, "--top-p is 0"),
         ({"temperature": 0, "seed": 1}, "greedy"),
-        ({"dtype": "float16"}, "--dtype applies only"),
+        ({"dtype": "float16"}, "--dtype does not apply to a function"),
         ({"processor": object()}, "processor= goes with"),
         ({"model": "baseline:acustic"}, "Did you mean 'acoustic'"),
         ({"model": "python:nowhere:answer"}, "No module named 'nowhere'"),

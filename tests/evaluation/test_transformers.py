@@ -16,7 +16,8 @@ from support import read_rows, tiny_models
 from support.releases import official_prompt, ramp, release_rows, write_release
 from vocaleval import InputError
 from vocaleval.evaluation.messages import Decoding, Request
-from vocaleval.evaluation.models import LoadOptions, resolve_model
+from vocaleval.evaluation.models import resolve_model
+from vocaleval.evaluation.models.options import ModelOptions
 from vocaleval.evaluation.models.transformers.families import FAMILIES
 from vocaleval.loaders.audio import Clip
 
@@ -37,7 +38,7 @@ def request_for(seconds, seed=0, text="Louder?", decoding=None):
 
 
 def started(model, processor, batch_size=8):
-    adapter = resolve_model(model, processor, LoadOptions(), batch_size)
+    adapter = resolve_model(model, processor, ModelOptions(batch_size))
     adapter.start(request_for(1))
     return adapter
 
@@ -137,7 +138,7 @@ def test_cut_clips_are_counted_and_awkward_lengths_spare_their_batch(family, tmp
 def test_an_unlisted_familys_window_is_measured(qwen, monkeypatch):
     monkeypatch.delitem(FAMILIES, "qwen2_audio")
     replies = started(*qwen).answer([request_for(seconds) for seconds in (4, 29.9, 30.1, 48)])
-    assert [reply.heard_seconds for reply in replies] == [None, None, 30, 30]
+    assert [reply.heard_seconds for reply in replies] == [4, 29.9, 30, 30]
 
 
 def test_audio_is_resampled_to_the_models_own_rate(qwen):
@@ -228,7 +229,7 @@ def test_the_official_budgets_reach_the_model(qwen, release, tmp_path):
     model.generation_config.suppress_tokens = [processor.tokenizer.eos_token_id]
     run(model, processor, release, limit=1, max_new_tokens=None, out=tmp_path / "run")
     (row,) = read_rows(tmp_path / "run/vocalgrad/responses.jsonl")
-    assert (row["retried"], row["usage"]["output_tokens"]) == (True, 256)
+    assert (row["retried"], row["usage"]["output_tokens"]) == (True, 128 + 256)
 
 
 def test_a_devices_out_of_memory_error_halves_the_batch(qwen, release, monkeypatch, caplog):

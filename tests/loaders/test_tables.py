@@ -73,13 +73,15 @@ def test_only_a_newline_ends_a_json_row(tmp_path):
         ('id,the_reply\n1,"open\n2,b\n', "line 2: invalid CSV"),
         (LINES + '{"id": "x", "the_re', "line 4: invalid JSON"),
         (LINES + "3\n", "line 4: found 3"),
-        ('{"id":' + "[" * 100_000, "line 1: invalid JSON"),
+        ('{"id":' + "[" * 100_000, "line 1: the JSON is nested deeper than the limit of 100"),
+        (LINES + '{"id":' + "[" * 100 + "]" * 100 + "}", "line 4: the JSON is nested"),
+        (b"id,the_reply\n1," + b"x" * 2**26, "line 2: it is longer than the limit of 64 MiB"),
         (CLEAN.encode() + b"x,\xff\n", "line 5: the text is not valid utf-8"),
         ("// notes\n" + LINES, "line 1: other text comes before the JSON"),
         ("id,the_reply,error\n1,a,\n2,yes, it does,\n", "line 3: 4 cells under 3 columns"),
         (b"PK\x03\x04", "workbook"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_faults_name_the_file_and_the_line(tmp_path, content, message):
     with pytest.raises(InputError, match=f"table.txt.*{message}"):

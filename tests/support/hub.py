@@ -29,8 +29,8 @@ class StandInHub:
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
-    def serve(self, repo, folder, commit=COMMIT):
-        self.repos[repo] = (folder, commit)
+    def serve(self, repo, folder, commit=COMMIT, tags=()):
+        self.repos[repo] = (folder, commit, tags)
 
     def environment(self, home):
         return {"HF_ENDPOINT": self.url, "HF_HOME": str(home), "HF_HUB_CACHE": str(home / "hub")}
@@ -64,8 +64,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(403, {"X-Error-Code": "GatedRepo"})
         if repo not in hub.repos:
             return self._send(404, {"X-Error-Code": "RepoNotFound"})
-        folder, commit = hub.repos[repo]
-        if (file[2] if file else api[3]) not in (None, "main", commit):
+        folder, commit, tags = hub.repos[repo]
+        if (file[2] if file else api[3]) not in (None, "main", commit, *tags):
             return self._send(404, {"X-Error-Code": "RevisionNotFound"})
         if file and (folder / file[3]).is_file():
             body = (folder / file[3]).read_bytes()

@@ -30,7 +30,6 @@ class TransformersModel(Model):
         self.name = weights.name
         self._weights = weights
         self._asked_batch_size = batch_size
-        self._settings: dict[str, Any] = {}
 
     def identity(self) -> dict[str, Any]:
         """Return the content of the weights, and their precision."""
@@ -38,8 +37,6 @@ class TransformersModel(Model):
 
     def start(self, example: Request) -> dict[str, Any]:
         """Load the model, and check that it hears audio and that batching leaves it unchanged."""
-        if self._settings:
-            return self._settings
         model, processor = self._weights.load()
         self._tokenizer = processor.tokenizer
         self._encoder = Encoder(processor, family_of(model.config))
@@ -60,7 +57,7 @@ class TransformersModel(Model):
         if fault:
             _log.warning("%s will answer one clip at a time, because %s.", self.name, fault)
             self.batch_size = 1
-        self._settings = {
+        return {
             "class": type(model).__name__,
             "device": str(model.device),
             "dtype": str(model.dtype).removeprefix("torch."),
@@ -68,7 +65,6 @@ class TransformersModel(Model):
             "batching_fault": fault,
             "overridden_generation_config": self._generator.overridden_settings(),
         }
-        return self._settings
 
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
         """Generate for requests that share their decoding."""
@@ -90,6 +86,7 @@ class TransformersModel(Model):
                 text=self._tokenizer.decode(tokens, skip_special_tokens=True),
                 finish_reason="stop" if tokens[-1] in self._generator.end_tokens else "length",
                 heard_seconds=self._encoder.heard_seconds(request),
+                joined=self._encoder.joins(request),
                 usage={"input_tokens": row["input_ids"].shape[1], "output_tokens": len(tokens)},
             )
             for request, row, tokens in zip(requests, rows, generated, strict=True)

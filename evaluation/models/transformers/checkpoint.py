@@ -3,7 +3,7 @@
 import importlib.util
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ import xxhash
 from huggingface_hub import constants, errors
 
 from vocaleval._errors import InputError, RunError, describe, unknown_name
-from vocaleval.evaluation.models import LoadOptions
+from vocaleval.evaluation.models.options import ModelOptions
 from vocaleval.evaluation.models.transformers.families import FAMILIES, family_of
 
 _log = logging.getLogger("vocaleval")
@@ -34,7 +34,7 @@ _TRAINING_FILES = ("trainer_state", "training_args", "optimizer", "scheduler", "
 class Checkpoint:
     """A Hub id or folder. Its configuration is read at once, and its weights on ``load``."""
 
-    def __init__(self, spec: str, options: LoadOptions) -> None:
+    def __init__(self, spec: str, options: ModelOptions) -> None:
         self.name = spec
         self._options = options
         self._path = Path(spec).expanduser()
@@ -60,14 +60,16 @@ class Checkpoint:
                 if file is None:
                     raise InputError(f"{spec} has no config.json. Name a Transformers model.")
                 self._revision = Path(file).parent.name
-            self._config = self._from_pretrained(transformers.AutoConfig)
-        self._packages = family_of(self._config).packages
-        if not options.trust_remote_code:
-            _require_audio(self._config, spec)
+            self.config = self._from_pretrained(transformers.AutoConfig)
+        self._packages = family_of(self.config).packages
+        self.is_classifier = _is_classifier(self.config, self.config.architectures or ())
+        self._loaded: tuple[Any, Any] | None = None
+        if not (options.trust_remote_code or self.is_classifier):
+            _require_audio(self.config, spec)
 
         self._dtype = _DTYPES[options.dtype or "auto"]
-        if self._dtype == "auto" and self._config.dtype is not None:
-            self._dtype = str(self._config.dtype).removeprefix("torch.")
+        if self._dtype == "auto" and self.config.dtype is not None:
+            self._dtype = str(self.config.dtype).removeprefix("torch.")
 
     def identity(self) -> dict[str, Any]:
         """Name the content by its commit, or for a folder by a hash of its files."""
@@ -85,17 +87,25 @@ class Checkpoint:
 
     def load(self) -> tuple[Any, Any]:
         """Return the model, on the device that accelerate picks, and its processor."""
+        self._loaded = self._loaded or self._load()
+        return self._loaded
+
+    def _load(self) -> tuple[Any, Any]:
         _log.info("Loading %s", self.name)
         with self._explained():
-            processor = self._from_pretrained(transformers.AutoProcessor)
-            require_audio_processor(processor, self.name)
+            if self.is_classifier:
+                processor = self._from_pretrained(transformers.AutoFeatureExtractor)
+            else:
+                processor = self._from_pretrained(transformers.AutoProcessor)
+                require_audio_processor(processor, self.name)
             model, report = self._from_pretrained(
                 self._model_class(),
                 dtype=self._dtype,
                 device_map=self._options.device_map or accelerate.PartialState().device,
                 output_loading_info=True,
             )
-        if missing := sorted(report["missing_keys"]):
+        # The embedding that masks frames in training is often left out, and is never used here.
+        if missing := sorted(k for k in report["missing_keys"] if "masked_spec_embed" not in k):
             raise InputError(
                 f"{self.name} lacks {len(missing)} of its weights, such as {missing[0]}, which "
                 "would be random. Save the whole model again."
@@ -103,12 +113,14 @@ class Checkpoint:
         return model, processor
 
     def _model_class(self) -> Any:
-        remote = getattr(self._config, "auto_map", None) or {}
-        if self._options.trust_remote_code and self._config.model_type not in FAMILIES:
+        if self.is_classifier:
+            return transformers.AutoModelForAudioClassification
+        remote = getattr(self.config, "auto_map", None) or {}
+        if self._options.trust_remote_code and self.config.model_type not in FAMILIES:
             for task in ("ForMultimodalLM", "ForSeq2SeqLM", "ForCausalLM", ""):
                 if f"AutoModel{task}" in remote:
                     return getattr(transformers, f"AutoModel{task}")
-        return getattr(transformers, family_of(self._config).model_class)
+        return getattr(transformers, family_of(self.config).model_class)
 
     def _from_pretrained(self, loader: Any, **arguments: Any) -> Any:
         return loader.from_pretrained(
@@ -181,13 +193,17 @@ class InMemory:
 
     def __init__(self, model: Any, processor: Any) -> None:
         self.name = getattr(model, "name_or_path", "") or type(model).__name__
-        require_audio_processor(processor, self.name)
+        self.config = model.config
+        self.is_classifier = _is_classifier(self.config, [type(model).__name__])
+        if not self.is_classifier:
+            require_audio_processor(processor, self.name)
         self._model = getattr(model, "thinker", model)
         self._processor = processor
 
     def identity(self) -> dict[str, Any]:
-        """Name the content by a hash of the weights as they are now, and the chat template."""
-        digest = xxhash.xxh3_128(json.dumps(self._processor.chat_template).encode())
+        """Name the content by a hash of the weights as they are now, and its template or labels."""
+        labels = self.config.id2label if self.is_classifier else None
+        digest = xxhash.xxh3_128(json.dumps(labels or self._processor.chat_template).encode())
         for name, tensor in self._model.state_dict().items():
             digest.update(name.encode())
             if isinstance(tensor, torch.Tensor) and not tensor.is_meta:
@@ -216,6 +232,11 @@ def require_audio_processor(processor: Any, name: str) -> None:
         )
 
 
+def _is_classifier(config: Any, classes: Iterable[str]) -> bool:
+    kinds = transformers.models.auto.modeling_auto.MODEL_FOR_AUDIO_CLASSIFICATION_MAPPING_NAMES
+    return config.model_type in kinds and any(name.endswith("Classification") for name in classes)
+
+
 def _require_audio(config: Any, name: str) -> None:
     def mentions_audio(entries: dict[str, Any]) -> bool:
         return any(
@@ -228,7 +249,7 @@ def _require_audio(config: Any, name: str) -> None:
     if config.model_type not in FAMILIES and not mentions_audio(config.to_dict()):
         raise InputError(
             f"{name} is a {config.model_type!r} model: text-only, or at least not one that takes "
-            "audio with a prompt. Use an audio language model, such as Qwen/Qwen2.5-Omni-3B."
+            "audio with a prompt. Use an audio language model, or an audio classifier."
         )
 
 

@@ -15,12 +15,14 @@ class Family:
         window_seconds: Given the processor, how much of a clip it passes on. If this is None,
             the adapter finds out by trying.
         wav_parts: The chat template takes audio as an encoded WAV file, not as an array.
+        one_clip: A prompt may hold only one clip.
         packages: What else it needs, even for audio alone.
     """
 
     model_class: str = "AutoModelForMultimodalLM"
     window_seconds: Callable[[Any], float] | None = None
     wav_parts: bool = False
+    one_clip: bool = False
     packages: tuple[str, ...] = ()
 
 
@@ -42,7 +44,7 @@ _QWEN3_OMNI = Family(
     lambda _: math.inf,
     packages=("pillow", "torchvision"),
 )
-_FLAMINGO = Family("AutoModelForSeq2SeqLM", _whole_chunks)
+_FLAMINGO = Family("AutoModelForSeq2SeqLM", _whole_chunks, one_clip=True)
 
 FAMILIES = {
     "qwen2_audio": Family(window_seconds=_one_chunk),

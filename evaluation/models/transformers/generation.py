@@ -71,7 +71,7 @@ class Generator:
     def _generate(self, rows: Sequence[Inputs], **settings: Any) -> tuple[Any, int]:
         model = self._model
         inputs = transformers.BatchFeature(collate(rows, self._pad_token))
-        with _evaluating(model):
+        with evaluating(model):
             output = model.generate(
                 **inputs.to(model.device, dtype=model.dtype),
                 **(_GREEDY | settings),
@@ -104,7 +104,7 @@ class _Sampler:
 
 
 @contextmanager
-def _evaluating(model: Any) -> Iterator[None]:
+def evaluating(model: Any) -> Iterator[None]:
     """Turn dropout off, and give a model in training back as it was."""
     training = [module for module in model.modules() if module.training]
     model.eval()

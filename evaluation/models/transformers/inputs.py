@@ -5,22 +5,21 @@ whole batch is not the same: some families then give the shorter clips extra aud
 """
 
 import base64
-import io
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import soundfile
 import torch
 
 from vocaleval.evaluation.messages import Decoding, Request
 from vocaleval.evaluation.models.transformers.checkpoint import audio_extractor
 from vocaleval.evaluation.models.transformers.families import Family
+from vocaleval.evaluation.models.transformers.window import Window
 from vocaleval.loaders.audio import Clip
 
 Inputs = dict[str, Any]
 
+_GAP_SECONDS = 1
 _PER_TOKEN = ("input_ids", "attention_mask", "token_type_ids", "mm_token_type_ids")
 
 
@@ -31,12 +30,16 @@ class Encoder:
         self._processor = processor
         self._family = family
         self.sample_rate = int(getattr(audio_extractor(processor), "sampling_rate", 16_000))
-        self._window = family.window_seconds(processor) if family.window_seconds else None
-        self._known_whole = 0.0
+        self._window = Window(
+            lambda clip: self.encode(Request(("?", clip), Decoding(1))),
+            self.sample_rate,
+            family.window_seconds(processor) if family.window_seconds else None,
+        )
 
     def encode(self, request: Request) -> Inputs:
         """Return the tensors for one request, with a batch dimension."""
-        messages = [{"role": "user", "content": [self._part(part) for part in request.parts]}]
+        parts = self._as_one_clip(request) if self.joins(request) else request.parts
+        messages = [{"role": "user", "content": [self._part(part) for part in parts]}]
         if request.system is not None:
             messages.insert(0, {"role": "system", "content": [self._part(request.system)]})
         inputs = dict(
@@ -56,50 +59,41 @@ class Encoder:
             )
         return inputs
 
-    def heard_seconds(self, request: Request) -> float | None:
-        """Return how much of the audio reaches the model, or None if all of it does."""
+    def joins(self, request: Request) -> bool:
+        """Tell whether the request's clips have to be played as one."""
+        return self._family.one_clip and len(request.audio) > 1
+
+    def heard_seconds(self, request: Request) -> float:
+        """Return how much of the request's audio reaches the model."""
         lengths = [clip.duration_seconds for clip in request.audio]
-        window = self._window_for(max(lengths, default=0.0))
-        if all(length <= window for length in lengths):
-            return None
-        return sum(min(length, window) for length in lengths)
+        if not self.joins(request):
+            return sum(map(self._window.heard, lengths))
+        starts = [sum(lengths[:at]) + at * _GAP_SECONDS for at in range(len(lengths))]
+        end = self._window.heard(starts[-1] + lengths[-1] + _GAP_SECONDS)
+        return sum(min(max(end - at, 0), n) for at, n in zip(starts, lengths, strict=True))
+
+    def _as_one_clip(self, request: Request) -> list[str | Clip]:
+        """Put each clip's times in its place, and the clips after the text, a second apart."""
+        gap = np.zeros(_GAP_SECONDS * self.sample_rate, np.float32)
+        text, pieces, start = "", [], 0.0
+        for part in request.parts:
+            if isinstance(part, str):
+                text += part
+                continue
+            end = start + part.duration_seconds
+            text += f" from {start:.1f} s to {end:.1f} s of the recording.\n"
+            pieces += [part.at_rate(self.sample_rate).samples, gap]
+            start = end + _GAP_SECONDS
+        text += "One second of silence lies between them."
+        return [text, Clip(np.concatenate(pieces[:-1]), self.sample_rate)]
 
     def _part(self, part: str | Clip) -> dict[str, Any]:
         if isinstance(part, str):
             return {"type": "text", "text": part}
-        samples = part.at_rate(self.sample_rate).samples  # No processor resamples an array.
-        if not self._family.wav_parts:
-            return {"type": "audio", "audio": samples}
-        wav = io.BytesIO()
-        soundfile.write(wav, samples, self.sample_rate, format="WAV", subtype="FLOAT")
-        return {"type": "audio", "base64": base64.b64encode(wav.getvalue()).decode()}
-
-    def _window_for(self, seconds: float) -> float:
-        """For an unlisted family, find where a change to the audio stops changing the inputs."""
-        if self._window is None and seconds > self._known_whole:
-            length = math.ceil(seconds * 10) + 10  # In tenths of a second, and a little to spare.
-            heard, unheard = 0, length
-            while unheard - heard > 1:
-                middle = length - 1 if heard == 0 and unheard == length else (heard + unheard) // 2
-                if self._hears(middle, length):
-                    heard = middle
-                else:
-                    unheard = middle
-            if unheard == length:
-                self._known_whole = length / 10
-            else:
-                self._window = unheard / 10
-        return math.inf if self._window is None else self._window
-
-    def _hears(self, start: int, length: int) -> bool:
-        tenth = self.sample_rate // 10
-        noise = np.random.default_rng(0).normal(0, 0.1, length * tenth).astype(np.float32)
-        muted = np.where(np.arange(len(noise)) < start * tenth, noise, 0)
-        one, other = (
-            self.encode(Request(("?", Clip(samples, self.sample_rate)), Decoding(1)))
-            for samples in (noise, muted)
-        )
-        return any(torch.is_tensor(v) and not torch.equal(v, other[k]) for k, v in one.items())
+        clip = part.at_rate(self.sample_rate)  # No processor resamples an array.
+        if self._family.wav_parts:
+            return {"type": "audio", "base64": base64.b64encode(clip.wav()).decode()}
+        return {"type": "audio", "audio": clip.samples}
 
 
 def collate(rows: Sequence[Inputs], pad_token_id: int) -> Inputs:

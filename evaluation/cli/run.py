@@ -1,0 +1,110 @@
+"""``vocaleval run``."""
+
+import os
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import vocaleval
+from vocaleval._errors import InputError
+from vocaleval.evaluation.cli import options
+from vocaleval.evaluation.cli.output import guarded, show_json, show_result, show_table
+
+_DECODING = "Decoding (any of these is not official)"
+_LOCAL = "Transformers models"
+_HOSTED = "Hosted models"
+
+
+def _option(panel: str, text: str, *names: str) -> object:
+    return typer.Option(*names, help=text, rich_help_panel=panel)
+
+
+def run(
+    tasks: options.Tasks,
+    model: Annotated[
+        str,
+        typer.Option(
+            metavar="SPEC",
+            help="A Hub id or folder; openai:, gemini:, modal: or oruk: and a model's name; "
+            "baseline:majority, baseline:random or baseline:acoustic; or python:module:function.",
+        ),
+    ],
+    data: options.Sources = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Store the run here. Repeat the command to resume it."),
+    ] = None,
+    limit: options.Limit = None,
+    category: options.Categories = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Count requests and minutes of audio; send nothing.")
+    ] = False,
+    as_json: options.Json = False,
+    protocol: options.Protocol = None,
+    prompts: options.Prompts = None,
+    audio_dir: options.AudioDirs = None,
+    max_new_tokens: Annotated[int | None, _option(_DECODING, "Token budget; no retry.")] = None,
+    temperature: Annotated[float | None, _option(_DECODING, "Sample at this temperature.")] = None,
+    top_p: Annotated[float | None, _option(_DECODING, "Sample from this much probability.")] = None,
+    seed: Annotated[int | None, _option(_DECODING, "Sample with this seed.")] = None,
+    batch_size: Annotated[int | None, _option(_LOCAL, "Default: 8 on a CPU, otherwise 16.")] = None,
+    dtype: Annotated[
+        str | None, _option(_LOCAL, "float32, bfloat16 or float16. Default: the checkpoint's own.")
+    ] = None,
+    device_map: Annotated[str | None, _option(_LOCAL, "'auto' spreads a model over GPUs.")] = None,
+    revision: Annotated[str | None, _option(_LOCAL, "The model's branch, tag or commit.")] = None,
+    trust_remote_code: Annotated[
+        bool, _option(_LOCAL, "Run code that comes with the checkpoint.", "--trust-remote-code")
+    ] = False,
+    label_map: Annotated[
+        Path | None, _option(_LOCAL, "A classifier's labels to ours: JSON, or columns from and to.")
+    ] = None,
+    base_url: Annotated[str | None, _option(_HOSTED, "The server's address.")] = None,
+    concurrency: Annotated[int | None, _option(_HOSTED, "Requests in flight. Default: 8.")] = None,
+    audio_part: Annotated[
+        str | None, _option(_HOSTED, "input_audio (default), audio_url or input_audio_uri.")
+    ] = None,
+    stream: Annotated[bool, _option(_HOSTED, "Ask for a streamed reply.", "--stream")] = False,
+    reasoning_effort: Annotated[
+        str | None, _option(_HOSTED, "Such as low or high; Gemini's thinking level.")
+    ] = None,
+) -> None:
+    """Ask a model a benchmark's questions, and score its replies."""
+    # Every other option is a keyword of vocaleval.run under the same name.
+    keywords: dict[str, Any] = {
+        name: value for name, value in locals().items() if name not in ("tasks", "data", "as_json")
+    }
+    with guarded(resumable=out is not None):
+        if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+            raise InputError(
+                "A run takes one process. Use `accelerate launch --num_processes 1`, with "
+                "--device-map auto if the model needs several GPUs."
+            )
+        if out is None and not dry_run:
+            print("Nothing will be stored. Pass --out DIR to keep the replies.", file=sys.stderr)
+        results = vocaleval.run(tasks, data=options.sources(data), **keywords)
+    if dry_run:
+        _show_estimates(results, as_json)
+        return
+    for position, result in enumerate(results.values()):
+        if position and not as_json:
+            print()
+        show_result(result, table=not as_json)
+    if out:
+        print(f"Stored in {out}", file=sys.stderr)
+    if as_json:
+        show_json({name: result.to_dict() for name, result in results.items()})
+
+
+def _show_estimates(estimates: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        show_json({name: asdict(estimate) for name, estimate in estimates.items()})
+        return
+    rows = [(name, e.requests, e.audio_minutes) for name, e in estimates.items()]
+    rows.append(("all", sum(row[1] for row in rows), sum(row[2] for row in rows)))
+    cells = [[name, f"{requests:,}", f"{minutes:,.1f}"] for name, requests, minutes in rows]
+    show_table(["task", "requests", "minutes of audio"], cells[:-1], cells[-1:])
+    print("\nNothing was sent. Stored and shared replies are not counted, and nor are retries.")

@@ -1,0 +1,170 @@
+"""What hosted models share: which failures to retry, how long to wait, and the audio's size."""
+
+import json
+import logging
+import random
+import time
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from vocaleval._errors import RunError, describe
+from vocaleval.evaluation.messages import Reply, Request
+from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.hosted import settings
+from vocaleval.evaluation.models.options import ModelOptions
+from vocaleval.loaders.audio import Clip
+
+_log = logging.getLogger("vocaleval")
+
+TIMEOUT_SECONDS = 600
+FIRST_WAIT_SECONDS = 0.5
+_LONGEST_BACKOFF_SECONDS = 30.0
+_LONGEST_WAIT_SECONDS = 600.0
+_CONCURRENCY = 8
+# Whatever their status, these say that no request can succeed.
+_HOPELESS = (
+    "audio input is not supported",
+    "api key not valid",
+    "api_key_invalid",
+    "api key expired",
+    "insufficient_quota",
+    "model_not_found",
+    "not a valid model",
+)
+
+
+class ProviderError(Exception):
+    """A request that the provider did not answer.
+
+    Attributes:
+        status: The HTTP status, or the one that an error inside a 200 names. None if the server
+            was not reached.
+        wait: The seconds that the provider asked us to wait, if it said.
+    """
+
+    def __init__(self, message: str, status: int | None, wait: float | None = None) -> None:
+        super().__init__(message if status is None else f"status {status}: {message}")
+        self.status, self.wait = status, wait
+
+    @property
+    def is_hopeless(self) -> bool:
+        """The key, the model or the account is at fault, so the run should end."""
+        return self.status in (401, 402, 403, 404) or any(s in str(self).lower() for s in _HOPELESS)
+
+    @property
+    def is_transient(self) -> bool:
+        """The same request may succeed later."""
+        return self.status is None or self.status in (408, 409, 425, 429) or self.status >= 500
+
+
+class HostedModel(Model):
+    """Sends one request at a time per thread. The SDKs' own retries are off, in favour of these."""
+
+    attempts = 6
+
+    def __init__(
+        self, spec: str, model: str, url: str, options: ModelOptions, *accepted: str
+    ) -> None:
+        options.allow(spec, "base_url", "concurrency", *accepted)
+        self.name, self.concurrency = spec, options.concurrency or _CONCURRENCY
+        self._model, self._url = model, settings.address(url)
+        self._effort = options.reasoning_effort
+        self._reached = False
+        self._quiet_until = 0.0
+
+    def identity(self) -> dict[str, Any]:
+        """Name the model and its host. A provider can change what is behind a name unseen."""
+        effort = f" with reasoning effort {self._effort}" if self._effort else ""
+        return {"content": f"{self._model} at {settings.host(self._url)}{effort}"}
+
+    def start(self, example: Request) -> dict[str, Any]:
+        """Read the key and create the client."""
+        return {"base_url": self._url, "concurrency": self.concurrency, **self._connect()}
+
+    def answer(self, requests: Sequence[Request]) -> list[Reply]:
+        """Send each request, trying again after a transient failure."""
+        return [self._patiently(request) for request in requests]
+
+    @abstractmethod
+    def _connect(self) -> dict[str, Any]:
+        """Create the client, and return settings worth recording."""
+
+    @abstractmethod
+    def _send(self, request: Request) -> Reply:
+        """Make one attempt, and raise ``ProviderError`` if it brings no reply."""
+
+    def _patiently(self, request: Request) -> Reply:
+        attempt = 0
+        while True:
+            attempt += 1
+            try:
+                reply = self._send(request)
+            except ProviderError as error:
+                self._reached |= error.status is not None
+                if self.stopping.wait(self._wait_after(error, attempt)):
+                    raise
+            else:
+                self._reached = True
+                return reply
+
+    def _wait_after(self, error: ProviderError, attempt: int) -> float:
+        """Return how long to wait before the next attempt, or raise if there should be none."""
+        said = describe(error).removeprefix("ProviderError: ")
+        if error.is_hopeless:
+            raise RunError(
+                f"{self.name} cannot be used. Check its key, its name and the account. "
+                f"The provider says: {said}"
+            ) from None
+        if attempt == self.attempts and not self._reached:
+            raise RunError(
+                f"Cannot reach {self._url} ({said}). Check --base-url, and that the server is up."
+            ) from None
+        if not error.is_transient or attempt == self.attempts:
+            raise error
+        if (error.wait or 0) > _LONGEST_WAIT_SECONDS:
+            raise RunError(
+                f"{self.name} asks for a wait of {(error.wait or 0) / 60:.0f} minutes. Repeat the "
+                f"command then; it resumes. The provider says: {said}"
+            ) from None
+        backoff = min(_LONGEST_BACKOFF_SECONDS, FIRST_WAIT_SECONDS * 2.0 ** (attempt - 1))
+        wait = max(error.wait or 0, backoff * random.SystemRandom().uniform(0.75, 1))
+        if time.monotonic() > self._quiet_until:
+            self._quiet_until = time.monotonic() + 30
+            _log.info("Trying a request again in %.1f s, after: %s", wait, said[:200])
+        return wait
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """Read the wait that a response asks for, in milliseconds, in seconds or as a date."""
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after-ms"]) / 1000
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after"])
+    with suppress(KeyError, ValueError):
+        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    return None
+
+
+def error_text(body: Any) -> str:
+    """Return the message of an error document, with any code that names its kind."""
+    if not isinstance(body, dict):
+        return str(body or "")
+    if "message" not in body:
+        return error_text(body["error"]) if "error" in body else json.dumps(body)
+    code = body.get("code")
+    return f"{body['message']} ({code})" if isinstance(code, str) else str(body["message"])
+
+
+def wav_within(clip: Clip, most_bytes: float) -> bytes:
+    """Encode 16-bit WAV at the clip's own rate, or at 24 or 16 kHz if that would be too large."""
+    rates = [clip.sample_rate, *(rate for rate in (24_000, 16_000) if rate < clip.sample_rate)]
+    fitting = (rate for rate in rates if 2 * rate * clip.duration_seconds + 44 <= most_bytes)
+    return clip.at_rate(next(fitting, rates[-1])).wav("PCM_16")
+
+
+def token_counts(**counts: object) -> dict[str, int]:
+    """Keep the counts that a provider gave. One that is absent is unknown, not zero."""
+    return {name: count for name, count in counts.items() if isinstance(count, int)}

@@ -1,0 +1,33 @@
+"""The options of ``run`` that belong to its model."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+
+from vocaleval._errors import InputError
+
+LabelMap = Mapping[str, str | None] | str | os.PathLike[str] | None
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """Each kind of model takes some of these, and refuses the rest rather than ignore them."""
+
+    batch_size: int | None = None
+    dtype: str | None = None
+    device_map: str | None = None
+    revision: str | None = None
+    trust_remote_code: bool = False
+    label_map: LabelMap = None
+    base_url: str | None = None
+    concurrency: int | None = None
+    audio_part: str | None = None
+    stream: bool = False
+    reasoning_effort: str | None = None
+
+    def allow(self, model: str, *names: str) -> None:
+        """Refuse any other option that was given. A batch size changes no result, so it passes."""
+        for option in fields(self):
+            if getattr(self, option.name) and option.name not in ("batch_size", *names):
+                flag = option.name.replace("_", "-")
+                raise InputError(f"--{flag} does not apply to {model}. Leave it out.")

@@ -1,0 +1,107 @@
+"""What a run of one task will ask, settled before any model is loaded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from vocaleval.evaluation.messages import (
+    MISSING_AUDIO,
+    Decoding,
+    Question,
+    Request,
+    Response,
+    Retry,
+)
+from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.results import decoding_settings
+from vocaleval.evaluation.store.record import FORMAT_VERSION, Record
+from vocaleval.evaluation.tasks.base import Task
+from vocaleval.loaders.inventory import missing_remedy
+from vocaleval.loaders.release import Item, Release
+
+
+@dataclass(frozen=True)
+class Plan:
+    """``items`` are the selected ones, in the order in which to ask them."""
+
+    task: Task
+    release: Release
+    items: list[Item]
+    categories: Sequence[str]
+    limit: int | None
+    decoding: Decoding
+    retry: Retry | None
+
+    @cached_property
+    def playable(self) -> list[Item]:
+        """The items whose audio is at hand."""
+        return [item for item in self.items if not item.missing]
+
+    @cached_property
+    def questions(self) -> list[Question]:
+        """What to ask about each of them."""
+        return [self.task.question(item) for item in self.playable]
+
+    @property
+    def example(self) -> Request:
+        """A request of the same shape as the run's."""
+        return self.questions[0].example(self.decoding)
+
+    def missing_notice(self) -> str | None:
+        """Say what cannot be played, and how to mend that."""
+        if len(self.playable) == len(self.items):
+            return None
+        lacking, noun = len(self.items) - len(self.playable), self.task.noun
+        state = (
+            f"has missing audio for {lacking} of {len(self.items)} {noun}, which will fail"
+            if self.playable
+            else f"is skipped, since the audio of all {lacking} {noun} is missing"
+        )
+        return f"{self.task.name} {state}. {missing_remedy(self.items)}"
+
+    def unplayed_rows(self) -> list[Response]:
+        """Return a failed row for each item that cannot be played."""
+        return [
+            Response(
+                item.id,
+                None,
+                "Missing audio: "
+                + ", ".join(f"{part.name} of {part.source}" for part in item.missing),
+                finish_reason=MISSING_AUDIO,
+            )
+            for item in self.items
+            if item.missing
+        ]
+
+    def record(self, model: Model, identity: dict[str, Any]) -> Record:
+        """Describe the run for ``run.json``."""
+        task, release = self.task, self.release
+        return {
+            "format_version": FORMAT_VERSION,
+            "task": task.name,
+            "protocol": task.variant or "main",
+            "model": {
+                "name": model.name,
+                "revision": identity.get("revision"),
+                "content": identity["content"],
+            },
+            "precision": identity.get("precision"),
+            "data": {
+                "location": release.source.location,
+                "revision": release.source.revision,
+                "fingerprint": release.fingerprint,
+                "items": len(release.items),
+                "official": release.difference is None,
+                "audio_dirs": [str(folder.resolve()) for folder in task.options.audio_dir],
+            },
+            "prompt": {"name": task.prompt_name(), "sha256": task.prompt_hash(release)},
+            "decoding": decoding_settings(self.decoding, self.retry),
+            "caveats": [*model.caveats(self.example), *task.caveats(self.playable)],
+            "invocations": [],
+            "selection": {
+                "categories": list(self.categories),
+                "limit": self.limit,
+                "ids": task.selection_ids(self.items) if self.limit else None,
+            },
+        }

@@ -1,0 +1,1 @@
+"""VocalCoachBench: can a model coach a singer as an expert would?"""

@@ -1,0 +1,223 @@
+"""What the four structured tasks share: protocols, prompts, and the two kinds of file."""
+
+import json
+from abc import abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from vocaleval._errors import InputError, unknown_name
+from vocaleval.evaluation.messages import Decoding, Question, Response
+from vocaleval.evaluation.tasks import reply_rows
+from vocaleval.evaluation.tasks.base import Scores, Submission, Task, TaskOptions
+from vocaleval.evaluation.tasks.vocalcoach.prompts import Prompt, load_prompt
+from vocaleval.loaders import vocalcoach as loader
+from vocaleval.loaders.release import Item, Release
+from vocaleval.loaders.sources import Data
+from vocaleval.loaders.tables import Row
+from vocaleval.loaders.vocalcoach.sets import Annotations, bare_id
+from vocaleval.metrics import vocalcoach
+from vocaleval.metrics.limits import within_limits
+from vocaleval.metrics.vocalcoach import predictions
+
+_TEXT_COLUMNS = ("response_text", "response", "text", "raw_output")
+# Ready-made fields, as the official parser spells them. A row with no text is parsed from these.
+_FIELDS = (
+    *("top3_issues", "quality_score_0_5", "qualityScore_0_5", "qualityScore", "score"),
+    *("quality_score", "winner", "category", "prediction"),
+)
+_ROUTES = ("raw", "predictions")
+
+
+class CoachTask(Task):
+    """A structured task. Greedy, with no retry, on each recording's first 180 seconds.
+
+    Attributes:
+        id_columns: Where a file may name its item, the task's own key first.
+        prediction_columns: The task's prediction key, then others that only the scorer reads.
+        file_stem: What the authors call its files.
+        prompt_files: The name of its prompt under each protocol.
+    """
+
+    credit = loader.CREDIT
+    data_version = str(loader.OFFICIAL.revision)
+    accepts = ("protocol", "prompts", "audio_dir", "format")
+    decoding = Decoding(max_new_tokens=512)  # The authors publish no budget.
+    parser_version = vocalcoach.PARSER_VERSION
+    ahead = 8
+    id_columns: tuple[str, ...] = ("audio_id", "sample_id", "recording_id", "id")
+    prediction_columns: tuple[str, ...]
+    file_stem: str
+    prompt_files: Mapping[str, str]
+
+    def __init__(self, options: TaskOptions) -> None:
+        super().__init__(options)
+        self.protocol = self.parser = options.protocol or "main"
+        if self.protocol not in vocalcoach.PROTOCOLS:
+            raise unknown_name("--protocol", self.protocol, vocalcoach.PROTOCOLS)
+        if options.format not in (None, *_ROUTES):
+            raise unknown_name("--format", options.format, _ROUTES)
+        self.variant = None if self.protocol == "main" else self.protocol
+        replies = (*_TEXT_COLUMNS, *self.prediction_columns, "prediction")
+        self.file_columns = ((*self.id_columns, "task"), replies)
+
+    @abstractmethod
+    def _items(self, annotations: Annotations, /) -> Release:
+        """Derive the task's set."""
+
+    @abstractmethod
+    def _parse(self, reply: str | None) -> Any:
+        """Read a raw reply as the official parser does."""
+
+    @abstractmethod
+    def _plain(self, reply: str | None) -> Any:
+        """Read it as a person would, or return None."""
+
+    @abstractmethod
+    def _read_prediction(self, row: Row) -> Any:
+        """Read a ready-made prediction as the official scorer does."""
+
+    @abstractmethod
+    def _metrics(self, items: Sequence[Item], answers: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the official keys. An item that ``answers`` lacks has no prediction."""
+
+    @cached_property
+    def _prompt(self) -> Prompt:
+        return load_prompt(self.prompt_files[self.protocol], self.options.prompts)
+
+    def open(self, data: Data) -> Release:
+        """Derive the set from the annotation tables, and find its audio."""
+        return self._items(Annotations(data, self.options.audio_dir))
+
+    def question(self, item: Item) -> Question:
+        """Give the prompt, then the clip."""
+        return Question(item.id, (self._prompt.text, *item.audio), self.answers)
+
+    def prompt_name(self) -> str:
+        """Depends on ``--prompts``."""
+        return self._prompt.name
+
+    def prompt_hash(self, release: Release) -> str:
+        """Leave out which items have audio, since more may be supplied before the run resumes."""
+        return super().prompt_hash(replace(release, items=[replace(release.items[0], audio=())]))
+
+    def match(self, rows: Sequence[Row], release: Release, categories: Sequence[str]) -> Submission:
+        """Send a file with the task's prediction key to the scorer, and parse any other as raw."""
+        items = release.in_categories(categories)
+        known = self._known_ids(release)
+        indexed = reply_rows.rows_by_id(map(_with_task_fields, rows), lambda r: self._id(r, known))
+        is_raw = (self.options.format or self._route(rows)) == "raw"
+        responses = {name: _response(row, name, is_raw) for name, row in indexed.items()}
+        ready = {
+            name: self._read_prediction(row)
+            for name, row in indexed.items()
+            if not is_raw and not responses[name].failed
+        }
+        submission = Submission(items, responses, None if is_raw else ready, parser=self.parser)
+        return self._checked(submission, indexed)
+
+    def score(self, submission: Submission) -> Scores:
+        """Score officially, and count the replies in which a quirk overrules a plain reading."""
+        items, answers = submission.items, self._answers(submission)
+        majority = self._metrics(
+            items, dict.fromkeys((item.id for item in items), self._parse(self.answers.guesses[0]))
+        )
+        route = "raw" if submission.predictions is None else "predictions"
+        answered = [item for item in items if item.id in answers]
+        unparsed = sum(answers[item.id] in (None, []) for item in answered)
+        overruled = [
+            item.id
+            for item in (answered if route == "raw" else ())
+            if self._plain(reply := submission.reply(item)) not in (None, self._parse(reply))
+        ]
+        warnings = []
+        if unparsed:
+            warnings.append(f"{unparsed} of {len(items)} replies are unparsed, and count as wrong.")
+        texts = filter(None, map(submission.reply, items))
+        if past := sum(not within_limits(text) for text in texts):
+            warnings.append(
+                f"{past} replies are past our limits on length or nesting, and are unparsed. "
+                "The official parser has no such limits, and may read them."
+            )
+        if overruled:
+            warnings.append(
+                f"In {len(overruled)} replies, a quirk of the official parser overrules a plain "
+                f"reading. The official reading is scored. The first, {overruled[0]}: "
+                f"{str(submission.rows[overruled[0]].response)[:120]!r}"
+            )
+        details = {
+            "protocol": self.protocol,
+            "route": route,
+            "n_unparsed": unparsed,
+            "n_overruled_by_quirk": len(overruled),
+            "majority_baseline": {key: majority[key] for key in self.shown},
+        }
+        return Scores(self._metrics(items, answers), {}, details, warnings)
+
+    def export(self, submission: Submission) -> dict[str, list[dict[str, Any]]]:
+        """Write the scorer's prediction file, and the raw responses that the parser reads."""
+        answers = self._answers(submission)
+        ready, raw = [], []
+        for item in submission.items:
+            row = submission.row(item)
+            start = {self.id_columns[0]: item.id} | ({"error": row.error} if row.failed else {})
+            ready.append(
+                start | {self.prediction_columns[0]: answers.get(item.id, self._parse(None))}
+            )
+            raw.append(start | {"response_text": row.response or ""})
+        return {
+            f"{self.file_stem}_predictions.jsonl": ready,
+            f"{self.file_stem}_responses.jsonl": raw,
+        }
+
+    def _answers(self, submission: Submission) -> Mapping[str, Any]:
+        if submission.predictions is not None:
+            return submission.predictions
+        rows = submission.rows.values()
+        return {row.id: self._parse(row.response) for row in rows if not row.failed}
+
+    def _checked(self, submission: Submission, rows: Mapping[str, Row]) -> Submission:
+        """Apply any rule of the task's own to a file's rows."""
+        return submission
+
+    def _known_ids(self, release: Release) -> Collection[str]:
+        return dict.fromkeys(item.id for item in release.items)
+
+    def _id(self, row: Row, known: Collection[str]) -> str:
+        """Return the one item that a row's id fields name, with or without a dataset's prefix."""
+        given = [row.text(column) for column in self.id_columns if column != "id"]
+        names = dict.fromkeys(
+            bare_id(name) if name not in known and bare_id(name) in known else name
+            for name in filter(None, given if any(given) else [row.text("id")])
+        )
+        if len(names) > 1:
+            raise InputError(f"{row.where}: its ids disagree: {list(names)}. Keep one of them.")
+        return reply_rows.require_known(row, next(iter(names), ""), known)
+
+    def _route(self, rows: Sequence[Row]) -> str:
+        columns = {name for row in rows for name in row.values}
+        key, *others = self.prediction_columns
+        no_text = columns.isdisjoint(_TEXT_COLUMNS)
+        return "predictions" if key in columns or (no_text and columns & {*others}) else "raw"
+
+
+def _with_task_fields(row: Row) -> Row:
+    """Take ids from the ``task`` object that some files nest them in."""
+    if not isinstance(nested := row.values.get("task"), dict):
+        return row
+    ids = {key: value for key, value in nested.items() if key.endswith("id")}
+    return replace(row, values=row.values | {k: v for k, v in ids.items() if not row.values.get(k)})
+
+
+def _response(row: Row, name: str, is_raw: bool) -> Response:
+    column = next((column for column in _TEXT_COLUMNS if column in row.values), None)
+    if is_raw and column and row.values[column] is None and column != "response":
+        raise InputError(f"{row.where}: {column} is null. For a failure, give '' and an 'error'.")
+    response = reply_rows.read_response(row, name, (column,) if is_raw and column else ())
+    if is_raw and not column:
+        fields = {key: row.values[key.lower()] for key in _FIELDS if key.lower() in row.values}
+        response = replace(response, response=json.dumps(fields))
+    if predictions.has_failed(row.values) and not response.failed:
+        return replace(response, error=f"status {row.text('status')}")
+    return response

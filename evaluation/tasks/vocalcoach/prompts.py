@@ -1,0 +1,133 @@
+"""The prompts: ours, or the authors' files, which are downloaded or read from a folder."""
+
+import hashlib
+import urllib.request
+from dataclasses import dataclass
+from pathlib import Path
+
+from vocaleval._errors import InputError, RunError, describe
+from vocaleval.loaders.files import write_atomically
+from vocaleval.loaders.tables import read_text
+
+REPOSITORY = "https://raw.githubusercontent.com/Hayeonbang/VocalCoachBench"
+COMMIT = "38a835a5a5dc62de8c1edb39103bd3423406636d"
+PUBLISHED = {
+    "main/top3_score.txt": "0ead6c54110d5fc2fc6275ff4dc8e0ca7a8955c4dcdd443c816911f96939a8d1",
+    "main/segment.txt": "ae494a531752cda26960dbb53b16ee5c50159d6bcf33c9870c6f636732b24770",
+    "main/direct_pairwise.txt": "9696e4892e8b1ba5e1e64d3c804ed021c35ade3fa84667587814bf9c419d59f1",
+    "simple/top3.txt": "11486147ec1963f28d7ce78ba04f8ab77d694bacacc1038694a3eec4acf4e5ac",
+    "simple/score.txt": "33e4585bc2a9cae8837c423249ec05af44291ff0e9f7e9fe15dd7f9677088078",
+    "simple/segment.txt": "594512ba2b1d4e5d51c69964c1a6a8733700d1082dde247677ea98aaef7cdcd1",
+}
+
+_KINDS = {
+    "PITCH": "notes that are sharp, flat or unsteady",
+    "RHYTHM": "rushing, dragging or misplaced entries",
+    "DICTION": "unclear or distorted words",
+    "BREATH": "running out of air, or managing it badly",
+    "PHONATION": "a strained, airy or thin sound",
+    "TECHNIQUE": "poor control of register changes, vibrato or ornaments",
+    "EXPRESSION": "flat dynamics or phrasing, or little feeling",
+}
+_NAMES = ", ".join(_KINDS)
+_LIST = "These are the kinds of issue. Their order here means nothing.\n" + "".join(
+    f"- {name}: {meaning}\n" for name, meaning in _KINDS.items()
+)
+_SCALE = (
+    "0 (cannot be assessed), 1 (very poor), 2 (many faults), 3 (an ordinary amateur), 4 (good) "
+    "or 5 (outstanding)"
+)
+_JSON = "Reply with one JSON object and nothing else, without markdown. Give it these keys:\n"
+_OURS = {
+    "main/top3_score.txt": (
+        "Listen to this solo singer as a vocal coach would. Decide which three kinds of issue "
+        f"most need work, and rate the whole performance.\n\n{_LIST}\n{_JSON}"
+        '- "top3_issues": three different names from the list, the worst first\n'
+        '- "top3_issue_confidences": three numbers from 0 to 1, in the same order\n'
+        f'- "quality_score_0_5": a number on the scale {_SCALE}\n'
+        '- "score_confidence": a number from 0 to 1\n'
+        '- "score_rationale": one short sentence'
+    ),
+    "main/segment.txt": (
+        "Vocal coaches heard a fault in this short stretch of solo singing. Decide what kind of "
+        f"issue it mainly is.\n\n{_LIST}\n{_JSON}"
+        '- "category": one name from the list\n'
+        '- "confidence": a number from 0 to 1\n'
+        '- "rationale": one short sentence'
+    ),
+    "main/direct_pairwise.txt": (
+        "You will hear two takes of the same song, Audio A and Audio B. As a vocal coach, decide "
+        f"which is sung better overall. A tie is not allowed.\n\n{_JSON}"
+        '- "winner": "A" or "B"\n'
+        '- "confidence": a number from 0 to 1\n'
+        '- "rationale": one short sentence'
+    ),
+    "simple/top3.txt": (
+        f"Out of {_NAMES}, listed in no special order, name only this singer's three biggest "
+        "issues, the worst first and separated by commas."
+    ),
+    "simple/score.txt": f"Rate this singing with just one number, on the scale {_SCALE}.",
+    "simple/segment.txt": (
+        f"Out of {_NAMES}, listed in no special order, name only the one main issue in this "
+        "stretch of singing."
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A prompt's text, and whether it is ``official``, ``ours`` or some ``other``."""
+
+    text: str
+    name: str
+
+
+def load_prompt(file: str, source: str | None) -> Prompt:
+    """Return one prompt from ``--prompts``: nothing or ``ours``, ``official``, or a folder."""
+    if source is None or source == "ours":
+        return Prompt(_OURS[file], "ours")
+    path = _downloaded(file) if source == "official" else _local(file, Path(source).expanduser())
+    text = read_text(path).replace("\r\n", "\n").strip()
+    if not text:
+        raise InputError(f"{path} is empty. Put the prompt in it.")
+    # Prompts are trimmed before they are sent, so a final newline makes no difference.
+    same = any(
+        _is_published(file, data)
+        for data in (path.read_bytes(), text.encode(), f"{text}\n".encode())
+    )
+    return Prompt(text, "official" if same else "other")
+
+
+def _is_published(file: str, data: bytes) -> bool:
+    return hashlib.sha256(data).hexdigest() == PUBLISHED[file]
+
+
+def _local(file: str, folder: Path) -> Path:
+    for path in (folder / file, folder / "prompts" / file):
+        if path.is_file():
+            return path
+    raise InputError(
+        f"{folder} has no {file}. Give --prompts the authors' prompts folder, or 'official' to "
+        "download it."
+    )
+
+
+def _downloaded(file: str) -> Path:
+    from huggingface_hub import cached_assets_path, constants
+
+    path = cached_assets_path("vocaleval", "vocalcoach-prompts", COMMIT) / file
+    if path.is_file() and _is_published(file, path.read_bytes()):
+        return path
+    url = f"{REPOSITORY}/{COMMIT}/prompts/{file}"
+    remedy = "Copy the authors' prompts folder here, and pass it as --prompts DIR."
+    if constants.HF_HUB_OFFLINE:
+        raise InputError(f"The prompt {file} is not cached, and HF_HUB_OFFLINE is set. {remedy}")
+    try:
+        with urllib.request.urlopen(url, timeout=30) as response:
+            data = response.read(1 << 20)
+    except OSError as error:
+        raise RunError(f"Could not download {url} ({describe(error)}). {remedy}") from None
+    if not _is_published(file, data):
+        raise RunError(f"{url} does not have its published hash, so it was not used. {remedy}")
+    write_atomically(path, data)
+    return path

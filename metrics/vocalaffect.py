@@ -1,0 +1,105 @@
+"""VocalAffectBench: reading an emotion from a reply, and scoring it.
+
+The official accuracy leaves failed and unmapped rows out, which can flatter a model. So it never
+stands alone: ``accuracy_all`` and ``coverage`` are always beside it.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vocaleval._errors import InputError
+from vocaleval.metrics.limits import json_object, within_limits
+from vocaleval.metrics.ratios import precision_recall_f1, share
+
+LABELS = ("angry", "disgusted", "fearful", "happy", "neutral", "sad", "surprised")
+PARSER_VERSION = 1
+
+_NOUNS = ("anger", "disgust", "fear", "happiness", "neutrality", "sadness", "surprise")
+_WORDS = dict(zip(LABELS + _NOUNS, LABELS * 2, strict=True))
+_KEYS = ("label", "emotion", "primary_emotion", "expressed_emotion", "answer", "prediction")
+_TOKEN = re.compile(r"[^\W_]+(?:['\u2019]t)?|[.,;:!?\n]")
+_NEGATIONS = ("not", "never", "neither", "nor", "cannot")
+_NEGATION_REACH = 3
+
+# The paper names three valences and omits `surprised`. This grouping is inferred.
+_VALENCE = {"happy": "positive", "neutral": "neutral"} | dict.fromkeys(
+    ("angry", "disgusted", "fearful", "sad"), "negative"
+)
+_UNMAPPED, _FAILED = len(LABELS), len(LABELS) + 1
+
+
+def parse_emotion(reply: str | None) -> str | None:
+    """Return the one label that a reply names, or None. The rule is ours; none is published.
+
+    If the reply holds a JSON object with a key such as ``label``, only that value is read.
+    A label counts as a whole word, in any case, as its adjective or its noun. A reply that
+    names no label, several, or one just after a negation, is unmapped.
+
+    Examples:
+        >>> parse_emotion("The speaker sounds sad."), parse_emotion("sad or angry")
+        ('sad', None)
+    """
+    text = within_limits(reply)
+    fields = [value for key, value in json_object(text).items() if key.lower() in _KEYS]
+    named, reach = set(), 0
+    for word in _TOKEN.findall((" . ".join(map(str, fields)) if fields else text).lower()):
+        if word in _WORDS:
+            if reach:
+                return None
+            named.add(_WORDS[word])
+        if word in _NEGATIONS or word.endswith(("n't", "n\u2019t")):
+            reach = _NEGATION_REACH
+        else:
+            reach = max(0, reach - 1) if word[0].isalnum() else 0
+    return named.pop() if len(named) == 1 else None
+
+
+def gold_label(value: object, where: str) -> str:
+    """Return one of the seven labels, given in any letter case."""
+    if not isinstance(value, str) or value.strip().lower() not in LABELS:
+        raise InputError(f"{where}: unknown emotion {value!r}. Use one of {', '.join(LABELS)}.")
+    return value.strip().lower()
+
+
+def item_statistics(
+    predicted: Sequence[str | None], labels: Sequence[str], failed: Sequence[bool]
+) -> NDArray[np.int64]:
+    """Return each clip's cell of a table: gold label by predicted label, unmapped or failed."""
+    table = np.zeros((len(labels), len(LABELS), len(LABELS) + 2), dtype=np.int64)
+    for row, (answer, label, error) in enumerate(zip(predicted, labels, failed, strict=True)):
+        column = _FAILED if error else LABELS.index(answer) if answer else _UNMAPPED
+        table[row, LABELS.index(label), column] = 1
+    return table
+
+
+def aggregate(statistics: NDArray[np.int64]) -> dict[str, Any]:
+    """Return the scores. All but ``accuracy_all`` and ``coverage`` are over the scored rows."""
+    table = statistics.sum(axis=0)
+    matrix = table[:, : len(LABELS)]
+    rows, scored, correct = int(table.sum()), int(matrix.sum()), int(matrix.trace())
+    per_class = {}
+    for at, label in enumerate(LABELS):
+        tp, gold, said = int(matrix[at, at]), int(matrix[at].sum()), int(matrix[:, at].sum())
+        counts = {"n_rows": int(table[at].sum()), "n_scored": gold, "n_predicted": said}
+        per_class[label] = precision_recall_f1(tp, said - tp, gold - tp) | counts
+    valences = np.array([_VALENCE.get(label, "") for label in LABELS])
+    has_valence = valences != ""
+    same_valence = (valences[:, None] == valences) & has_valence
+    return {
+        "accuracy": share(correct, scored),
+        "accuracy_all": share(correct, rows),
+        "coverage": share(scored, rows),
+        "valence_accuracy": share(int(matrix[same_valence].sum()), int(matrix[has_valence].sum())),
+        "neutral_share": share(per_class["neutral"]["n_predicted"], scored),
+        "n_rows": rows,
+        "n_scored": scored,
+        "n_correct": correct,
+        "n_unmapped": int(table[:, _UNMAPPED].sum()),
+        "n_error": int(table[:, _FAILED].sum()),
+        "per_class": per_class,
+        "confusion_matrix": {"labels": list(LABELS), "counts": matrix.tolist()},
+    }

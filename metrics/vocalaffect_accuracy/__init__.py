@@ -1,0 +1,1 @@
+"""The folder that ``evaluate.load("vocalaffect_accuracy")`` opens."""

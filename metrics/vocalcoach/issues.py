@@ -1,0 +1,119 @@
+"""Scores for naming a singer's issues: the three worst of a recording, or a segment's one.
+
+Macro-F1 is the plain mean over all seven classes, pooled over items first. A class that never
+occurs counts as 0. A failed or unparsed reply stays in every denominator.
+"""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vocaleval.metrics.ratios import precision_recall_f1
+from vocaleval.metrics.vocalcoach import EVALUATION_MODE
+from vocaleval.metrics.vocalcoach.labels import LABELS, PARENTS
+
+Statistics = NDArray[np.float64]
+
+_TOP3_MEANS = ("f1_at_3", "top1", "ndcg_at_3", "parent_f1", "valid_top3_rate")
+_IDEAL_GAIN = 3 + 2 / math.log2(3) + 1 / 2
+
+
+def top3_statistics(
+    predictions: Sequence[Sequence[str]], references: Sequence[Sequence[Sequence[str]]]
+) -> Statistics:
+    """Return a row per recording, in which each of its k experts weighs 1/k."""
+    rows = []
+    for predicted, experts in zip(predictions, references, strict=True):
+        means = np.mean([_against(predicted, expert) for expert in experts], axis=0)
+        votes = np.sum([_marks(expert) for expert in experts], axis=0)
+        counts = (*_confusion(_marks(predicted), votes / len(experts)), votes > 0, votes)
+        rows.append(np.concatenate([means, *counts]))
+    return np.array(rows)
+
+
+def top3_aggregate(statistics: Statistics) -> dict[str, Any]:
+    """Return the official Top-3 keys."""
+    n, sums = len(statistics), statistics.sum(axis=0)
+    means, counts = np.split(sums, [len(_TOP3_MEANS)])
+    classes = [
+        {
+            **_class_scores(label, tp, fp, fn),
+            "reference_mass": tp + fn,
+            "reference_recordings": round(recordings),
+            "reference_annotations": round(votes),
+            "gt_prevalence": (tp + fn) / n,
+            "prediction_frequency": round(tp + fp) / n,
+        }
+        for label, (tp, fp, fn, recordings, votes) in zip(LABELS, _by_class(counts), strict=True)
+    ]
+    return _summary(classes, n=n, audio_n=n, **dict(zip(_TOP3_MEANS, means / n, strict=True)))
+
+
+def segment_statistics(
+    predictions: Sequence[str | None], references: Sequence[Sequence[str]]
+) -> Statistics:
+    """Return a row per segment. Each accepted label is a positive, so one may be missed."""
+    rows = []
+    for predicted, accepted in zip(predictions, references, strict=True):
+        flags = [predicted in accepted, predicted is not None, len(accepted) == 1]
+        rows.append(np.concatenate([flags, *_confusion(_marks([predicted]), _marks(accepted))]))
+    return np.array(rows)
+
+
+def segment_aggregate(statistics: Statistics) -> dict[str, Any]:
+    """Return the official segment keys."""
+    n = len(statistics)
+    (matches, valid, singletons), counts = np.split(statistics.sum(axis=0).astype(int), [3])
+    classes = [
+        {
+            **_class_scores(label, tp, fp, fn),
+            "reference_events": tp + fn,
+            "predicted_events": tp + fp,
+            "reference_prevalence": (tp + fn) / n,
+        }
+        for label, (tp, fp, fn) in zip(LABELS, _by_class(counts), strict=True)
+    ]
+    rates = {"match": matches / n, "valid_prediction_rate": valid / n}
+    return _summary(classes, n=n, segment_n=n, singleton_n=singletons, **rates)
+
+
+def _against(predicted: Sequence[str], expert: Sequence[str]) -> list[float]:
+    gain = {label: 3 - rank for rank, label in enumerate(expert)}
+    discounted = sum(gain.get(label, 0) / math.log2(at) for at, label in enumerate(predicted, 2))
+    ours, theirs = ({PARENTS[label] for label in labels} for labels in (predicted, expert))
+    return [
+        len(gain.keys() & predicted) / 3,
+        list(predicted[:1]) == list(expert[:1]),
+        discounted / _IDEAL_GAIN,
+        2 * len(ours & theirs) / (len(ours) + len(theirs)),
+        len(predicted) == 3,
+    ]
+
+
+def _marks(labels: Sequence[str | None]) -> Statistics:
+    return np.array([label in labels for label in LABELS], dtype=np.float64)
+
+
+def _confusion(said: Statistics, gold: Statistics) -> tuple[Statistics, ...]:
+    return said * gold, said * (1 - gold), (1 - said) * gold
+
+
+def _by_class(counts: NDArray[Any]) -> Any:
+    return counts.reshape(-1, len(LABELS)).T.tolist()
+
+
+def _class_scores(label: str, tp: float, fp: float, fn: float) -> dict[str, Any]:
+    return {"category": label, **precision_recall_f1(tp, fp, fn), "tp": tp, "fp": fp, "fn": fn}
+
+
+def _summary(classes: list[dict[str, Any]], **figures: Any) -> dict[str, Any]:
+    return {
+        "evaluation_mode": EVALUATION_MODE,
+        "macro_f1": fmean(scores["f1"] for scores in classes),
+        **{name: np.asarray(value).item() for name, value in figures.items()},
+        "class_metrics": classes,
+    }
