@@ -182,7 +182,7 @@ def make_result(task: Task, release: Release, submission: Submission) -> Result:
         metrics=scores.metrics,
         breakdowns=breakdowns,
         intervals={},
-        details=scores.details | outcomes.counts(),
+        details={"prompt": submission.prompt} | scores.details | outcomes.counts(),
         signature="|".join([task.name, *(f"{key}:{value}" for key, value in signature.items())]),
         official=not departures,
         warnings=[*departures, *submission.caveats, *scores.warnings, *outcomes.warnings()],

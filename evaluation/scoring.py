@@ -9,6 +9,7 @@ from vocaleval.evaluation.results import Result, make_result
 from vocaleval.evaluation.store import record as store
 from vocaleval.evaluation.tasks import get_task
 from vocaleval.evaluation.tasks.base import Submission, Task, TaskOptions
+from vocaleval.loaders.files import name_key
 from vocaleval.loaders.release import Item, Release
 from vocaleval.loaders.sources import Data
 from vocaleval.loaders.tables import Row, from_text_cell, read_table
@@ -72,10 +73,13 @@ def read_replies(
 
 
 def _by_model(task: Task, rows: list[Row], model: str | None, path: Path) -> dict[str, list[Row]]:
+    if task.model_column is None and model is None:
+        return {"": rows}
     groups: dict[str, list[Row]] = {}
+    spellings: dict[str, str] = {}  # A name that was retyped in one cell is still one model.
     for row in rows:
-        label = row.text(task.model_column) if task.model_column else ""
-        groups.setdefault(from_text_cell(label), []).append(row)
+        label = from_text_cell(row.text(task.model_column)) if task.model_column else ""
+        groups.setdefault(spellings.setdefault(name_key(label).rstrip("."), label), []).append(row)
     if len(groups) > 1 and "" in groups:
         raise InputError(f"{groups[''][0].where}: {task.model_column} is empty. Fill it in.")
     if model is not None and model not in groups:

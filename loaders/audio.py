@@ -4,6 +4,7 @@ import io
 import os
 import re
 import struct
+import wave
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,13 +47,20 @@ class Clip:
         part = self.samples[round(start * rate) : None if end is None else round(end * rate)]
         return self if len(part) == len(self.samples) else Clip(part.copy(), rate)
 
-    def wav(self, subtype: str = "FLOAT") -> bytes:
-        """Encode the clip. ``PCM_16`` gives back the very samples of a 16-bit mono file."""
-        samples: NDArray[Any] = self.samples
-        if subtype == "PCM_16":
-            samples = np.clip(np.rint(samples * 32768), -32768, 32767).astype(np.int16)
+    def wav(self) -> bytes:
+        """Encode the clip without loss."""
         file = io.BytesIO()
-        soundfile.write(file, samples, self.sample_rate, subtype, format="WAV")
+        soundfile.write(file, self.samples, self.sample_rate, "FLOAT", format="WAV")
+        return file.getvalue()
+
+    def wav_16_bit(self) -> bytes:
+        """Encode the clip as servers expect. A 16-bit mono file gets its very samples back."""
+        scaled = self.samples * 32768
+        np.clip(np.rint(scaled, out=scaled), -32768, 32767, out=scaled)
+        file = io.BytesIO()
+        with wave.open(file, "wb") as writer:  # Several times faster here than soundfile.
+            writer.setparams((1, 2, self.sample_rate, len(scaled), "NONE", ""))
+            writer.writeframes(scaled.astype(np.int16).data)
         return file.getvalue()
 
 
@@ -101,7 +109,7 @@ def audio_hash(contents: Iterable[bytes]) -> str:
 def decode_clip(data: bytes, name: str) -> Clip:
     """Decode a file's bytes, averaging its channels."""
     frames, rate = decode_frames(data, name)
-    return Clip(frames.mean(axis=1, dtype=np.float32), rate)
+    return Clip(frames[:, 0] if frames.shape[1] == 1 else frames.mean(1, np.float32), rate)
 
 
 def decode_frames(data: bytes, name: str) -> tuple[Samples, int]:
@@ -112,7 +120,7 @@ def decode_frames(data: bytes, name: str) -> tuple[Samples, int]:
         raise InputError(f"{name} is truncated: {missing:,} bytes are missing. Fetch it again.")
     try:
         with soundfile.SoundFile(io.BytesIO(data)) as file:
-            frames, rate = file.read(file.frames, "float32", always_2d=True), file.samplerate
+            frames, rate = _read_frames(file), file.samplerate
             # An MP3 without a length header has only an estimate.
             exact = file.format != "MP3" or _MP3_LENGTH_HEADER.search(data, 0, 1 << 16)
             is_short = exact and len(frames) < 0.99 * file.frames
@@ -133,6 +141,13 @@ def decode_frames(data: bytes, name: str) -> tuple[Samples, int]:
 def resample(samples: Samples, rate: int, target: int) -> Samples:
     """Resample along the first axis."""
     return samples if rate == target else np.asarray(soxr.resample(samples, rate, target))
+
+
+def _read_frames(file: Any) -> Any:
+    if file.subtype != "PCM_16":
+        return file.read(file.frames, "float32", always_2d=True)
+    # The same values, in one read. libsndfile would take the GIL for every 8 kB it converts.
+    return file.read(file.frames, "int16", always_2d=True) * np.float32(1 / 32768)
 
 
 def _missing_wav_bytes(data: bytes) -> int:

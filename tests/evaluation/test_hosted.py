@@ -60,6 +60,7 @@ def test_the_openai_request(run, provider, affect):
     run("openai:m", limit=1)
     (call,), (row,) = provider.calls, rows()
     assert (call.path, call.headers["authorization"]) == ("/v1/chat/completions", f"Bearer {KEY}")
+    assert call.headers["content-type"] == "application/json"
     (message,) = call.body.pop("messages")
     assert call.body == {"model": "m", "max_tokens": 128, "temperature": 0}
     assert [part["type"] for part in message["content"]] == ["text", "input_audio"]

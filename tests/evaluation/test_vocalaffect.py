@@ -86,7 +86,7 @@ def predictions(model, answer):
 
 def test_the_releases_predictions_give_a_leaderboard(affect, tmp_path):
     shy = predictions("shy", lambda emotion, take: emotion.upper() if take else "")
-    shy[1]["error"] = "timeout"
+    shy[1] |= {"error": "timeout", "model_name": "Shy"}
     path = write_csv(
         tmp_path / "p.csv", predictions("flat", lambda *_: "Neutral") + shy, delimiter=";"
     )

@@ -31,7 +31,9 @@ def test_the_demo(demo):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if ">>>" in page.read_text()], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if ">>>" in page.read_text()],
+    ids=lambda page: f"{page.parent.name}/{page.name}",
 )
 def test_python_examples(demo, page, monkeypatch):
     monkeypatch.chdir(demo[0])
@@ -48,7 +50,7 @@ def test_commands_print_what_the_readme_shows(demo, monkeypatch):
 
 
 def test_the_real_benchmarks_command_against_stand_ins(hub, tmp_path, monkeypatch):
-    (command,) = re.findall(r"^vocaleval (run .*)$", README, re.MULTILINE)
+    (command,) = re.findall(r"^vocaleval (run vocalgrad .*)$", README, re.MULTILINE)
     arguments = shlex.split(command)
     for part in tiny_models.build("qwen2_audio", tmp_path):
         part.save_pretrained(tmp_path / "model")
@@ -60,6 +62,14 @@ def test_the_real_benchmarks_command_against_stand_ins(hub, tmp_path, monkeypatc
     done = cli(*arguments, "--limit", 2)
     assert "|data:00e66e7|items:2-" in done.stdout
     assert "|decoding:official|" in done.stdout
+
+
+def test_the_hosted_command_against_stand_ins(hub, provider, affect, monkeypatch):
+    (command,) = re.findall(r"^vocaleval (run vocalaffect .*)$", README, re.MULTILINE)
+    hub.serve("besimple-ai/vocal-affect-bench", affect, "8d4165f514befc282dc20360b2d28522d9523413")
+    monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", provider.url)
+    assert "accuracy_all" in cli(*shlex.split(command)).stdout
+    assert len(provider.calls) == 14
 
 
 def test_links_between_pages_lead_somewhere():

@@ -162,7 +162,7 @@ def wav_within(clip: Clip, most_bytes: float) -> bytes:
     """Encode 16-bit WAV at the clip's own rate, or at 24 or 16 kHz if that would be too large."""
     rates = [clip.sample_rate, *(rate for rate in (24_000, 16_000) if rate < clip.sample_rate)]
     fitting = (rate for rate in rates if 2 * rate * clip.duration_seconds + 44 <= most_bytes)
-    return clip.at_rate(next(fitting, rates[-1])).wav("PCM_16")
+    return clip.at_rate(next(fitting, rates[-1])).wav_16_bit()
 
 
 def token_counts(**counts: object) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import uuid
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -61,7 +62,10 @@ class OpenAIChat(HostedModel):
         try:
             # The SDK's typed methods would hide an error that arrives with status 200.
             response = self._client.post(
-                "/chat/completions", body=self._body(request), cast_to=httpx2.Response
+                "/chat/completions",
+                content=self._payload(request),
+                options={"headers": {"Content-Type": "application/json"}},
+                cast_to=httpx2.Response,
             )
         except openai.APIStatusError as error:
             wait = base.retry_after(error.response.headers)
@@ -74,9 +78,18 @@ class OpenAIChat(HostedModel):
         except (ValueError, TypeError, AttributeError, RecursionError):
             raise ProviderError(f"not a chat completion: {response.text[:200]!r}", 200) from None
 
-    def _body(self, request: Request) -> dict[str, Any]:
+    def _payload(self, request: Request) -> bytes:
+        """Splice the audio into the JSON. Escaping megabytes of base64 would cost the most."""
+        slot = uuid.uuid4().hex
+        first, *rest = json.dumps(self._body(request, slot)).encode().split(slot.encode())
+        pieces = [first]
+        for clip, after in zip(request.audio, rest, strict=True):
+            pieces += [base64.b64encode(self._wav(clip, request)), after]
+        return b"".join(pieces)
+
+    def _body(self, request: Request, data: str) -> dict[str, Any]:
         content = [
-            {"type": "text", "text": part} if isinstance(part, str) else self._audio(part, request)
+            {"type": "text", "text": part} if isinstance(part, str) else self._audio(data)
             for part in request.parts
         ]
         system = [] if request.system is None else [{"role": "system", "content": request.system}]
@@ -100,8 +113,7 @@ class OpenAIChat(HostedModel):
     def _wav(self, clip: Clip, request: Request) -> bytes:
         return base.wav_within(clip, self._most_bytes / len(request.audio))
 
-    def _audio(self, clip: Clip, request: Request) -> dict[str, Any]:
-        data = base64.b64encode(self._wav(clip, request)).decode()
+    def _audio(self, data: str) -> dict[str, Any]:
         if self._audio_part == "audio_url":
             return {"type": "audio_url", "audio_url": {"url": f"data:audio/wav;base64,{data}"}}
         data = f"data:;base64,{data}" if self._audio_part == "input_audio_uri" else data
@@ -160,7 +172,7 @@ class Modal(OpenAIChat):
         return f"{name}.{secret}", {"Modal-Key": name, "Modal-Secret": secret}
 
     def _wav(self, clip: Clip, request: Request) -> bytes:
-        return clip.at_rate(16_000).wav("PCM_16")
+        return clip.at_rate(16_000).wav_16_bit()
 
     def _refusal(self, body: Any, status: int, wait: float | None) -> Reply:
         if status == 400 and not body:

@@ -15,7 +15,8 @@ from vocaleval.loaders.tables import read_text
 def setting(*names: str) -> str | None:
     """Return the first of these variables that is set. The environment outranks ``.env``."""
     path = Path(".env")
-    stored = dotenv_values(stream=io.StringIO(read_text(path), None)) if path.is_file() else {}
+    text = read_text(path) if path.is_file() else ""
+    stored = dotenv_values(stream=io.StringIO(text, None), interpolate=False)
     values = ((os.environ.get(name) or stored.get(name) or "").strip() for name in names)
     return next(filter(None, values), None)
 

@@ -53,7 +53,8 @@ class CoachTask(Task):
 
     def __init__(self, options: TaskOptions) -> None:
         super().__init__(options)
-        self.protocol = self.parser = options.protocol or "main"
+        self.protocol = options.protocol or "main"
+        self.parser = f"raw-{self.protocol}"
         if self.protocol not in vocalcoach.PROTOCOLS:
             raise unknown_name("--protocol", self.protocol, vocalcoach.PROTOCOLS)
         if options.format not in (None, *_ROUTES):
