@@ -75,7 +75,8 @@ def _show_check(report: dict[str, Any], noun: str) -> None:
     if not report["audio_checked"]:
         print("\nThe audio was not checked.")
         return
-    print("\nAudio:", ", ".join(f"{len(report[k])} {k.replace('_', ' ')}" for k in _FAULTS))
+    heading = "Audio at hand:" if report["missing_sources"] else "Audio:"
+    print(f"\n{heading}", ", ".join(f"{len(report[k])} {k.replace('_', ' ')}" for k in _FAULTS))
     for kind in _FAULTS:
         for fault in report[kind][:_FAULTS_SHOWN]:
             print(f"  {kind.replace('_', ' ')}: {printable(fault)}")

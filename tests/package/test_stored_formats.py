@@ -3,8 +3,11 @@
 import json
 import shutil
 
+import pytest
+
 import vocaleval
 from support import ROOT, read_rows
+from support.other_releases import affect_release, coach_release
 
 
 def test_version_1(tmp_path):
@@ -19,3 +22,13 @@ def test_version_1(tmp_path):
     for result in (resumed["vocalgrad"], vocaleval.score("vocalgrad", out, data)):
         assert result.metrics.items() >= stored["metrics"].items()
         assert result.metrics["n_correct"] == sum(row["id"].endswith("__up") for row in rows)
+
+
+@pytest.mark.parametrize("folder", ["vocalaffect", "vocalcoach-score@simple"])
+def test_version_1_of_the_other_benchmarks(folder, tmp_path):
+    run = ROOT / "tests/fixtures/v1/run" / folder
+    stored = json.loads((run / "results.json").read_text())
+    data = coach_release(affect_release(tmp_path / "data"), tmp_path / "extra")
+    result = vocaleval.score(stored["task"], run, data)
+    assert result.metrics.items() >= stored["metrics"].items()
+    assert result.details["n_absent"] == 0

@@ -41,9 +41,9 @@ def address(url: str) -> str:
         valid = False
     if not valid:
         raise InputError("The server's address is not a URL. Write it as http://localhost:8000/v1.")
-    if parts.password or parts.query:
+    if "@" in parts.netloc or parts.query:
         raise InputError(
-            "The server's address has a password or a query. Leave it out, and put the key in "
+            "The server's address has a password, a user or a query. Leave it out, and put the key in "
             "the provider's variable, such as OPENAI_API_KEY."
         )
     return url.rstrip("/")
