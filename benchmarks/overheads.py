@@ -30,8 +30,8 @@ def write_authors_file(path: Path) -> None:
                 "raw_response": "The level increases over time.",
                 "prompt": vocalgrad.prompt(category),
                 "prompt_settings": {"swap_direction_order": False, "audio_before_text": False},
-                "audio_path": item.files[0],
-                "metadata": item.columns | {"file_name": item.files[0]},
+                "audio_path": f"audio/00000/{item.id}.wav",
+                "metadata": item.columns | {"file_name": f"audio/00000/{item.id}.wav"},
             }
             file.write(json.dumps(row) + "\n")
 

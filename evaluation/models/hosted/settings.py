@@ -43,8 +43,8 @@ def address(url: str) -> str:
         raise InputError("The server's address is not a URL. Write it as http://localhost:8000/v1.")
     if "@" in parts.netloc or parts.query:
         raise InputError(
-            "The server's address has a password, a user or a query. Leave it out, and put the key in "
-            "the provider's variable, such as OPENAI_API_KEY."
+            "The server's address has a password, a user or a query. Leave it out, and put "
+            "the key in the provider's variable, such as OPENAI_API_KEY."
         )
     return url.rstrip("/")
 
