@@ -58,14 +58,13 @@ class Run:
         for plan, record in self._steps:
             journal = Journal(self._folder(plan) / store.RESPONSES if self._out else None)
             known = {row.id for row in self._shared(plan, record, journal)}
-            items = []
-            for item, question in zip(plan.playable, plan.questions, strict=True):
-                name = request_hash(question, plan.release.source, plan.decoding)
-                if not (journal.has_reply(item.id) or item.id in known or name in planned):
-                    items.append(item)
-            planned.update(
-                request_hash(q, plan.release.source, plan.decoding) for q in plan.questions
-            )
+            hashes = [request_hash(q, plan.release.source, plan.decoding) for q in plan.questions]
+            items = [
+                item
+                for item, name in zip(plan.playable, hashes, strict=True)
+                if not (journal.has_reply(item.id) or item.id in known or name in planned)
+            ]
+            planned.update(hashes)
             seconds = inventory.total_seconds(plan.release.source, items)
             estimates[plan.task.name] = Estimate(len(items), seconds / 60)
         return estimates
@@ -103,7 +102,8 @@ class Run:
 
         if must_ask or ready:
             with self._invocation(plan, record, settings) if self._out else nullcontext():
-                journal.forget({row.id for row in ready})
+                if ready:  # It rewrites the journal, as the runner does anyway before it appends.
+                    journal.forget({row.id for row in ready})
                 for row in ready:
                     journal.append(row)
                 if must_ask:

@@ -8,7 +8,7 @@ from vocaleval._errors import InputError
 from vocaleval.evaluation.results import Result, make_result
 from vocaleval.evaluation.store import record as store
 from vocaleval.evaluation.tasks import get_task
-from vocaleval.evaluation.tasks.base import Submission, Task, TaskOptions
+from vocaleval.evaluation.tasks.base import Submission, Task, TaskOptions, benchmark_of
 from vocaleval.loaders.files import name_key
 from vocaleval.loaders.release import Item, Release
 from vocaleval.loaders.sources import Data
@@ -47,7 +47,7 @@ def read_replies(
     if path.is_dir():
         path = _replies_in(path, task)
     record = store.read_record(path.parent)
-    if record and record["task"].partition("-")[0] == task.benchmark:
+    if record and benchmark_of(record["task"]) == task.benchmark:
         task = _under_protocol(task, record, path.parent)
         if record["task"] != task.name:  # Top-3 replies also hold scores, for one.
             data, record = data or str(store.stored_source(record)), None

@@ -1,10 +1,10 @@
 """The benchmarks' tasks, by name."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 
 from vocaleval._errors import InputError, unknown_name
-from vocaleval.evaluation.tasks.base import Task, TaskOptions
+from vocaleval.evaluation.tasks.base import Task, TaskOptions, benchmark_of
 from vocaleval.evaluation.tasks.vocalaffect import VocalAffect
 from vocaleval.evaluation.tasks.vocalcoach.issues import Segment, Top3
 from vocaleval.evaluation.tasks.vocalcoach.ranking import Pairwise, ScoreRanking
@@ -13,7 +13,7 @@ from vocaleval.loaders.sources import Data
 
 _CLASSES = (VocalGrad, VocalAffect, Top3, Segment, Pairwise, ScoreRanking)
 _TASKS: dict[str, type[Task]] = {task.name: task for task in _CLASSES}
-BENCHMARKS = tuple(dict.fromkeys(name.partition("-")[0] for name in _TASKS))
+BENCHMARKS = tuple(dict.fromkeys(map(benchmark_of, _TASKS)))
 _GROUPS = {"all": list(_TASKS), "vocalcoach": [n for n in _TASKS if n.startswith("vocalcoach")]}
 
 
@@ -24,7 +24,7 @@ def data_for(task: str, data: Data | Mapping[str, Data]) -> Data:
     for name in data:
         if name not in BENCHMARKS:
             raise unknown_name("benchmark in --data", name, BENCHMARKS)
-    return data.get(task.partition("-")[0])
+    return data.get(benchmark_of(task))
 
 
 def get_task(name: str, options: TaskOptions | None = None) -> Task:
@@ -55,6 +55,6 @@ def get_tasks(names: str | Sequence[str], options: TaskOptions | None = None) ->
             flag = option.replace("_", "-")
             raise InputError(f"--{flag} does not apply to {', '.join(members)}. Leave it out.")
     return [
-        task(replace(TaskOptions(), **{k: v for k, v in given.items() if k in task.accepts}))
+        task(TaskOptions(**{k: v for k, v in given.items() if k in task.accepts}))
         for task in classes
     ]

@@ -132,7 +132,7 @@ class Task(ABC):
     @property
     def benchmark(self) -> str:
         """The benchmark that the task belongs to."""
-        return self.name.partition("-")[0]
+        return benchmark_of(self.name)
 
     @property
     def decoding_name(self) -> str:
@@ -216,6 +216,11 @@ class Task(ABC):
             for q in map(self.question, release.items)
         }
         return hashlib.sha256("\n".join(sorted(prompts)).encode()).hexdigest()
+
+
+def benchmark_of(task: str) -> str:
+    """Return the benchmark that a task's name belongs to."""
+    return task.partition("-")[0]
 
 
 def format_metric(key: str, value: float) -> str:
