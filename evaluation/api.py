@@ -3,19 +3,22 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from vocaleval._errors import InputError
+from vocaleval._errors import InputError, whole_number
+from vocaleval.evaluation.judge.finishing import judged_file, replayed_file
+from vocaleval.evaluation.judge.judge import Judge, JudgeOptions
 from vocaleval.evaluation.messages import Decoding
 from vocaleval.evaluation.models import resolve_model
 from vocaleval.evaluation.models.options import LabelMap, ModelOptions
 from vocaleval.evaluation.plan import Plan
 from vocaleval.evaluation.running import Run
 from vocaleval.evaluation.scoring import read_replies, score_file
-from vocaleval.evaluation.tasks import data_for, get_task, get_tasks
+from vocaleval.evaluation.tasks import get_task, get_tasks, opened
 from vocaleval.evaluation.tasks.base import Task, TaskOptions
+from vocaleval.evaluation.tasks.vocalcoach.claims import Coaching
 from vocaleval.loaders.release import Item
 from vocaleval.loaders.sources import Data
 
@@ -58,7 +61,7 @@ def load_dataset(
     from vocaleval.loaders import hf_datasets
 
     chosen = get_task(task, task_options(protocol, prompts, audio_dir))
-    limit, categories = _whole("limit", limit), _names(category)
+    limit, categories = whole_number("limit", limit), _names(category)
     release = chosen.open(data)
     items = (
         chosen.select(release, categories, limit) if limit else release.in_categories(categories)
@@ -96,6 +99,12 @@ def run(
     audio_part: str | None = None,
     stream: bool = False,
     reasoning_effort: str | None = None,
+    judge: Any = None,
+    judge_url: str | None = None,
+    judge_max_tokens: int | None = None,
+    judge_reasoning_effort: str | None = None,
+    judge_concurrency: int | None = None,
+    mismatched: bool = False,
 ) -> dict[str, Any]:
     """Ask a model every question of one task or several, and score its replies.
 
@@ -127,6 +136,12 @@ def run(
         audio_part: How an OpenAI-style server takes audio, if not as ``input_audio``.
         stream: Ask an OpenAI-style server for a streamed reply.
         reasoning_effort: A hosted model's reasoning effort or thinking level.
+        judge: The judge of ``vocalcoach-claims``: a text model's spec, or a function.
+        judge_url: The address of a hosted judge's server.
+        judge_max_tokens: Replace the official budgets of the judge's replies.
+        judge_reasoning_effort: ``low`` by default for ``openai:``. ``off`` sends none.
+        judge_concurrency: The judge's requests in flight.
+        mismatched: Also judge each reply against another recording's experts.
 
     Returns:
         Each task's result, by its name. A task with no audio to play is left out.
@@ -136,25 +151,33 @@ def run(
         RunError: The run could not finish, had nothing to play, or every request failed.
     """
     tasks = get_tasks(task, task_options(protocol, prompts, audio_dir))
-    limit, categories = _whole("limit", limit), _names(category)
-    budget, seed = _whole("max_new_tokens", max_new_tokens), _whole("seed", seed, least=0)
+    limit, categories = whole_number("limit", limit), _names(category)
+    budget, seed = (
+        whole_number("max_new_tokens", max_new_tokens),
+        whole_number("seed", seed, least=0),
+    )
     options = ModelOptions(
-        batch_size=_whole("batch_size", batch_size),
+        batch_size=whole_number("batch_size", batch_size),
         dtype=None if dtype is None else str(dtype).removeprefix("torch."),
         device_map=device_map,
         revision=revision,
         trust_remote_code=trust_remote_code,
         label_map=label_map,
         base_url=base_url,
-        concurrency=_whole("concurrency", concurrency),
+        concurrency=whole_number("concurrency", concurrency),
         audio_part=audio_part,
         stream=stream,
         reasoning_effort=reasoning_effort,
     )
+    judging = JudgeOptions(
+        judge, judge_url, judge_max_tokens, judge_reasoning_effort, judge_concurrency, mismatched
+    )
+    assessor = _judge_for(tasks, judging)
+    if assessor and not dry_run:
+        assessor.check()
     plans = []
-    for chosen in tasks:
+    for chosen, release in opened(tasks, data):
         decoding = _sampling(chosen.decoding, temperature, top_p, seed)
-        release = chosen.open(data_for(chosen.name, data))
         items = chosen.select(release, categories, limit)
         plans.append(Plan(chosen, release, items, categories, limit, decoding, chosen.retry))
 
@@ -164,8 +187,8 @@ def run(
             replace(plan, decoding=replace(plan.decoding, max_new_tokens=budget), retry=None)
             for plan in plans
         ]
-    job = Run(plans, resolved, None if out is None else Path(out).expanduser())
-    return job.estimates() if dry_run else job.results()
+    job = Run(plans, resolved, _path(out))
+    return job.estimates() if dry_run else job.results(assessor)
 
 
 def score(
@@ -178,6 +201,15 @@ def score(
     protocol: str | None = None,
     format: str | None = None,
     model: str | None = None,
+    judge: Any = None,
+    judge_url: str | None = None,
+    judge_max_tokens: int | None = None,
+    judge_reasoning_effort: str | None = None,
+    judge_concurrency: int | None = None,
+    mismatched: bool = False,
+    out: Place | None = None,
+    jobs: Place | None = None,
+    outcomes: Place | None = None,
 ) -> Any:
     """Score stored replies, with no model and no audio.
 
@@ -190,16 +222,41 @@ def score(
         protocol: The VocalCoachBench protocol of raw replies, ``main`` or ``simple``.
         format: Read a VocalCoachBench file as ``raw`` or as ``predictions``, whatever its keys.
         model: Score one model of a file that has several.
+        judge: As for ``run``. Without one, verdicts that are stored for these replies are used.
+        judge_url: As for ``run``.
+        judge_max_tokens: As for ``run``.
+        judge_reasoning_effort: As for ``run``.
+        judge_concurrency: As for ``run``.
+        mismatched: As for ``run``.
+        out: Where to keep verdicts. By default the run's folder, or else ``<file>.judged``.
+        jobs: The authors' jobs file, unless ``file`` is that.
+        outcomes: The authors' outcomes file, to replay in place of a judge.
 
     Returns:
         The result. For a file with several models, their results by name, the best first.
 
     Raises:
         InputError: The file is malformed, or does not fit the data.
+        RunError: The judge could not finish.
     """
     options = TaskOptions(protocol=protocol, format=format)
     replies = read_replies(task, options, Path(file).expanduser(), data, _names(category), model)
-    results = score_file(replies, partial)
+    replies = replies.only_present() if partial else replies
+    judging = JudgeOptions(
+        judge, judge_url, judge_max_tokens, judge_reasoning_effort, judge_concurrency, mismatched
+    )
+    if isinstance(replies.task, Coaching):
+        if outcomes is None and jobs is None:
+            given = {"--data": data, "--protocol": protocol, "--format": format, "--out": out}
+            flags = [str(word) for pair in given.items() if pair[1] for word in pair]
+            flags += ["--partial"] * partial
+            return judged_file(replies.task, replies, judging.resolve(), _path(out), flags)
+        if outcomes is None or judging.resolve():
+            raise InputError("A replay takes --outcomes, with --jobs and without --judge.")
+        return replayed_file(replies.task, replies, _path(jobs), Path(outcomes).expanduser())
+    if _judge_for([replies.task], judging) or out or jobs or outcomes:
+        raise InputError(f"--out, --jobs and --outcomes apply to {Coaching.name}. Leave them out.")
+    results = score_file(replies)
     return results[0] if len(results) == 1 else {result.model: result for result in results}
 
 
@@ -217,17 +274,18 @@ def _with_prompt(task: Task, item: Item) -> Item:
     return replace(item, columns={"prompt": task.question(item).text, **columns})
 
 
+def _judge_for(tasks: Sequence[Task], options: JudgeOptions) -> Judge | None:
+    if options.judge is not None and not any(isinstance(task, Coaching) for task in tasks):
+        raise InputError(f"--judge applies only to {Coaching.name}. Leave it out.")
+    return options.resolve()
+
+
+def _path(place: Place | None) -> Path | None:
+    return None if place is None else Path(place).expanduser()
+
+
 def _names(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
-
-
-def _whole(name: str, value: Any, least: int = 1) -> int | None:
-    if value is None:
-        return None
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        flag = name.replace("_", "-")
-        raise InputError(f"--{flag} is {value!r}. Give a whole number, {least} or more.")
-    return int(value)
 
 
 def _sampling(official: Decoding, temperature: Any, top_p: Any, seed: int | None) -> Decoding:

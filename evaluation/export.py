@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval.evaluation.judge.store import latest_judgement
 from vocaleval.evaluation.messages import Response
 from vocaleval.evaluation.scoring import read_replies
 from vocaleval.evaluation.store.record import RECORD, read_record
 from vocaleval.evaluation.tasks import data_for
 from vocaleval.evaluation.tasks.base import TaskOptions
+from vocaleval.evaluation.tasks.vocalcoach.claims import Coaching
 from vocaleval.loaders.files import write_atomically
 from vocaleval.loaders.tables import csv_bytes
 
@@ -31,6 +33,9 @@ def export_runs(run: Path, out: Path, data: Any = None) -> list[Path]:
         # The authors' tools may not notice an absent row, so it is written as a failure.
         absent = {i.id: Response(i.id, None, "The run is unfinished.") for i in submission.items}
         submission = replace(submission, rows=absent | dict(submission.rows))
+        if isinstance(task, Coaching):
+            judgement = latest_judgement(task.reviews(submission), folder)
+            submission = replace(submission, judgement=judgement)
         top = out / (f"{task.benchmark}@{task.variant}" if task.variant else task.benchmark)
         for name, rows in task.export(submission).items():
             contents[top / name] = csv_bytes(rows) if name.endswith(".csv") else _json_lines(rows)

@@ -25,6 +25,17 @@ class Decoding:
 
 
 @dataclass(frozen=True)
+class JudgeDecoding(Decoding):
+    """A judge's decoding, which the protocol spells out for servers. A local judge is greedy.
+
+    Attributes:
+        json_mode: Ask for a JSON object, at temperature 0. Otherwise name no temperature.
+    """
+
+    json_mode: bool = False
+
+
+@dataclass(frozen=True)
 class Retry:
     """A protocol's second attempt, which replaces a reply that ``needed`` rejects."""
 

@@ -159,6 +159,7 @@ def make_result(task: Task, release: Release, submission: Submission) -> Result:
     departures += outcomes.departures(task)
 
     scores = task.score(submission)
+    departures += scores.departures
     breakdowns = dict(scores.breakdowns)
     if playable := _playable(task, submission, outcomes):
         breakdowns["playable_only"] = task.score(playable).metrics
@@ -174,6 +175,7 @@ def make_result(task: Task, release: Release, submission: Submission) -> Result:
         "decoding": "unknown" if submission.decoding is None else decoding,
         "parser": f"{parser}-{task.parser_version}",
         "audio": ",".join(f"{name}-{len(rows)}" for name, rows in audio.items() if rows) or "full",
+        **scores.signature,
         "version": __version__,
     }
     return Result(

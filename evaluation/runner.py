@@ -39,7 +39,7 @@ class Runner:
         """Ask every question that has no reply yet, with up to ``ahead`` more loaded and waiting.
 
         Raises:
-            RunError: Requests keep failing, or none has a reply in the end.
+            RunError: Requests keep failing.
         """
         # Earlier failures come last, so that a run gets further however many always fail.
         pending = sorted(
@@ -62,19 +62,15 @@ class Runner:
                 for row in self._responses(batch):
                     tally.record(row)
 
-        with progress_bar(label, len(questions), done) as bar:
-            tally = _Tally(journal, bar, earlier, has_worked=bool(done))
+        unit = "clip" if questions[0].audio else "request"
+        with progress_bar(label, len(questions), done, unit) as bar:
+            tally = _Tally(journal, bar, earlier, any(map(journal.has_reply, journal.rows)))
             try:
                 _side_by_side(work, self._model.concurrency, self._model.stopping)
             finally:
                 tally.close()
                 with suppress(ValueError):  # After Ctrl-C, a thread may still be waiting on it.
                     loaded.close()
-        if not any(journal.has_reply(question.id) for question in questions):
-            raise RunError(
-                "Every request failed, so there is no score. The first error: "
-                f"{journal.rows[questions[0].id].error}"
-            )
 
     def _load(self, question: Question, earlier: Response | None) -> Job | Response:
         try:

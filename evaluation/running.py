@@ -10,6 +10,8 @@ from typing import Any
 
 from vocaleval._errors import InputError, RunError
 from vocaleval.evaluation.jobs import request_hash
+from vocaleval.evaluation.judge.finishing import judged_result
+from vocaleval.evaluation.judge.judge import Judge
 from vocaleval.evaluation.messages import Response
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.plan import Plan
@@ -18,6 +20,7 @@ from vocaleval.evaluation.runner import Runner
 from vocaleval.evaluation.store import record as store
 from vocaleval.evaluation.store.journal import Journal
 from vocaleval.evaluation.tasks.base import Submission
+from vocaleval.evaluation.tasks.vocalcoach.claims import Coaching
 from vocaleval.loaders import files, inventory
 
 _log = logging.getLogger("vocaleval")
@@ -69,26 +72,39 @@ class Run:
             estimates[plan.task.name] = Estimate(len(items), seconds / 60)
         return estimates
 
-    def results(self) -> dict[str, Result]:
-        """Answer and score each task in turn."""
-        return {plan.task.name: self._result(plan, record) for plan, record in self._steps}
+    def results(self, judge: Judge | None) -> dict[str, Result]:
+        """Answer and score each task in turn. Judging comes last, once the model is released."""
+        steps = sorted(self._steps, key=lambda step: isinstance(step[0].task, Coaching))
+        results = {plan.task.name: self._result(plan, record, judge) for plan, record in steps}
+        return {plan.task.name: results[plan.task.name] for plan, _ in self._steps}
 
     def _folder(self, plan: Plan) -> Path:
         return Path(self._out or "", plan.task.folder_name)
 
-    def _result(self, plan: Plan, record: store.Record) -> Result:
+    def _result(self, plan: Plan, record: store.Record, judge: Judge | None) -> Result:
         if self._out is None:
-            return self._answer(plan, record, Journal())
+            return self._score(plan, self._answer(plan, record, Journal()), judge, None)
         folder = self._folder(plan)
         with files.exclusive(folder), closing(Journal(folder / store.RESPONSES)) as journal:
             _join_earlier_run(record, plan, journal, folder)
-            result = self._answer(plan, record, journal)
+            submission = self._answer(plan, record, journal)
             journal.sort(item.id for item in plan.release.items)
             files.write_json(folder / store.RECORD, record)
+            result = self._score(plan, submission, judge, folder)
             files.write_json(folder / store.RESULTS, result.to_dict())
             return result
 
-    def _answer(self, plan: Plan, record: store.Record, journal: Journal) -> Result:
+    def _score(
+        self, plan: Plan, submission: Submission, judge: Judge | None, folder: Path | None
+    ) -> Result:
+        if not isinstance(plan.task, Coaching):
+            return make_result(plan.task, plan.release, submission)
+        if judge:
+            self._model.release()
+        command = [str(folder)] if folder else []
+        return judged_result(plan.task, plan.release, submission, judge, folder, command)
+
+    def _answer(self, plan: Plan, record: store.Record, journal: Journal) -> Submission:
         task, model = plan.task, self._model
         done = sum(journal.has_reply(item.id) for item in plan.items)
         if done:
@@ -109,12 +125,17 @@ class Run:
                 if must_ask:
                     runner = Runner(model, plan.release.source, plan.decoding, plan.retry)
                     runner.run(plan.questions, journal, task.name, task.ahead)
+        if not any(journal.has_reply(item.id) for item in plan.playable):
+            raise RunError(
+                "Every request failed, so there is no score. The first error: "
+                f"{journal.rows[plan.playable[0].id].error}"
+            )
         if len(self._steps) > 1 and not self._out:
             self._answered |= _by_request(journal)
 
         items = task.selected(plan.release.items, task.selection_ids(plan.items))
         submission = Submission(items, journal.rows, parser=task.parser)
-        return make_result(task, plan.release, store.of_run(submission, record))
+        return store.of_run(submission, record)
 
     @contextmanager
     def _invocation(

@@ -17,20 +17,26 @@ from vocaleval.loaders.tables import Row, from_text_cell, read_table
 
 @dataclass(frozen=True)
 class Replies:
-    """A file's replies, a submission for each model in it, and the data that they answer."""
+    """A file's replies, a submission for each model in it, and the data that they answer.
+
+    ``is_own`` says that the file is the journal of one of our runs of this task.
+    """
 
     task: Task
     release: Release
     submissions: list[Submission]
+    path: Path
+    is_own: bool
+
+    def only_present(self) -> "Replies":
+        """Leave out the items that have no row, as ``--partial`` asks."""
+        return replace(self, submissions=[_present(self.task, s) for s in self.submissions])
 
 
-def score_file(replies: Replies, partial: bool) -> list[Result]:
+def score_file(replies: Replies) -> list[Result]:
     """Score each model's replies, the best first."""
     task = replies.task
-    results = [
-        make_result(task, replies.release, _present(task, submission) if partial else submission)
-        for submission in replies.submissions
-    ]
+    results = [make_result(task, replies.release, s) for s in replies.submissions]
     return sorted(results, key=lambda result: -result.metrics[task.shown[0]])
 
 
@@ -69,7 +75,7 @@ def read_replies(
         if not any(item.id in submission.rows for item in submission.items):
             raise InputError(f"{path} has no row for the chosen {task.noun}. Check the file.")
         submissions.append(submission)
-    return Replies(task, release, submissions)
+    return Replies(task, release, submissions, path, is_own)
 
 
 def _by_model(task: Task, rows: list[Row], model: str | None, path: Path) -> dict[str, list[Row]]:

@@ -11,6 +11,10 @@ from vocaleval.loaders.sources import Source
 from vocaleval.loaders.tables import Row, normalise_name
 
 
+class AbsentSetError(InputError):
+    """The data lacks one task's tables, though it may serve its benchmark's other tasks."""
+
+
 @dataclass(frozen=True, slots=True)
 class AudioFile:
     """A clip that has not been read yet.

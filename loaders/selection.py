@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -44,6 +44,12 @@ def balanced_order(items: Sequence[Item], fields: Sequence[str], cluster: str) -
             if not cells[cell][owner]:
                 owners[cell] = left[left != owner]
         turns = [cell for cell in turns if len(owners[cell])]
+
+
+def derangement(names: Iterable[str], seed: int = 0) -> dict[str, str]:
+    """Give each name another one, using each once. A single name can be given none."""
+    order = sorted(names, key=lambda name: _scramble(f"{seed}:{name}"))
+    return dict(zip(order, order[1:] + order[:1], strict=True)) if len(order) > 1 else {}
 
 
 def _cell_order(cells: list[Cell]) -> list[Cell]:

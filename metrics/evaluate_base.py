@@ -10,7 +10,7 @@ import datasets
 import evaluate
 import pandas as pd
 
-from vocaleval._errors import InputError, unknown_name
+from vocaleval._errors import InputError, RunError, unknown_name
 
 _UNSET: Any = object()
 
@@ -24,8 +24,8 @@ class ReplyMetric(evaluate.Metric, ABC):  # type: ignore[misc]
     _description: str
     _usage: str
     _citation: str
-    #: The keywords that ``compute`` takes, with the values that each may have.
-    _options: Mapping[str, tuple[str, ...]] = {}
+    #: The keywords that ``compute`` takes, with the values that each may have, or None for any.
+    _options: Mapping[str, tuple[str, ...] | None] = {}
 
     @abstractmethod
     def _reference(self, value: Any, where: str) -> Any:
@@ -52,7 +52,7 @@ class ReplyMetric(evaluate.Metric, ABC):  # type: ignore[misc]
             if not references:
                 raise InputError("There is nothing to score. Give predictions and references.")
             return self._score(predictions, list(map(json.loads, references)), **options)
-        except InputError as error:
+        except (InputError, RunError, OSError, KeyboardInterrupt) as error:
             return error
 
     def add_batch(self, *, predictions: Any = None, references: Any = None, **kwargs: Any) -> None:
@@ -89,15 +89,15 @@ class ReplyMetric(evaluate.Metric, ABC):  # type: ignore[misc]
         for name, value in kwargs.items():
             if name not in self._options:
                 raise InputError(f"This metric has no option {name!r}. Leave it out.")
-            if value not in self._options[name]:
-                raise unknown_name(name, value, self._options[name])
+            if (allowed := self._options[name]) and value not in allowed:
+                raise unknown_name(name, value, allowed)
         given = predictions is not None or references is not None
         if given or self.writer is None:  # A process with no rows must still join the others.
             self.add_batch(
                 predictions=predictions if given else [], references=references if given else []
             )
         result = super().compute(**kwargs)
-        if isinstance(result, InputError):
+        if isinstance(result, BaseException):
             raise result
         # Every process but the first gets None, by evaluate's convention. Its own combine()
         # crashes on that, so that caller alone gets an empty result.

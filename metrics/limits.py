@@ -32,3 +32,10 @@ def json_object(text: str) -> dict[str, Any]:
     except (ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}
+
+
+def unfenced(text: str) -> str:
+    """Unwrap a code fence that encloses the whole of a trimmed text, tagged ``json`` or not."""
+    if len(text) >= 6 and text.startswith("```") and text.endswith("```"):
+        return re.sub(r"\A(?i:json)", "", text[3:-3]).strip()
+    return text

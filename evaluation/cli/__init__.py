@@ -9,15 +9,11 @@ import typer
 
 import vocaleval
 from vocaleval.evaluation.cli import data as data_commands
+from vocaleval.evaluation.cli import judge as judge_commands
 from vocaleval.evaluation.cli import options
-from vocaleval.evaluation.cli.output import (
-    guarded,
-    printable,
-    show_json,
-    show_leaderboard,
-    show_result,
-)
+from vocaleval.evaluation.cli.output import guarded, printable, show_json
 from vocaleval.evaluation.cli.run import run
+from vocaleval.evaluation.cli.score import score
 
 app = typer.Typer(
     help="Does an audio language model hear the human voice?",
@@ -60,53 +56,7 @@ def demo(
 
 
 app.command()(run)
-
-
-@app.command()
-def score(
-    task: options.Task,
-    file: Annotated[
-        Path,
-        typer.Argument(metavar="FILE", help="Our rows or run folder, the authors' files, or CSV."),
-    ],
-    data: options.Data = None,
-    category: options.Categories = None,
-    partial: Annotated[
-        bool, typer.Option("--partial", help="Score only the rows present. Not official.")
-    ] = False,
-    model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Score one model of a file with several.")
-    ] = None,
-    protocol: options.Protocol = None,
-    file_format: Annotated[
-        str | None,
-        typer.Option(
-            "--format",
-            metavar="raw|predictions",
-            help="Default: predictions if the rows have the task's prediction key.",
-            rich_help_panel="VocalCoachBench",
-        ),
-    ] = None,
-    as_json: options.Json = False,
-) -> None:
-    """Score stored replies, with no model and no audio."""
-    with guarded():
-        scored = vocaleval.score(
-            task,
-            file,
-            data,
-            category=category,
-            partial=partial,
-            protocol=protocol,
-            format=file_format,
-            model=model,
-        )
-    if isinstance(scored, dict):
-        show_leaderboard(list(scored.values()), as_json)
-        return
-    show_result(scored, table=not as_json)
-    if as_json:
-        show_json(scored.to_dict())
+app.command()(score)
 
 
 @app.command()
@@ -128,6 +78,7 @@ def export(
 
 
 app.add_typer(data_commands.app, name="data")
+app.add_typer(judge_commands.app, name="judge")
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""``vocaleval data``: check, download and generate."""
+"""``vocaleval data``: check, describe, download and generate."""
 
 import shlex
 from pathlib import Path
@@ -10,7 +10,9 @@ from vocaleval._errors import InputError
 from vocaleval.evaluation.cli import options
 from vocaleval.evaluation.cli.output import guarded, printable, show_json, show_table
 
-app = typer.Typer(help="Check, download or generate a benchmark's data.", no_args_is_help=True)
+app = typer.Typer(
+    help="Check, describe, download or generate a benchmark's data.", no_args_is_help=True
+)
 
 _FAULTS = ("missing", "unreadable", "wrong_length")
 _FAULTS_SHOWN = 10
@@ -29,13 +31,13 @@ def check(
 ) -> None:
     """Report counts, balance, missing or faulty files and whether this is the official release."""
     from vocaleval.evaluation.api import task_options
-    from vocaleval.evaluation.tasks import data_for, get_tasks
+    from vocaleval.evaluation.tasks import get_tasks, opened
     from vocaleval.loaders import inventory
 
     reports = {}
     with guarded(resumable=True):
-        for task in get_tasks(tasks, task_options(None, None, audio_dir)):
-            release = task.open(data_for(task.name, options.sources(data)))
+        chosen = get_tasks(tasks, task_options(None, None, audio_dir))
+        for task, release in opened(chosen, options.sources(data)):
             items = release.in_categories(category or ())
             fields = (*task.balance_by, task.cluster_by)
             report = inventory.check(release, items, fields, audio=not no_audio)
@@ -85,6 +87,41 @@ def _show_check(report: dict[str, Any], noun: str) -> None:
 
 
 @app.command()
+def stats(
+    tasks: options.Tasks, data: options.Sources = None, as_json: options.Json = False
+) -> None:
+    """Describe a benchmark's data: its counts, its experts' agreement and its baselines."""
+    from vocaleval.evaluation.data_stats import describe
+    from vocaleval.evaluation.tasks import data_for, get_tasks
+
+    with guarded():
+        reports = [
+            {"task": name, **describe(name, data_for(name, options.sources(data)))}
+            for name in dict.fromkeys(task.benchmark for task in get_tasks(tasks))
+        ]
+    if as_json:
+        _show_reports(reports)
+    for report in () if as_json else reports:
+        status = "official" if report["official"] else "custom"
+        print(printable(f"{report['task']} in {report['data']} ({status})"), end="\n\n")
+        for title, section in report.items():
+            if isinstance(section, dict):
+                _show_section(title, section)
+
+
+def _show_section(title: str, section: dict[str, Any]) -> None:
+    from vocaleval.evaluation.tasks.base import format_metric
+
+    def cell(name: str, value: Any) -> str:
+        return f"{value:,.1f}" if title == "seconds" else format_metric(name, value)
+
+    rows = {name: row if isinstance(row, dict) else {"": row} for name, row in section.items()}
+    cells = [[name, *(cell(name, value) for value in row.values())] for name, row in rows.items()]
+    show_table([title, *next(iter(rows.values()))], cells)
+    print()
+
+
+@app.command()
 def download(
     tasks: options.Tasks,
     data: options.Sources = None,
@@ -95,13 +132,12 @@ def download(
     """Fill the Hub cache, for a machine without internet."""
     from huggingface_hub.constants import HF_HUB_CACHE
 
-    from vocaleval.evaluation.tasks import data_for, get_tasks
+    from vocaleval.evaluation.tasks import get_tasks, opened
     from vocaleval.loaders import inventory
 
     reports, lines = [], []
     with guarded(resumable=True):
-        for task in get_tasks(tasks):
-            release = task.open(data_for(task.name, options.sources(data)))
+        for task, release in opened(get_tasks(tasks), options.sources(data)):
             source, items = release.source, task.select(release, category or (), limit)
             count, missing = inventory.download(source, items), inventory.missing_sources(items)
             reports.append(

@@ -8,12 +8,12 @@ import typer
 
 from vocaleval._errors import InputError
 
-TASKS = "vocalgrad, vocalaffect, or vocalcoach-top3, -segment, -pairwise or -score"
+TASKS = "vocalgrad, vocalaffect, or vocalcoach-top3, -segment, -pairwise, -score or -claims"
 _COACH = "VocalCoachBench"
 
 Task = Annotated[str, typer.Argument(metavar="TASK", help=f"{TASKS}.")]
 Tasks = Annotated[
-    list[str], typer.Argument(metavar="TASK", help=f"{TASKS}; vocalcoach for those four; or all.")
+    list[str], typer.Argument(metavar="TASK", help=f"{TASKS}; vocalcoach for those five; or all.")
 ]
 Sources = Annotated[
     list[str] | None,
@@ -64,6 +64,24 @@ Limit = Annotated[
     typer.Option("--limit", metavar="N", min=1, help="Take a balanced sample of N items."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, not a table.")]
+
+
+def in_panel(panel: str, text: str, *names: str, metavar: str | None = None) -> object:
+    """Declare an option under a heading of the help."""
+    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
+
+
+JUDGING = "The judge of vocalcoach-claims"
+Judge = Annotated[
+    str | None, in_panel(JUDGING, "Any text model, named as for run's --model.", metavar="SPEC")
+]
+JudgeUrl = Annotated[str | None, in_panel(JUDGING, "The judge's server.", metavar="URL")]
+JudgeMaxTokens = Annotated[int | None, in_panel(JUDGING, "Replace the official token budgets.")]
+JudgeEffort = Annotated[str | None, in_panel(JUDGING, "Default for openai: low. 'off' sends none.")]
+JudgeConcurrency = Annotated[int | None, in_panel(JUDGING, "Requests in flight. Default: 8.")]
+Mismatched = Annotated[
+    bool, in_panel(JUDGING, "Also judge against another recording's experts.", "--mismatched")
+]
 
 
 def sources(given: list[str] | None) -> str | dict[str, str] | None:

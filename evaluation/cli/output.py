@@ -75,7 +75,9 @@ def show_table(columns: Sequence[str], *sections: Sequence[Sequence[str]]) -> No
 
     table = Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False)
     for position, name in enumerate(columns):
-        table.add_column(name, justify="right" if position else "left", overflow="fold")
+        table.add_column(
+            Text(printable(name)), justify="right" if position else "left", overflow="fold"
+        )
     for section in sections:
         for row in section:
             table.add_row(*(Text(printable(cell)) for cell in row))
@@ -92,7 +94,7 @@ def show_result(result: "Result", *, table: bool = True) -> None:
         status = "official" if result.official else "not official"
         print(printable(f"{result.task}: {result.model or 'unnamed model'} ({status})"), end="\n\n")
         show_table(layout.columns, *layout.sections)
-        print(f"\n{layout.note}")
+        print(f"\n{printable(layout.note)}")
         if usage := result.details["usage"]:
             counts = (f"{count:,} {name.removesuffix('_tokens')}" for name, count in usage.items())
             print(printable(f"Tokens: {', '.join(counts)}."))

@@ -11,15 +11,12 @@ import typer
 import vocaleval
 from vocaleval._errors import InputError
 from vocaleval.evaluation.cli import options
+from vocaleval.evaluation.cli.options import in_panel
 from vocaleval.evaluation.cli.output import guarded, show_json, show_result, show_table
 
 _DECODING = "Decoding (any of these is not official)"
 _LOCAL = "Transformers models"
 _HOSTED = "Hosted models"
-
-
-def _option(panel: str, text: str, *names: str) -> object:
-    return typer.Option(*names, help=text, rich_help_panel=panel)
 
 
 def run(
@@ -46,31 +43,42 @@ def run(
     protocol: options.Protocol = None,
     prompts: options.Prompts = None,
     audio_dir: options.AudioDirs = None,
-    max_new_tokens: Annotated[int | None, _option(_DECODING, "Token budget; no retry.")] = None,
-    temperature: Annotated[float | None, _option(_DECODING, "Sample at this temperature.")] = None,
-    top_p: Annotated[float | None, _option(_DECODING, "Sample from this much probability.")] = None,
-    seed: Annotated[int | None, _option(_DECODING, "Sample with this seed.")] = None,
-    batch_size: Annotated[int | None, _option(_LOCAL, "Default: 8 on a CPU, otherwise 16.")] = None,
-    dtype: Annotated[
-        str | None, _option(_LOCAL, "float32, bfloat16 or float16. Default: the checkpoint's own.")
+    max_new_tokens: Annotated[int | None, in_panel(_DECODING, "Token budget; no retry.")] = None,
+    temperature: Annotated[float | None, in_panel(_DECODING, "Sample at this temperature.")] = None,
+    top_p: Annotated[
+        float | None, in_panel(_DECODING, "Sample from this much probability.")
     ] = None,
-    device_map: Annotated[str | None, _option(_LOCAL, "'auto' spreads a model over GPUs.")] = None,
-    revision: Annotated[str | None, _option(_LOCAL, "The model's branch, tag or commit.")] = None,
+    seed: Annotated[int | None, in_panel(_DECODING, "Sample with this seed.")] = None,
+    batch_size: Annotated[
+        int | None, in_panel(_LOCAL, "Default: 8 on a CPU, otherwise 16.")
+    ] = None,
+    dtype: Annotated[
+        str | None, in_panel(_LOCAL, "float32, bfloat16 or float16. Default: the checkpoint's own.")
+    ] = None,
+    device_map: Annotated[str | None, in_panel(_LOCAL, "'auto' spreads a model over GPUs.")] = None,
+    revision: Annotated[str | None, in_panel(_LOCAL, "The model's branch, tag or commit.")] = None,
     trust_remote_code: Annotated[
-        bool, _option(_LOCAL, "Run code that comes with the checkpoint.", "--trust-remote-code")
+        bool, in_panel(_LOCAL, "Run code that comes with the checkpoint.", "--trust-remote-code")
     ] = False,
     label_map: Annotated[
-        Path | None, _option(_LOCAL, "A classifier's labels to ours: JSON, or columns from and to.")
+        Path | None,
+        in_panel(_LOCAL, "A classifier's labels to ours: JSON, or columns from and to."),
     ] = None,
-    base_url: Annotated[str | None, _option(_HOSTED, "The server's address.")] = None,
-    concurrency: Annotated[int | None, _option(_HOSTED, "Requests in flight. Default: 8.")] = None,
+    base_url: Annotated[str | None, in_panel(_HOSTED, "The server's address.")] = None,
+    concurrency: Annotated[int | None, in_panel(_HOSTED, "Requests in flight. Default: 8.")] = None,
     audio_part: Annotated[
-        str | None, _option(_HOSTED, "input_audio (default), audio_url or input_audio_uri.")
+        str | None, in_panel(_HOSTED, "input_audio (default), audio_url or input_audio_uri.")
     ] = None,
-    stream: Annotated[bool, _option(_HOSTED, "Ask for a streamed reply.", "--stream")] = False,
+    stream: Annotated[bool, in_panel(_HOSTED, "Ask for a streamed reply.", "--stream")] = False,
     reasoning_effort: Annotated[
-        str | None, _option(_HOSTED, "Such as low or high; Gemini's thinking level.")
+        str | None, in_panel(_HOSTED, "Such as low or high; Gemini's thinking level.")
     ] = None,
+    judge: options.Judge = None,
+    judge_url: options.JudgeUrl = None,
+    judge_max_tokens: options.JudgeMaxTokens = None,
+    judge_reasoning_effort: options.JudgeEffort = None,
+    judge_concurrency: options.JudgeConcurrency = None,
+    mismatched: options.Mismatched = False,
 ) -> None:
     """Ask a model a benchmark's questions, and score its replies."""
     # Every other option is a keyword of vocaleval.run under the same name.
@@ -107,4 +115,4 @@ def _show_estimates(estimates: dict[str, Any], as_json: bool) -> None:
     rows.append(("all", sum(row[1] for row in rows), sum(row[2] for row in rows)))
     cells = [[name, f"{requests:,}", f"{minutes:,.1f}"] for name, requests, minutes in rows]
     show_table(["task", "requests", "minutes of audio"], cells[:-1], cells[-1:])
-    print("\nNothing was sent. Stored and shared replies are not counted, and nor are retries.")
+    print("\nNothing was sent. Stored and shared replies, retries and a judge are not counted.")

@@ -38,6 +38,8 @@ def resolve_model(model: Any, processor: Any, options: ModelOptions) -> Model:
         return _transformers(spec, None, options)
     if kind == "python":
         return _function(name, spec, options)
+    if options.judge and kind in ("baseline", "oruk"):
+        raise InputError(f"{spec} cannot read text, so it cannot judge. Name a language model.")
     if kind == "baseline":
         from vocaleval.evaluation.models.baselines import baseline
 
@@ -71,6 +73,10 @@ def _transformers(model: Any, processor: Any, options: ModelOptions) -> Model:
     loading = () if loaded else ("dtype", "device_map", "revision", "trust_remote_code")
     options.allow("a loaded model" if loaded else model, "label_map", *loading)
     weights = InMemory(model, processor) if loaded else Checkpoint(model, options)
+    if options.judge:
+        from vocaleval.evaluation.models.transformers.text import TextModel
+
+        return TextModel(weights)
     if weights.is_classifier:
         return Classifier(weights, options.label_map)
     options.allow(weights.name, *loading)

@@ -52,6 +52,9 @@ class Model(ABC):
         """
         return {}
 
+    def release(self) -> None:  # noqa: B027
+        """Give back the memory that ``start`` took, so that a judge can have it."""
+
     @abstractmethod
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
         """Return one reply per request.

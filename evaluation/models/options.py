@@ -11,7 +11,10 @@ LabelMap = Mapping[str, str | None] | str | os.PathLike[str] | None
 
 @dataclass(frozen=True)
 class ModelOptions:
-    """Each kind of model takes some of these, and refuses the rest rather than ignore them."""
+    """Each kind of model takes some of these, and refuses the rest rather than ignore them.
+
+    ``judge`` says that the model will be given text alone.
+    """
 
     batch_size: int | None = None
     dtype: str | None = None
@@ -24,10 +27,12 @@ class ModelOptions:
     audio_part: str | None = None
     stream: bool = False
     reasoning_effort: str | None = None
+    judge: bool = False
 
     def allow(self, model: str, *names: str) -> None:
         """Refuse any other option that was given. A batch size changes no result, so it passes."""
         for option in fields(self):
-            if getattr(self, option.name) and option.name not in ("batch_size", *names):
+            if getattr(self, option.name) and option.name not in ("batch_size", "judge", *names):
                 flag = option.name.replace("_", "-")
+                flag = f"judge-{flag.removeprefix('base-')}" if self.judge else flag
                 raise InputError(f"--{flag} does not apply to {model}. Leave it out.")

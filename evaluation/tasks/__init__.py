@@ -1,17 +1,22 @@
 """The benchmarks' tasks, by name."""
 
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 
 from vocaleval._errors import InputError, unknown_name
 from vocaleval.evaluation.tasks.base import Task, TaskOptions, benchmark_of
 from vocaleval.evaluation.tasks.vocalaffect import VocalAffect
+from vocaleval.evaluation.tasks.vocalcoach.claims import Coaching
 from vocaleval.evaluation.tasks.vocalcoach.issues import Segment, Top3
 from vocaleval.evaluation.tasks.vocalcoach.ranking import Pairwise, ScoreRanking
 from vocaleval.evaluation.tasks.vocalgrad import VocalGrad
+from vocaleval.loaders.release import AbsentSetError, Release
 from vocaleval.loaders.sources import Data
 
-_CLASSES = (VocalGrad, VocalAffect, Top3, Segment, Pairwise, ScoreRanking)
+_log = logging.getLogger("vocaleval")
+
+_CLASSES = (VocalGrad, VocalAffect, Top3, Segment, Pairwise, ScoreRanking, Coaching)
 _TASKS: dict[str, type[Task]] = {task.name: task for task in _CLASSES}
 BENCHMARKS = tuple(dict.fromkeys(map(benchmark_of, _TASKS)))
 _GROUPS = {"all": list(_TASKS), "vocalcoach": [n for n in _TASKS if n.startswith("vocalcoach")]}
@@ -25,6 +30,21 @@ def data_for(task: str, data: Data | Mapping[str, Data]) -> Data:
         if name not in BENCHMARKS:
             raise unknown_name("benchmark in --data", name, BENCHMARKS)
     return data.get(benchmark_of(task))
+
+
+def opened(
+    tasks: Iterable[Task], data: Data | Mapping[str, Data]
+) -> Iterator[tuple[Task, Release]]:
+    """Open each task's data. A group's member is skipped if custom data lacks its tables."""
+    for task in tasks:
+        try:
+            release = task.open(data_for(task.name, data))
+        except AbsentSetError as error:
+            if task.is_named:
+                raise
+            _log.warning("%s is skipped: %s", task.name, error)
+        else:
+            yield task, release
 
 
 def get_task(name: str, options: TaskOptions | None = None) -> Task:
@@ -54,7 +74,10 @@ def get_tasks(names: str | Sequence[str], options: TaskOptions | None = None) ->
         if not any(option in task.accepts for task in classes):
             flag = option.replace("_", "-")
             raise InputError(f"--{flag} does not apply to {', '.join(members)}. Leave it out.")
-    return [
+    tasks = [
         task(TaskOptions(**{k: v for k, v in given.items() if k in task.accepts}))
         for task in classes
     ]
+    for task in tasks:
+        task.is_named = task.name in listed
+    return tasks

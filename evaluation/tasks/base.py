@@ -13,6 +13,7 @@ from vocaleval.loaders.release import Item, Release
 from vocaleval.loaders.selection import balanced_order
 from vocaleval.loaders.sources import Data
 from vocaleval.loaders.tables import Row
+from vocaleval.metrics.vocalcoach.claims import Review
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,25 @@ class TaskOptions:
 
 @dataclass(frozen=True)
 class Scores:
-    """What a task makes of replies. ``details`` holds figures that are not official keys."""
+    """What a task makes of replies. ``details`` holds figures that are not official keys.
+
+    ``departures`` and ``signature`` are for whatever in the scoring itself can change the number.
+    """
 
     metrics: dict[str, Any]
     breakdowns: dict[str, Any] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    departures: list[str] = field(default_factory=list)
+    signature: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """A judge's verdicts by item id, and its ``id``, ``name``, ``messages`` and settings."""
+
+    reviews: Mapping[str, Review]
+    judge: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -50,6 +64,7 @@ class Submission:
         model: The model, if it is known.
         departures: Other ways in which this is not the official protocol.
         caveats: What readers should know, though it is no departure.
+        judgement: The verdicts on replies that need a judge.
     """
 
     items: list[Item]
@@ -62,6 +77,7 @@ class Submission:
     model: str | None = None
     departures: Sequence[str] = ()
     caveats: Sequence[str] = ()
+    judgement: Judgement | None = None
 
     def row(self, item: Item) -> Response:
         """Return an item's row. One that is absent has no reply, and no error either."""
@@ -104,6 +120,7 @@ class Task(ABC):
         clips: How many clips an item has.
         ahead: How many items' audio to hold in memory, ready for the model.
         variant: The protocol variant, which has its own run folder.
+        is_named: The user named it, and not only a group that it belongs to.
     """
 
     name: str
@@ -125,6 +142,7 @@ class Task(ABC):
     clips = 1
     ahead = 32
     variant: str | None = None
+    is_named = True
 
     def __init__(self, options: TaskOptions) -> None:
         self.options = options
@@ -197,14 +215,17 @@ class Task(ABC):
     def table(
         self, metrics: Mapping[str, Any], breakdowns: Mapping[str, Any], details: Mapping[str, Any]
     ) -> ScoreTable:
-        """Lay a result out beside the majority baseline, and beside its playable part if any."""
+        """Lay a result out beside the majority baseline, and any experts or playable part."""
         columns = {"model": metrics, "majority": details["majority_baseline"]}
         note = "Majority: one fixed answer to everything, on the same items."
+        if experts := details.get("expert_agreement"):
+            columns["experts"] = experts
+            note += " Experts: one against another."
         if playable := breakdowns.get("playable_only"):
             columns["playable only"] = playable
             note += " Playable only: leaves out what has no audio; not comparable."
         rows = [
-            [key, *(format_metric(key, scores[key]) for scores in columns.values())]
+            [key, *(format_metric(key, scores.get(key)) for scores in columns.values())]
             for key in self.shown
         ]
         return ScoreTable(["metric", *columns], [rows], note)
@@ -223,8 +244,10 @@ def benchmark_of(task: str) -> str:
     return task.partition("-")[0]
 
 
-def format_metric(key: str, value: float) -> str:
+def format_metric(key: str, value: float | None) -> str:
     """Show a count as it is, a correlation to three places, and anything else as a percentage."""
+    if value is None:
+        return "-"
     if isinstance(value, int):
         return f"{value:,}"
     return f"{value:.3f}" if key.endswith("tau") else f"{value:.1%}"

@@ -19,6 +19,8 @@ Reference = dict[str, Any]
 PUBLISHED = {
     "recordings": "3f0dffa6ca5b71d7fa3ed54dabb279507b0e5e0d92cb7c6b23c4a924347b89b5",
     "top3_issue_annotations": "72cf6dde146a7d8db11209ac164e3ab40f08afe91649768f849e2713cf87ffd5",
+    "feedback_blocks": "e2253bb98bd6d291412f39be3f533bf58e083643d514a54d848ef97b737f5c89",
+    "atomic_claims": "7b8d25acedd837e4e4a49f88a01825ea0984e7898edcdd80b96e4c53c88f93da",
     "segment_consensus_events": "30bf9cc13478d49f2de26af77ec94141071e5426c6d07ae47d27a863f08c0c1b",
     "triplet_ranking_eval_units": (
         "343cb74b2bac7f2c7accc022a7c5729cf195c6a4fdc3c246dacf93b6e83a6d8e"
@@ -28,7 +30,7 @@ PUBLISHED = {
     "triplet_pairs": "372e0e495838801804eadf098313c29ac5f670fef6fca71ff3681b58977ac324",
 }
 
-_ORDERS = "reference_ranked_recording_ids_best_to_worst"
+ORDERS = "reference_ranked_recording_ids_best_to_worst"
 _PASSED_ON = (
     "benchmark_policy",
     "pairwise_reference_agreement",
@@ -78,7 +80,7 @@ def triplet_pairs(rows: Sequence[Row]) -> list[Reference]:
         audio_id = dict(zip(map(str, row.listed("recording_ids") or ()), audio_ids, strict=False))
         orders = [
             [audio_id.get(recording, recording) for recording in order]
-            for order in gold_orders(row.listed(_ORDERS), row.where)
+            for order in gold_orders(row.listed(ORDERS), row.where)
         ]
         if sorted(orders[0]) != sorted(audio_ids):
             raise InputError(f"{row.where}: the orders rank other recordings than audio_ids lists.")

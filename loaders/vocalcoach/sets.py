@@ -1,4 +1,4 @@
-"""The four structured tasks' items: references, joined to their recordings and their audio."""
+"""Each task's items: references, joined to their recordings and their audio."""
 
 import hashlib
 from collections.abc import Sequence
@@ -6,15 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
-from vocaleval.loaders.release import AudioFile, Item, MissingAudio, Release
+from vocaleval.loaders.release import AbsentSetError, AudioFile, Item, MissingAudio, Release
 from vocaleval.loaders.sources import Data, open_source
 from vocaleval.loaders.tables import Row, read_table
 from vocaleval.loaders.vocalcoach import OFFICIAL, references
 from vocaleval.loaders.vocalcoach.audio import AudioFinder
+from vocaleval.loaders.vocalcoach.expert_claims import expert_issues
 from vocaleval.loaders.vocalcoach.references import PUBLISHED, Reference
+from vocaleval.metrics.vocalcoach import SUBSETS
 
 _INDEX = "annotations/recordings.jsonl"
-_SUBSETS = {"A": "same_song", "B": "diverse_song"}
+_FEEDBACK = ("feedback_blocks", "atomic_claims")
 
 
 class Annotations:
@@ -32,7 +34,7 @@ class Annotations:
         self._root = index.removesuffix(_INDEX)
         self._changed: list[str] = []
         self.recordings: dict[str, Row] = {}
-        for row in self._table("recordings", "recording_id"):
+        for row in self.table("recordings", "recording_id"):
             name = row.text("audio_id") or bare_id(row.needed("recording_id"))
             if self.recordings.setdefault(name, row) is not row:
                 raise InputError(f"{row.where}: {name!r} is listed twice. Remove one row.")
@@ -40,14 +42,14 @@ class Annotations:
 
     def top3(self) -> Release:
         """Return a recording to an item, with its experts' lists as ``references``."""
-        rows = self._table("top3_issue_annotations", "audio_id", "top3_issues")
+        rows = self.table("top3_issue_annotations", "audio_id", "top3_issues")
         derived = references.top3_references(rows)
         items = [self._recording(reference["audio_id"], reference) for reference in derived]
         return self._release("top3_references", derived, items)
 
     def segments(self) -> Release:
         """Return a consensus event to an item, with its accepted ``labels``."""
-        rows = self._table("segment_consensus_events", "event_uid", "consensus_issues")
+        rows = self.table("segment_consensus_events", "event_uid", "consensus_issues")
         derived = references.segment_references(rows)
         items = []
         for row, reference in zip(rows, derived, strict=True):
@@ -76,14 +78,41 @@ class Annotations:
         items = [self._recording(name, {"triplets": triplets[name]}) for name in sorted(triplets)]
         return self._release("triplet_pairs", derived, items)
 
+    def claims(self) -> Release:
+        """Return every recording, with its experts' issues as ``expert_claims``."""
+        names = {row.needed("recording_id"): name for name, row in self.recordings.items()}
+        issues = expert_issues(names, *self.feedback())
+        derived = [
+            {"audio_id": names[key], "expert_claims": found} for key, found in issues.items()
+        ]
+        derived.sort(key=lambda reference: str(reference["audio_id"]))
+        items = [self._recording(str(reference["audio_id"]), reference) for reference in derived]
+        return self._release(None, derived, items)
+
+    def feedback(self) -> tuple[list[Row], list[Row]]:
+        """Return the experts' written blocks, and the claims that they were split into."""
+        return (
+            self.table("feedback_blocks", "block_uid", "recording_id", "categories"),
+            self.table("atomic_claims", "block_uid", "claim_type", "text"),
+        )
+
+    def subset(self, name: str) -> str:
+        """Return the subset of the recording with this ``audio_id``."""
+        row = self.recordings[name]
+        return row.text("subset") or SUBSETS.get(row.text("dataset"), "unknown")
+
     def _triplet_pairs(self) -> list[Reference]:
-        rows = self._table("triplet_ranking_eval_units", "triplet_id", "benchmark_included")
+        rows = self.table("triplet_ranking_eval_units", "triplet_id", "benchmark_included")
         if not (pairs := references.triplet_pairs(rows)):
             raise InputError(f"{rows[0].path} has no row whose benchmark_included is true.")
         return pairs
 
-    def _table(self, name: str, *columns: str) -> list[Row]:
-        path = self._source.fetch(f"{self._root}annotations/{name}.jsonl")
+    def table(self, name: str, *columns: str) -> list[Row]:
+        """Read one of the annotation tables, which must have these columns."""
+        file = f"{self._root}annotations/{name}.jsonl"
+        if name in _FEEDBACK and not self._source.find(file):
+            raise AbsentSetError(f"{self._source} has no {file}. Add it, or check --data.")
+        path = self._source.fetch(file)
         rows = read_table(path, [[column] for column in columns])
         # Git may have rewritten the line endings of a clone.
         if hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest() != PUBLISHED[name]:
@@ -99,16 +128,17 @@ class Annotations:
 
     def _recording(self, name: str, reference: Reference) -> Item:
         audio, row = self._audio(name), self.recordings[name]
-        subset = row.text("subset") or _SUBSETS.get(row.text("dataset"), "unknown")
-        return _item(name, [audio], row.values | {"audio_id": name, "subset": subset} | reference)
+        columns = {"audio_id": name, "subset": self.subset(name)}
+        return _item(name, [audio], row.values | columns | reference)
 
-    def _release(self, name: str, derived: list[Reference], items: list[Item]) -> Release:
+    def _release(self, name: str | None, derived: list[Reference], items: list[Item]) -> Release:
+        """``name`` is that of the derived set's published hash, where it has one."""
         ids = [item.id for item in items]
         if len(set(ids)) < len(ids):
             twice = next(name for at, name in enumerate(ids) if name in ids[:at])
             raise InputError(f"{self._source}: the annotations list {twice!r} twice. Remove one.")
         digest = references.derived_hash(derived)
-        changed = self._changed + [f"the derived {name}"] * (digest != PUBLISHED[name])
+        changed = self._changed + [f"the derived {name}"] * bool(name and digest != PUBLISHED[name])
         difference = f"the published hashes do not match {', '.join(changed)}" if changed else None
         return Release(self._source, items, digest, difference, tuple(self.recordings))
 

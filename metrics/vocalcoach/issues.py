@@ -6,6 +6,7 @@ occurs counts as 0. A failed or unparsed reply stays in every denominator.
 
 import math
 from collections.abc import Sequence
+from itertools import permutations
 from statistics import fmean
 from typing import Any
 
@@ -51,6 +52,20 @@ def top3_aggregate(statistics: Statistics) -> dict[str, Any]:
         for label, (tp, fp, fn, recordings, votes) in zip(LABELS, _by_class(counts), strict=True)
     ]
     return _summary(classes, n=n, audio_n=n, **dict(zip(_TOP3_MEANS, means / n, strict=True)))
+
+
+def top3_agreement(references: Sequence[Sequence[Sequence[str]]]) -> dict[str, Any]:
+    """Score each expert against each other one, on the recordings that have several.
+
+    Figures are averaged over a recording's ordered pairs of experts, then over recordings.
+    """
+    rows = [
+        np.mean([_against(one, other) for one, other in permutations(experts, 2)], axis=0)
+        for experts in references
+        if len(experts) > 1
+    ]
+    means = zip(_TOP3_MEANS[:-1], np.mean(rows, axis=0).tolist(), strict=False) if rows else ()
+    return {**dict(means), "n": len(rows)}
 
 
 def segment_statistics(

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from vocaleval.metrics.limits import json_object, within_limits
+from vocaleval.metrics.limits import json_object, unfenced, within_limits
 from vocaleval.metrics.vocalcoach.labels import TEXT_NAMES
 
 LIST_KEYS = ("top3_issues", "issues", "categories", "prediction", "labels")
@@ -127,8 +127,7 @@ def _in_scan_order(words: Iterable[str]) -> list[str]:
 
 def _score_object(text: str) -> dict[str, Any]:
     """Take the first of four readings that is any JSON at all. Only an object will do."""
-    if len(text) >= 6 and text.startswith("```") and text.endswith("```"):
-        text = re.sub(r"\A(?i:json)", "", text[3:-3]).strip()
+    text = unfenced(text)
     opening = re.search(r"[{\[]", text)
     span = text[opening.start() : max(text.rfind("}"), text.rfind("]")) + 1] if opening else ""
     for candidate in (text, _unescaped(text), span, _unescaped(span)):

@@ -5,7 +5,7 @@ half credit. Figures are averaged over a triplet's experts, and then over triple
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -17,6 +17,8 @@ from vocaleval.metrics.vocalcoach import EVALUATION_MODE
 
 Orders = Sequence[Sequence[str]]
 Statistics = NDArray[np.float64]
+
+_AGREEMENTS = ("pairwise_accuracy", "kendall_tau", "exact_accuracy")
 
 
 def gold_orders(orders: object, where: str) -> list[list[str]]:
@@ -87,6 +89,23 @@ def score_aggregate(statistics: Statistics, unused: int = 0) -> dict[str, Any]:
     return _summary(statistics, "score", rates) | {"unused_score_n": unused}
 
 
+def expert_agreement(triplets: Iterable[Orders]) -> dict[str, Any]:
+    """Score each expert's order against each other one's, on the triplets that have several."""
+    rows = [
+        np.mean(
+            [
+                _agreement({frozenset(pair): pair[0] for pair in combinations(one, 2)}, [other])
+                for one, other in combinations(orders, 2)
+            ],
+            axis=0,
+        )
+        for orders in triplets
+        if len(orders) > 1
+    ]
+    means = zip(_AGREEMENTS, np.mean(rows, axis=0).tolist(), strict=True) if rows else ()
+    return {**dict(means), "triplet_n": len(rows)}
+
+
 def _agreement(verdicts: Mapping[frozenset[str], str | None], orders: Orders) -> list[float]:
     """Return accuracy, Kendall's tau and exact match, averaged over the experts."""
     figures = []
@@ -99,6 +118,6 @@ def _agreement(verdicts: Mapping[frozenset[str], str | None], orders: Orders) ->
 
 
 def _summary(statistics: Statistics, prefix: str, rates: tuple[str, ...]) -> dict[str, Any]:
-    names = [f"{prefix}_{name}" for name in ("pairwise_accuracy", "kendall_tau", "exact_accuracy")]
+    names = [f"{prefix}_{name}" for name in _AGREEMENTS]
     means = dict(zip([*names, *rates], statistics.mean(axis=0).tolist(), strict=True))
     return {"evaluation_mode": EVALUATION_MODE, **means, "triplet_n": len(statistics)}

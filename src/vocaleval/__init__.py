@@ -12,15 +12,25 @@ from vocaleval._errors import InputError, RunError
 if TYPE_CHECKING:
     from vocaleval.evaluation.api import load_dataset, run, score
     from vocaleval.loaders.audio import read_audio
+    from vocaleval.metrics.vocalcoach.consensus import segment_consensus
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "RunError", "load_dataset", "read_audio", "run", "score"]
+__all__ = [
+    "InputError",
+    "RunError",
+    "load_dataset",
+    "read_audio",
+    "run",
+    "score",
+    "segment_consensus",
+]
 
 _LAZY = {
     "load_dataset": "vocaleval.evaluation.api",
     "read_audio": "vocaleval.loaders.audio",
     "run": "vocaleval.evaluation.api",
     "score": "vocaleval.evaluation.api",
+    "segment_consensus": "vocaleval.metrics.vocalcoach.consensus",
 }
 
 _vocaleval_hook.install()

@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 from collections.abc import Iterable
+from numbers import Integral
 
 _SECRET_VARIABLE = re.compile(r"KEY|TOKEN(?!IZER)|SECRET|PASSWORD", re.IGNORECASE)
 _SECRET_SHAPE = re.compile(r"\b(?:sk-|hf_|AIza)[\w-]{20,}|(?<=Bearer )[\w.~+/=-]{8,}")
@@ -24,6 +25,16 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     near = difflib.get_close_matches(str(name), choices, n=1)
     hint = f" Did you mean {near[0]!r}?" if near else ""
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")
+
+
+def whole_number(name: str, value: object, least: int = 1) -> int | None:
+    """Check an option that is a count, if it is given."""
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        flag = name.replace("_", "-")
+        raise InputError(f"--{flag} is {value!r}. Give a whole number, {least} or more.")
+    return int(value)
 
 
 def hide(secret: str) -> None:

@@ -78,4 +78,7 @@ def test_links_between_pages_lead_somewhere():
     for page, link in links:
         name, _, anchor = link.partition("#")
         headings = re.findall(r"^#+ (.+)$", (page.parent / name).read_text(), re.MULTILINE)
-        assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)], link
+        assert anchor in [
+            "",
+            *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings),
+        ], link

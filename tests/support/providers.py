@@ -121,7 +121,8 @@ class _Handler(BaseHTTPRequestHandler):
             return call
         call.body = json.loads(data)
         turns = call.body.get("messages") or call.body["contents"]
-        for part in turns[-1].get("content") or turns[-1]["parts"]:
+        content = turns[-1].get("content") or turns[-1]["parts"]
+        for part in [{"text": content}] if isinstance(content, str) else content:
             if "text" in part:
                 call.texts.append(part["text"])
                 continue

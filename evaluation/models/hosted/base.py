@@ -71,7 +71,7 @@ class HostedModel(Model):
         options.allow(spec, "base_url", "concurrency", *accepted)
         self.name, self.concurrency = spec, options.concurrency or _CONCURRENCY
         self._model, self._url = model, settings.address(url)
-        self._effort = options.reasoning_effort
+        self._effort, self._is_judge = options.reasoning_effort, options.judge
         self._reached = False
         self._quiet_until = 0.0
 
@@ -119,10 +119,13 @@ class HostedModel(Model):
                 f"The provider says: {said}"
             ) from None
         if attempt == self.attempts and not self._reached:
+            flag = "--judge-url" if self._is_judge else "--base-url"
             raise RunError(
-                f"Cannot reach {self._url} ({said}). Check --base-url, and that the server is up."
+                f"Cannot reach {self._url} ({said}). Check {flag}, and that the server is up."
             ) from None
-        if not error.is_transient or attempt == self.attempts:
+        # A judge's protocol has its own attempts, and a failed one counts. A rate limit does not.
+        counts = self._is_judge and self._reached and error.status != 429
+        if counts or not error.is_transient or attempt == self.attempts:
             raise error
         if (error.wait or 0) > _LONGEST_WAIT_SECONDS:
             raise RunError(

@@ -8,7 +8,7 @@ from google import genai
 from google.genai import errors, types
 
 from vocaleval._errors import describe
-from vocaleval.evaluation.messages import Reply, Request
+from vocaleval.evaluation.messages import JudgeDecoding, Reply, Request
 from vocaleval.evaluation.models.hosted import base, settings
 from vocaleval.evaluation.models.hosted.base import HostedModel, ProviderError
 from vocaleval.evaluation.models.options import ModelOptions
@@ -74,6 +74,9 @@ class Gemini(HostedModel):
         }
         if decoding.temperature:
             config |= {"top_p": decoding.top_p, "seed": request.random_seed() % 2**31}
+        if isinstance(decoding, JudgeDecoding):
+            json_mode = {"response_mime_type": "application/json"}
+            config |= json_mode if decoding.json_mode else {"temperature": None}
         if self._effort:
             config["thinking_config"] = {"thinking_level": self._effort.upper()}
         if request.answers.has_schema:

@@ -10,7 +10,7 @@ import httpx2
 import openai
 
 from vocaleval._errors import InputError, describe, unknown_name
-from vocaleval.evaluation.messages import Reply, Request
+from vocaleval.evaluation.messages import JudgeDecoding, Reply, Request
 from vocaleval.evaluation.models.hosted import base, settings
 from vocaleval.evaluation.models.hosted.base import HostedModel, ProviderError
 from vocaleval.evaluation.models.options import ModelOptions
@@ -94,12 +94,15 @@ class OpenAIChat(HostedModel):
         ]
         system = [] if request.system is None else [{"role": "system", "content": request.system}]
         decoding = request.decoding
-        body: dict[str, Any] = {
-            "model": self._model,
-            "messages": [*system, {"role": "user", "content": content}],
-            "max_completion_tokens" if self._is_openai else "max_tokens": decoding.max_new_tokens,
-            "temperature": decoding.temperature,
-        }
+        user = {"role": "user", "content": content if request.audio else request.text}
+        budget = "max_completion_tokens" if self._is_openai else "max_tokens"
+        body: dict[str, Any] = {"model": self._model, "messages": [*system, user]}
+        if isinstance(decoding, JudgeDecoding) and not decoding.json_mode:
+            body["max_completion_tokens"] = decoding.max_new_tokens
+        else:
+            body |= {budget: decoding.max_new_tokens, "temperature": decoding.temperature}
+        if isinstance(decoding, JudgeDecoding) and decoding.json_mode:
+            body["response_format"] = {"type": "json_object"}
         if decoding.temperature:
             body |= {"top_p": decoding.top_p, "seed": request.random_seed() % 2**31}
         if self._effort:

@@ -1,11 +1,9 @@
 """A Transformers audio language model, answering in batches."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
-
-import torch
 
 from vocaleval._errors import InputError, RunError, describe
 from vocaleval.evaluation.messages import Reply, Request
@@ -38,9 +36,8 @@ class TransformersModel(Model):
     def start(self, example: Request) -> dict[str, Any]:
         """Load the model, and check that it hears audio and that batching leaves it unchanged."""
         model, processor = self._weights.load()
-        self._tokenizer = processor.tokenizer
         self._encoder = Encoder(processor, family_of(model.config))
-        self._generator = Generator(model, self._tokenizer)
+        self._generator = Generator(model, processor.tokenizer)
         self.batch_size = self._asked_batch_size or (8 if model.device.type == "cpu" else 16)
 
         checks = StartupChecks(self._encoder, self._generator, example)
@@ -66,6 +63,11 @@ class TransformersModel(Model):
             "overridden_generation_config": self._generator.overridden_settings(),
         }
 
+    def release(self) -> None:
+        """Free the weights, unless they are the caller's."""
+        vars(self).pop("_generator", None)
+        self._weights.release()
+
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
         """Generate for requests that share their decoding."""
         groups: dict[int, list[Request]] = {}
@@ -78,28 +80,9 @@ class TransformersModel(Model):
         return [replies[request] for request in requests]
 
     def _answer_together(self, requests: list[Request]) -> list[Reply]:
-        rows = [self._encoder.encode(request) for request in requests]
-        with _memory_errors():
-            generated = self._generator.tokens(rows, requests)
+        encoder = self._encoder
+        replies = self._generator.replies(list(map(encoder.encode, requests)), requests)
         return [
-            Reply(
-                text=self._tokenizer.decode(tokens, skip_special_tokens=True),
-                finish_reason="stop" if tokens[-1] in self._generator.end_tokens else "length",
-                heard_seconds=self._encoder.heard_seconds(request),
-                joined=self._encoder.joins(request),
-                usage={"input_tokens": row["input_ids"].shape[1], "output_tokens": len(tokens)},
-            )
-            for request, row, tokens in zip(requests, rows, generated, strict=True)
+            replace(reply, heard_seconds=encoder.heard_seconds(r), joined=encoder.joins(r))
+            for r, reply in zip(requests, replies, strict=True)
         ]
-
-
-@contextmanager
-def _memory_errors() -> Iterator[None]:
-    """Report running out of memory in one way, whatever the device."""
-    try:
-        yield
-    except RuntimeError as error:
-        signs = ("out of memory", "can't allocate memory", "not enough memory")
-        if isinstance(error, torch.OutOfMemoryError) or any(s in str(error) for s in signs):
-            raise MemoryError(str(error)) from None
-        raise

@@ -1,5 +1,6 @@
 """Where a model's weights come from: the Hub, a folder, or the caller's memory."""
 
+import gc
 import importlib.util
 import json
 import logging
@@ -64,8 +65,14 @@ class Checkpoint:
         self._packages = family_of(self.config).packages
         self.is_classifier = _is_classifier(self.config, self.config.architectures or ())
         self._loaded: tuple[Any, Any] | None = None
-        if not (options.trust_remote_code or self.is_classifier):
-            _require_audio(self.config, spec)
+        self._is_text_only = not (self.is_classifier or _takes_audio(self.config))
+        if self._is_text_only and not (options.trust_remote_code or options.judge):
+            raise InputError(
+                f"{spec} is a {self.config.model_type!r} model: text-only, or at least not one "
+                "that takes audio with a prompt. Use an audio language model, or an audio "
+                "classifier."
+            )
+        self._is_text_only &= options.judge
 
         self._dtype = _DTYPES[options.dtype or "auto"]
         if self._dtype == "auto" and self.config.dtype is not None:
@@ -90,18 +97,26 @@ class Checkpoint:
         self._loaded = self._loaded or self._load()
         return self._loaded
 
+    def release(self) -> None:
+        """Free the weights. Whoever loaded them must have let go of them first."""
+        self._loaded = None
+        gc.collect()
+        accelerate.utils.memory.clear_device_cache()
+
     def _load(self) -> tuple[Any, Any]:
         _log.info("Loading %s", self.name)
         with self._explained():
             if self.is_classifier:
                 processor = self._from_pretrained(transformers.AutoFeatureExtractor)
+            elif self._is_text_only:
+                processor = self._from_pretrained(transformers.AutoTokenizer)
             else:
                 processor = self._from_pretrained(transformers.AutoProcessor)
                 require_audio_processor(processor, self.name)
             model, report = self._from_pretrained(
                 self._model_class(),
                 dtype=self._dtype,
-                device_map=self._options.device_map or accelerate.PartialState().device,
+                device_map=self._options.device_map or self._default_device(),
                 output_loading_info=True,
             )
         # The embedding that masks frames in training is often left out, and is never used here.
@@ -112,7 +127,14 @@ class Checkpoint:
             )
         return model, processor
 
+    def _default_device(self) -> Any:
+        # A judge has the machine to itself, and the official one is larger than most GPUs.
+        spread = self._options.judge and torch.cuda.device_count() > 1
+        return "auto" if spread else accelerate.PartialState().device
+
     def _model_class(self) -> Any:
+        if self._is_text_only:
+            return transformers.AutoModelForCausalLM
         if self.is_classifier:
             return transformers.AutoModelForAudioClassification
         remote = getattr(self.config, "auto_map", None) or {}
@@ -215,6 +237,9 @@ class InMemory:
         """Return the model and its processor, where the caller put them."""
         return self._model, self._processor
 
+    def release(self) -> None:
+        """Leave the caller's model where it is."""
+
 
 def audio_extractor(processor: Any) -> Any:
     """Return the part of a processor that takes audio, or None."""
@@ -237,7 +262,7 @@ def _is_classifier(config: Any, classes: Iterable[str]) -> bool:
     return config.model_type in kinds and any(name.endswith("Classification") for name in classes)
 
 
-def _require_audio(config: Any, name: str) -> None:
+def _takes_audio(config: Any) -> bool:
     def mentions_audio(entries: dict[str, Any]) -> bool:
         return any(
             any(word in key for word in ("audio", "speech", "sound"))
@@ -246,11 +271,7 @@ def _require_audio(config: Any, name: str) -> None:
             if isinstance(key, str)
         )
 
-    if config.model_type not in FAMILIES and not mentions_audio(config.to_dict()):
-        raise InputError(
-            f"{name} is a {config.model_type!r} model: text-only, or at least not one that takes "
-            "audio with a prompt. Use an audio language model, or an audio classifier."
-        )
+    return config.model_type in FAMILIES or mentions_audio(config.to_dict())
 
 
 def _is_installed(package: str) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import transformers
 
-from vocaleval.evaluation.messages import Request
+from vocaleval.evaluation.messages import Reply, Request
 from vocaleval.evaluation.models.transformers.inputs import Inputs, collate
 
 # A checkpoint's generation_config.json may ask for sampling, beams or penalties. A repetition
@@ -33,7 +33,7 @@ class Generator:
     """A loaded model, with the tokens that end and pad its replies."""
 
     def __init__(self, model: Any, tokenizer: Any) -> None:
-        self._model = model
+        self._model, self._tokenizer = model, tokenizer
         # An Omni thinker's configuration can lack its end token, and would never stop.
         ends = model.generation_config.eos_token_id
         ends = tokenizer.eos_token_id if ends is None else ends
@@ -46,7 +46,20 @@ class Generator:
         own = self._model.generation_config.to_diff_dict()
         return {key: own[key] for key, value in _GREEDY.items() if own.get(key, value) != value}
 
-    def tokens(self, rows: Sequence[Inputs], requests: Sequence[Request]) -> list[list[int]]:
+    def replies(self, rows: Sequence[Inputs], requests: Sequence[Request]) -> list[Reply]:
+        """Answer encoded requests that share their decoding."""
+        with memory_errors():
+            generated = self._tokens(rows, requests)
+        return [
+            Reply(
+                text=self._tokenizer.decode(tokens, skip_special_tokens=True),
+                finish_reason="stop" if tokens[-1] in self.end_tokens else "length",
+                usage={"input_tokens": row["input_ids"].shape[1], "output_tokens": len(tokens)},
+            )
+            for row, tokens in zip(rows, generated, strict=True)
+        ]
+
+    def _tokens(self, rows: Sequence[Inputs], requests: Sequence[Request]) -> list[list[int]]:
         """Return each row's new tokens, up to and including the one that ends it."""
         decoding = requests[0].decoding
         sampler = [_Sampler(requests)] if decoding.temperature else []
@@ -113,3 +126,15 @@ def evaluating(model: Any) -> Iterator[None]:
     finally:
         for module in training:
             module.training = True
+
+
+@contextmanager
+def memory_errors() -> Iterator[None]:
+    """Report running out of memory in one way, whatever the device."""
+    try:
+        yield
+    except RuntimeError as error:
+        signs = ("out of memory", "can't allocate memory", "not enough memory")
+        if isinstance(error, torch.OutOfMemoryError) or any(s in str(error) for s in signs):
+            raise MemoryError(str(error)) from None
+        raise

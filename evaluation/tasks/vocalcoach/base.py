@@ -1,4 +1,4 @@
-"""What the four structured tasks share: protocols, prompts, and the two kinds of file."""
+"""What its five tasks share: protocols, prompts, and the two kinds of file."""
 
 import json
 from abc import abstractmethod
@@ -10,7 +10,7 @@ from typing import Any
 from vocaleval._errors import InputError, unknown_name
 from vocaleval.evaluation.messages import Decoding, Question, Response
 from vocaleval.evaluation.tasks import reply_rows
-from vocaleval.evaluation.tasks.base import Scores, Submission, Task, TaskOptions
+from vocaleval.evaluation.tasks.base import Submission, Task, TaskOptions
 from vocaleval.evaluation.tasks.vocalcoach.prompts import Prompt, load_prompt
 from vocaleval.loaders import vocalcoach as loader
 from vocaleval.loaders.release import Item, Release
@@ -18,10 +18,9 @@ from vocaleval.loaders.sources import Data
 from vocaleval.loaders.tables import Row
 from vocaleval.loaders.vocalcoach.sets import Annotations, bare_id
 from vocaleval.metrics import vocalcoach
-from vocaleval.metrics.limits import within_limits
 from vocaleval.metrics.vocalcoach import predictions
 
-_TEXT_COLUMNS = ("response_text", "response", "text", "raw_output")
+TEXT_COLUMNS = ("response_text", "response", "text", "raw_output")
 # Ready-made fields, as the official parser spells them. A row with no text is parsed from these.
 _FIELDS = (
     *("top3_issues", "quality_score_0_5", "qualityScore_0_5", "qualityScore", "score"),
@@ -31,12 +30,11 @@ _ROUTES = ("raw", "predictions")
 
 
 class CoachTask(Task):
-    """A structured task. Greedy, with no retry, on each recording's first 180 seconds.
+    """Greedy, with no retry, on each recording's first 180 seconds.
 
     Attributes:
         id_columns: Where a file may name its item, the task's own key first.
         prediction_columns: The task's prediction key, then others that only the scorer reads.
-        file_stem: What the authors call its files.
         prompt_files: The name of its prompt under each protocol.
     """
 
@@ -48,7 +46,6 @@ class CoachTask(Task):
     ahead = 8
     id_columns: tuple[str, ...] = ("audio_id", "sample_id", "recording_id", "id")
     prediction_columns: tuple[str, ...]
-    file_stem: str
     prompt_files: Mapping[str, str]
 
     def __init__(self, options: TaskOptions) -> None:
@@ -60,7 +57,7 @@ class CoachTask(Task):
         if options.format not in (None, *_ROUTES):
             raise unknown_name("--format", options.format, _ROUTES)
         self.variant = None if self.protocol == "main" else self.protocol
-        replies = (*_TEXT_COLUMNS, *self.prediction_columns, "prediction")
+        replies = (*TEXT_COLUMNS, *self.prediction_columns, "prediction")
         self.file_columns = ((*self.id_columns, "task"), replies)
 
     @abstractmethod
@@ -68,20 +65,8 @@ class CoachTask(Task):
         """Derive the task's set."""
 
     @abstractmethod
-    def _parse(self, reply: str | None) -> Any:
-        """Read a raw reply as the official parser does."""
-
-    @abstractmethod
-    def _plain(self, reply: str | None) -> Any:
-        """Read it as a person would, or return None."""
-
-    @abstractmethod
     def _read_prediction(self, row: Row) -> Any:
         """Read a ready-made prediction as the official scorer does."""
-
-    @abstractmethod
-    def _metrics(self, items: Sequence[Item], answers: Mapping[str, Any]) -> dict[str, Any]:
-        """Return the official keys. An item that ``answers`` lacks has no prediction."""
 
     @cached_property
     def _prompt(self) -> Prompt:
@@ -118,66 +103,6 @@ class CoachTask(Task):
         submission = Submission(items, responses, None if is_raw else ready, parser=self.parser)
         return self._checked(submission, indexed)
 
-    def score(self, submission: Submission) -> Scores:
-        """Score officially, and count the replies in which a quirk overrules a plain reading."""
-        items, answers = submission.items, self._answers(submission)
-        majority = self._metrics(
-            items, dict.fromkeys((item.id for item in items), self._parse(self.answers.guesses[0]))
-        )
-        route = "raw" if submission.predictions is None else "predictions"
-        answered = [item for item in items if item.id in answers]
-        unparsed = sum(answers[item.id] in (None, []) for item in answered)
-        overruled = [
-            item.id
-            for item in (answered if route == "raw" else ())
-            if self._plain(reply := submission.reply(item)) not in (None, self._parse(reply))
-        ]
-        warnings = []
-        if unparsed:
-            warnings.append(f"{unparsed} of {len(items)} replies are unparsed, and count as wrong.")
-        texts = filter(None, map(submission.reply, items))
-        if past := sum(not within_limits(text) for text in texts):
-            warnings.append(
-                f"{past} replies are past our limits on length or nesting, and are unparsed. "
-                "The official parser has no such limits, and may read them."
-            )
-        if overruled:
-            warnings.append(
-                f"In {len(overruled)} replies, a quirk of the official parser overrules a plain "
-                f"reading. The official reading is scored. The first, {overruled[0]}: "
-                f"{str(submission.rows[overruled[0]].response)[:120]!r}"
-            )
-        details = {
-            "protocol": self.protocol,
-            "route": route,
-            "n_unparsed": unparsed,
-            "n_overruled_by_quirk": len(overruled),
-            "majority_baseline": {key: majority[key] for key in self.shown},
-        }
-        return Scores(self._metrics(items, answers), {}, details, warnings)
-
-    def export(self, submission: Submission) -> dict[str, list[dict[str, Any]]]:
-        """Write the scorer's prediction file, and the raw responses that the parser reads."""
-        answers = self._answers(submission)
-        ready, raw = [], []
-        for item in submission.items:
-            row = submission.row(item)
-            start = {self.id_columns[0]: item.id} | ({"error": row.error} if row.failed else {})
-            ready.append(
-                start | {self.prediction_columns[0]: answers.get(item.id, self._parse(None))}
-            )
-            raw.append(start | {"response_text": row.response or ""})
-        return {
-            f"{self.file_stem}_predictions.jsonl": ready,
-            f"{self.file_stem}_responses.jsonl": raw,
-        }
-
-    def _answers(self, submission: Submission) -> Mapping[str, Any]:
-        if submission.predictions is not None:
-            return submission.predictions
-        rows = submission.rows.values()
-        return {row.id: self._parse(row.response) for row in rows if not row.failed}
-
     def _checked(self, submission: Submission, rows: Mapping[str, Row]) -> Submission:
         """Apply any rule of the task's own to a file's rows."""
         return submission
@@ -199,7 +124,7 @@ class CoachTask(Task):
     def _route(self, rows: Sequence[Row]) -> str:
         columns = {name for row in rows for name in row.values}
         key, *others = self.prediction_columns
-        no_text = columns.isdisjoint(_TEXT_COLUMNS)
+        no_text = columns.isdisjoint(TEXT_COLUMNS)
         return "predictions" if key in columns or (no_text and columns & {*others}) else "raw"
 
 
@@ -212,7 +137,7 @@ def _with_task_fields(row: Row) -> Row:
 
 
 def _response(row: Row, name: str, is_raw: bool) -> Response:
-    column = next((column for column in _TEXT_COLUMNS if column in row.values), None)
+    column = next((column for column in TEXT_COLUMNS if column in row.values), None)
     if is_raw and column and row.values[column] is None and column != "response":
         raise InputError(f"{row.where}: {column} is null. For a failure, give '' and an 'error'.")
     response = reply_rows.read_response(row, name, (column,) if is_raw and column else ())

@@ -6,7 +6,7 @@ from itertools import permutations
 from typing import Any
 
 from vocaleval.evaluation.messages import Answers
-from vocaleval.evaluation.tasks.vocalcoach.base import CoachTask
+from vocaleval.evaluation.tasks.vocalcoach.structured import StructuredTask
 from vocaleval.loaders.release import Item
 from vocaleval.loaders.tables import Row
 from vocaleval.loaders.vocalcoach.sets import Annotations
@@ -26,7 +26,7 @@ TOP3_AND_SCORE = Answers(
 )
 
 
-class Top3(CoachTask):
+class Top3(StructuredTask):
     """A recording's three worst issues, against each of its experts' lists."""
 
     name = "vocalcoach-top3"
@@ -52,8 +52,12 @@ class Top3(CoachTask):
         references = [item.columns["references"] for item in items]
         return issues.top3_aggregate(issues.top3_statistics(predicted, references))
 
+    def _experts(self, items: Sequence[Item]) -> dict[str, Any]:
+        agreement = issues.top3_agreement([item.columns["references"] for item in items])
+        return agreement if agreement["n"] else {}
 
-class Segment(CoachTask):
+
+class Segment(StructuredTask):
     """The issue in a stretch that experts agreed on."""
 
     name = "vocalcoach-segment"

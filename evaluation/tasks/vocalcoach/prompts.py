@@ -15,6 +15,8 @@ PUBLISHED = {
     "main/top3_score.txt": "0ead6c54110d5fc2fc6275ff4dc8e0ca7a8955c4dcdd443c816911f96939a8d1",
     "main/segment.txt": "ae494a531752cda26960dbb53b16ee5c50159d6bcf33c9870c6f636732b24770",
     "main/direct_pairwise.txt": "9696e4892e8b1ba5e1e64d3c804ed021c35ade3fa84667587814bf9c419d59f1",
+    "main/claims.txt": "7818e75d3ca585080eea16e202ab1b2b705a7627bd27204e00a62a48cbd6db3a",
+    "simple/overall.txt": "74668cba34df7d7131a6d8a6081404458bf6a79ca39ab0b4fc774e67aea753a1",
     "simple/top3.txt": "11486147ec1963f28d7ce78ba04f8ab77d694bacacc1038694a3eec4acf4e5ac",
     "simple/score.txt": "33e4585bc2a9cae8837c423249ec05af44291ff0e9f7e9fe15dd7f9677088078",
     "simple/segment.txt": "594512ba2b1d4e5d51c69964c1a6a8733700d1082dde247677ea98aaef7cdcd1",
@@ -61,6 +63,20 @@ _OURS = {
         '- "winner": "A" or "B"\n'
         '- "confidence": a number from 0 to 1\n'
         '- "rationale": one short sentence'
+    ),
+    "main/claims.txt": (
+        "Listen to this solo singer as a vocal coach would, and give them feedback on what you "
+        f"hear in this recording.\n\n{_LIST}\n{_JSON}"
+        '- "diagnosis_claims": five problems, one to a claim, with the ids d1 to d5\n'
+        '- "prescription_claims": one practical remedy for each, with the ids p1 to p5 and a '
+        '"target_diagnosis_id" that names the diagnosis of the same number\n'
+        '- "strength_claims": one thing that is done well, with the id s1\n\n'
+        'Every claim is an object with "id", "category" (a name from the list), "text" (one '
+        'sentence in English) and "confidence" (a number from 0 to 1).'
+    ),
+    "simple/overall.txt": (
+        "Review this singing briefly in English, giving five faults, then a fix for each in the "
+        "same order, then one strength."
     ),
     "simple/top3.txt": (
         f"Out of {_NAMES}, listed in no special order, name only this singer's three biggest "

@@ -10,8 +10,8 @@ from typing import Any
 from vocaleval._errors import InputError
 from vocaleval.evaluation.messages import Answers, Question
 from vocaleval.evaluation.tasks.base import Scores, Submission
-from vocaleval.evaluation.tasks.vocalcoach.base import CoachTask
 from vocaleval.evaluation.tasks.vocalcoach.issues import TOP3_AND_SCORE
+from vocaleval.evaluation.tasks.vocalcoach.structured import StructuredTask
 from vocaleval.loaders.release import Item, Release
 from vocaleval.loaders.selection import balanced_order
 from vocaleval.loaders.tables import Row
@@ -21,7 +21,7 @@ from vocaleval.metrics.vocalcoach import parsers, plain, predictions, ranking
 _SIDES = ("audio_a_id", "audio_b_id")
 
 
-class _Ranking(CoachTask):
+class _Ranking(StructuredTask):
     """Scored by triplet, so every selection is made of whole triplets."""
 
     balance_by = ()
@@ -33,6 +33,16 @@ class _Ranking(CoachTask):
     def _within(self, item: Item, triplets: list[dict[str, Any]]) -> Item:
         """Return an item as a member of only some of its triplets."""
         return item
+
+    def _orders(self, items: Sequence[Item]) -> dict[str, ranking.Orders]:
+        return {t["triplet_id"]: t["reference_orders"] for i in items for t in self._triplets(i)}
+
+    def _experts(self, items: Sequence[Item]) -> dict[str, Any]:
+        agreement = ranking.expert_agreement(self._orders(items).values())
+        shown = {
+            key: agreement.get(key.partition("_")[2], agreement.get(key)) for key in self.shown
+        }
+        return {k: v for k, v in shown.items() if v is not None} if agreement["triplet_n"] else {}
 
     def select(self, release: Release, categories: Sequence[str], limit: int | None) -> list[Item]:
         """Take a triplet for every three items of the limit, rounding up."""
@@ -162,9 +172,8 @@ class ScoreRanking(_Ranking):
         )
 
     def _metrics(self, items: Sequence[Item], answers: Mapping[str, Any]) -> dict[str, Any]:
-        orders = {t["triplet_id"]: t["reference_orders"] for i in items for t in self._triplets(i)}
         scores = {item.id: answers.get(item.id) for item in items}
-        return ranking.score_aggregate(ranking.score_statistics(scores, orders))
+        return ranking.score_aggregate(ranking.score_statistics(scores, self._orders(items)))
 
     def score(self, submission: Submission) -> Scores:
         """Also count the rows of recordings that are in no triplet, failed ones included."""

@@ -1,0 +1,1 @@
+"""The folder that ``evaluate.load("vocalcoach_claims")`` opens."""

@@ -1,0 +1,70 @@
+"""VocalCoachBench's open-ended coaching as an ``evaluate`` module."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from vocaleval._errors import InputError
+from vocaleval.metrics import evaluate_base, vocalcoach
+from vocaleval.metrics.vocalcoach import claims, coaching, diversity, labels
+
+
+class VocalcoachClaims(evaluate_base.ReplyMetric):
+    """A judge's verdicts on free-form feedback, against the experts' issues."""
+
+    _description = "Does a model's feedback find what the experts found, and is its advice sound?"
+    _usage = """
+    Args:
+        predictions: The model's raw replies, with None for a failed generation.
+        references: For each recording, a list of the experts' issues as texts, or a row of
+            vocaleval.load_dataset("vocalcoach-claims").
+        judge: A model spec, or a function from a request to the judge's reply. It goes with
+            judge_url, judge_max_tokens, judge_reasoning_effort, judge_concurrency and mismatched.
+        verdicts: A folder of stored verdicts. With a judge, new ones are added to it.
+        protocol: "main", or "simple" for prose.
+    Returns:
+        The official scorer's keys, headed by dx_strict, dx_hit, rx_valid and e2e.
+    """
+    _citation = vocalcoach.CITATION
+    _options = {  # noqa: RUF012
+        "protocol": vocalcoach.PROTOCOLS,
+        **dict.fromkeys(("judge", "judge_url", "judge_max_tokens", "judge_reasoning_effort")),
+        **dict.fromkeys(("judge_concurrency", "mismatched", "verdicts")),
+    }
+
+    def _reference(self, value: Any, where: str) -> Any:
+        given = evaluate_base.field(value, "expert_claims", where)
+        if not isinstance(given, list):
+            raise InputError(f"{where} is not a list of the experts' issues. Give one, or a row.")
+        experts = [_expert_claim(claim, f"g{n}", where) for n, claim in enumerate(given, 1)]
+        if len({claim["id"] for claim in experts}) < len(experts):
+            raise InputError(f"{where} has two issues with one id. Rename one.")
+        row = value if isinstance(value, Mapping) else {}
+        return [str(row.get("id") or ""), str(row.get("subset") or "unknown"), experts]
+
+    def _score(self, replies: list[str | None], references: list[Any], **options: Any) -> Any:
+        # The one import against the layers: a judge goes through the runner, like any model.
+        from vocaleval.evaluation.judge import finishing
+
+        protocol = options.pop("protocol", "main")
+        reviews = [
+            claims.Review(
+                name or str(at), subset, experts, reply, claims.claims_of(reply, protocol)
+            )
+            for at, (reply, (name, subset, experts)) in enumerate(
+                zip(replies, references, strict=True)
+            )
+        ]
+        if len({review.id for review in reviews}) < len(reviews):
+            raise InputError("A recording is among the references twice. Give each once.")
+        judged = finishing.judged_reviews(reviews, **options)
+        varied = diversity.diversity([review.said for review in judged])
+        return coaching.scores(judged) | coaching.breakdowns(judged) | {"diversity": varied}
+
+
+def _expert_claim(given: Any, name: str, where: str) -> claims.Claim:
+    claim = {"text": given} if isinstance(given, str) else given
+    if not isinstance(claim, dict) or not isinstance(claim.get("text"), str):
+        raise InputError(f"{where} holds {given!r:.60}. Give an issue's text, or a dict with it.")
+    tags = claim.get("category")
+    tags = labels.normalise_list([tags] if isinstance(tags, str) else tags)
+    return {"id": name, **claim} | {"id": str(claim.get("id") or name), "category": tags}
