@@ -19,7 +19,7 @@ def data(tmp_path_factory):
 def test_the_small_audio_lm(small_lm, data):
     options = {"data": data, "audio_dir": data / "singing", "limit": 1, "max_new_tokens": 2}
     results = vocaleval.run(TASKS, small_lm, batch_size=1, **options)
-    assert len(results) == 5
+    assert len(results) == 6
     for result in results.values():
         assert (result.details["n_failed"], result.details["n_missing_audio"]) == (0, 0)
         assert result.details["n_ended_at_budget"] > 0
@@ -31,6 +31,6 @@ def test_each_provider(spec, provider, data):
     coaching = () if spec.startswith("oruk") else ("vocalcoach", "--audio-dir", data / "singing")
     options = ("--model", spec, "--base-url", provider.url, "--data", data, "--limit", 7, "--json")
     results = json.loads(cli("run", "vocalaffect", *coaching, *options).stdout)
-    assert len(results) == (5 if coaching else 1)
+    assert len(results) == (6 if coaching else 1)
     assert results["vocalaffect"]["metrics"]["accuracy"] == 1 / 7
     assert {result["details"]["n_failed"] for result in results.values()} == {0}

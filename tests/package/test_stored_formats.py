@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import vocaleval
-from support import ROOT, read_rows
+from support import ROOT, coaching, read_rows
 from support.other_releases import affect_release, coach_release
 
 
@@ -32,3 +32,10 @@ def test_version_1_of_the_other_benchmarks(folder, tmp_path):
     result = vocaleval.score(stored["task"], run, data)
     assert result.metrics.items() >= stored["metrics"].items()
     assert result.details["n_absent"] == 0
+
+
+def test_version_1_of_a_judges_verdicts(tmp_path):
+    data = coaching.add_claims(coach_release(tmp_path / "data", tmp_path / "extra"))
+    result = vocaleval.score("vocalcoach-claims", ROOT / "tests/fixtures/v1/run", data)
+    # Each of two replies finds one of two issues, and fills one of five slots with sound advice.
+    assert (result.metrics["dx_strict"], result.metrics["rx_valid"]) == (2 / 4, 2 / 10)
