@@ -2,13 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test lint format
+SPEECH ?= ../shared/audio/speech
+
+.PHONY: demo test bench lint format
 
 demo: $(READY)
 	$(BIN)/vocaleval demo
 
 test: $(READY)
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+bench: $(READY)
+	$(BIN)/python benchmarks/speed.py --speech "$(SPEECH)" $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

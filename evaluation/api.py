@@ -2,18 +2,21 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from vocaleval._errors import InputError, whole_number
+from vocaleval._errors import InputError, unknown_name, whole_number
 from vocaleval.evaluation.judge.finishing import judged_file, replayed_file
 from vocaleval.evaluation.judge.judge import Judge, JudgeOptions
 from vocaleval.evaluation.messages import Decoding
 from vocaleval.evaluation.models import resolve_model
 from vocaleval.evaluation.models.options import LabelMap, ModelOptions
 from vocaleval.evaluation.plan import Plan
+from vocaleval.evaluation.ranks import launch
+from vocaleval.evaluation.ranks.team import joined
 from vocaleval.evaluation.running import Run
 from vocaleval.evaluation.scoring import read_replies, score_file
 from vocaleval.evaluation.tasks import get_task, get_tasks, opened
@@ -83,12 +86,14 @@ def run(
     protocol: str | None = None,
     prompts: Place | None = None,
     audio_dir: Places = None,
+    answer: str | None = None,
     max_new_tokens: int | None = None,
     temperature: float | None = None,
     top_p: float | None = None,
     seed: int | None = None,
     processor: Any = None,
     batch_size: int | None = None,
+    fast_path: bool = True,
     dtype: Any = None,
     device_map: str | None = None,
     revision: str | None = None,
@@ -105,6 +110,7 @@ def run(
     judge_reasoning_effort: str | None = None,
     judge_concurrency: int | None = None,
     mismatched: bool = False,
+    distributed: bool | None = None,
 ) -> dict[str, Any]:
     """Ask a model every question of one task or several, and score its replies.
 
@@ -120,12 +126,14 @@ def run(
         protocol: As for ``load_dataset``.
         prompts: As for ``load_dataset``.
         audio_dir: As for ``load_dataset``.
+        answer: ``choices`` takes the likeliest allowed answer, in the tasks that have fixed ones.
         max_new_tokens: Replace the task's token budget, and turn any retry off.
         temperature: Sample at this temperature; 0 is greedy.
         top_p: Sample from this share of the probability.
         seed: Sample with this seed.
         processor: The processor or feature extractor of a loaded model.
-        batch_size: Clips per batch for an audio language model: 8 on a CPU, and otherwise 16.
+        batch_size: Clips per batch for an audio language model. By default, what memory allows.
+        fast_path: False answers through the model's own ``generate``, with no shortcut.
         dtype: ``float32``, ``bfloat16`` or ``float16``. By default, the checkpoint's own.
         device_map: ``auto`` spreads a model over several GPUs.
         revision: The model's branch, tag or commit on the Hub.
@@ -142,15 +150,21 @@ def run(
         judge_reasoning_effort: ``low`` by default for ``openai:``. ``off`` sends none.
         judge_concurrency: The judge's requests in flight.
         mismatched: Also judge each reply against another recording's experts.
+        distributed: Share the work with the launcher's other processes, which must all make
+            this call. By default it is shared if there is ``out``, and no process group.
 
     Returns:
-        Each task's result, by its name. A task with no audio to play is left out.
+        Each task's result, by its name. A task with no audio to play is left out. In a shared
+        run, only rank 0 has any.
 
     Raises:
         InputError: An argument, the data or the model cannot be used as given.
         RunError: The run could not finish, had nothing to play, or every request failed.
     """
-    tasks = get_tasks(task, task_options(protocol, prompts, audio_dir))
+    if answer not in (None, "generate", "choices"):
+        raise unknown_name("--answer", answer, ("generate", "choices"))
+    answer = None if answer == "generate" else answer
+    tasks = get_tasks(task, replace(task_options(protocol, prompts, audio_dir), answer=answer))
     limit, categories = whole_number("limit", limit), _names(category)
     budget, seed = (
         whole_number("max_new_tokens", max_new_tokens),
@@ -158,6 +172,7 @@ def run(
     )
     options = ModelOptions(
         batch_size=whole_number("batch_size", batch_size),
+        fast_path=bool(fast_path),
         dtype=None if dtype is None else str(dtype).removeprefix("torch."),
         device_map=device_map,
         revision=revision,
@@ -175,20 +190,17 @@ def run(
     assessor = _judge_for(tasks, judging)
     if assessor and not dry_run:
         assessor.check()
-    plans = []
-    for chosen, release in opened(tasks, data):
-        decoding = _sampling(chosen.decoding, temperature, top_p, seed)
-        items = chosen.select(release, categories, limit)
-        plans.append(Plan(chosen, release, items, categories, limit, decoding, chosen.retry))
-
-    resolved = resolve_model(model, processor, options)
-    if budget := budget or resolved.max_new_tokens:
-        plans = [
-            replace(plan, decoding=replace(plan.decoding, max_new_tokens=budget), retry=None)
-            for plan in plans
-        ]
-    job = Run(plans, resolved, _path(out))
-    return job.estimates() if dry_run else job.results(assessor)
+    folder = _path(out)
+    is_shared = not dry_run and _is_shared(distributed, folder)
+    with joined(folder) if is_shared and folder else nullcontext() as team:
+        plans = []
+        for chosen, release in opened(tasks, data):
+            decoding = _sampling(chosen.decoding, temperature, top_p, seed)
+            items = chosen.select(release, categories, limit)
+            plans.append(Plan(chosen, release, items, categories, limit, decoding, chosen.retry))
+        resolved = resolve_model(model, processor, options)
+        job = Run([plan.suited_to(resolved, budget) for plan in plans], resolved, folder, team)
+        return job.estimates() if dry_run else job.results(assessor)
 
 
 def score(
@@ -278,6 +290,17 @@ def _judge_for(tasks: Sequence[Task], options: JudgeOptions) -> Judge | None:
     if options.judge is not None and not any(isinstance(task, Coaching) for task in tasks):
         raise InputError(f"--judge applies only to {Coaching.name}. Leave it out.")
     return options.resolve()
+
+
+def _is_shared(asked: bool | None, out: Path | None) -> bool:
+    if asked is False or launch.world_size() == 1:
+        return False
+    if asked and out is None:
+        raise InputError(
+            f"{launch.world_size()} processes share a run through its folder. Pass --out DIR, on "
+            "a file system that they all see."
+        )
+    return bool(asked) or (out is not None and not launch.has_process_group())
 
 
 def _path(place: Place | None) -> Path | None:

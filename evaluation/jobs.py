@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass, field, replace
 
-from vocaleval.evaluation.messages import Decoding, Question, Reply, Request, Response
+from vocaleval.evaluation.messages import Decoding, Question, Reply, Request, Response, Retry
 from vocaleval.loaders.audio import audio_hash, decode_clip, read_bytes
 from vocaleval.loaders.sources import Source
 
@@ -19,7 +19,8 @@ class Job:
     def retry(self, max_new_tokens: int, spent: dict[str, int]) -> "Job":
         """Return the protocol's second attempt, given the tokens that the first one used."""
         decoding = replace(self.request.decoding, max_new_tokens=max_new_tokens)
-        return Job(replace(self.request, decoding=decoding), replace(self.row, retried=True), spent)
+        request = replace(self.request, decoding=decoding, retry=None)
+        return Job(request, replace(self.row, retried=True), spent)
 
     def failed(self, error: str) -> Response:
         """Return the row of a request that got no reply."""
@@ -34,15 +35,17 @@ class Job:
             response=reply.text,
             heard_seconds=heard,
             finish_reason=reply.finish_reason,
+            retried=self.row.retried or reply.retried,
             joined=reply.joined,
             latency_seconds=round(seconds, 6),
             usage={key: self.spent.get(key, 0) + reply.usage.get(key, 0) for key in counts},
             raw=reply.raw,
             scores=reply.scores,
+            choice_scores=reply.choice_scores,
         )
 
 
-def load_job(question: Question, source: Source, decoding: Decoding) -> Job:
+def load_job(question: Question, source: Source, decoding: Decoding, retry: Retry | None) -> Job:
     """Fetch and decode a question's audio, and cut it as its protocol says."""
     contents, whole, supplied = [], 0.0, []
     for file in question.audio:
@@ -58,7 +61,7 @@ def load_job(question: Question, source: Source, decoding: Decoding) -> Job:
         audio_hash=audio_hash(contents),
         request_hash=request_hash(question, source, decoding),
     )
-    return Job(question.request(supplied, decoding), row)
+    return Job(question.request(supplied, decoding, retry), row)
 
 
 def request_hash(question: Question, source: Source, decoding: Decoding) -> str:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -36,6 +36,13 @@ class JudgeDecoding(Decoding):
 
 
 @dataclass(frozen=True)
+class ChoiceDecoding(Decoding):
+    """Nothing is written: the reply is the allowed answer that is likeliest."""
+
+    answer: str = "choices"
+
+
+@dataclass(frozen=True)
 class Retry:
     """A protocol's second attempt, which replaces a reply that ``needed`` rejects."""
 
@@ -51,11 +58,18 @@ class Answers:
         choices: The allowed labels, if the answer is one label.
         guesses: Well-formed replies for the baselines to give, the majority answer first.
         has_schema: The protocol lets a provider hold the reply to ``choices``.
+        continuations: How a reply that gives each choice starts, if not with the choice itself.
     """
 
     choices: tuple[str, ...] = ()
     guesses: tuple[str, ...] = ()
     has_schema: bool = False
+    continuations: tuple[str, ...] = ()
+
+    @property
+    def scored(self) -> tuple[str, ...]:
+        """The text whose likelihood stands for each choice."""
+        return self.continuations or self.choices
 
 
 @dataclass(frozen=True)
@@ -77,11 +91,13 @@ class Question:
         """Its clips, in order."""
         return [part for part in self.parts if isinstance(part, AudioFile)]
 
-    def request(self, clips: Iterable[Clip], decoding: Decoding) -> "Request":
+    def request(
+        self, clips: Iterable[Clip], decoding: Decoding, retry: Retry | None = None
+    ) -> "Request":
         """Put each clip in its place, and leave the id and the names behind."""
         remaining = iter(clips)
         parts = tuple(part if isinstance(part, str) else next(remaining) for part in self.parts)
-        return Request(parts, decoding, self.answers, self.system)
+        return Request(parts, decoding, self.answers, self.system, retry)
 
     def example(self, decoding: Decoding) -> "Request":
         """Return a request of the same shape, with a second of silence for each clip."""
@@ -99,12 +115,16 @@ class Request:
         decoding: The token budget and sampling settings.
         answers: What the reply may be.
         system: The system prompt, if the protocol has one.
+        retry: The second attempt that may follow, for a model that can make it on the way.
+        prepared: What the model made of this request ahead of time.
     """
 
     parts: tuple[str | Clip, ...]
     decoding: Decoding
     answers: Answers = Answers()
     system: str | None = None
+    retry: Retry | None = field(default=None, repr=False)
+    prepared: Any = field(default=None, repr=False)
 
     @property
     def text(self) -> str:
@@ -136,6 +156,8 @@ class Reply:
         raw: What a classifier said before its label was mapped, or why a provider blocked.
         scores: A classifier's score for each of its own labels.
         joined: The model takes one clip, so it heard the request's clips joined into one.
+        retried: It is the reply to the request's ``retry``.
+        choice_scores: Each allowed answer's log-likelihood, if that was asked for.
     """
 
     text: str
@@ -145,6 +167,8 @@ class Reply:
     raw: str | None = None
     scores: dict[str, float] | None = None
     joined: bool = False
+    retried: bool = False
+    choice_scores: dict[str, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -164,6 +188,7 @@ class Response:
     usage: dict[str, int] = field(default_factory=dict)
     raw: str | None = None
     scores: dict[str, float] | None = None
+    choice_scores: dict[str, float] | None = None
     audio_hash: str | None = None
     request_hash: str | None = None
 

@@ -1,12 +1,14 @@
 """What a run of one task will ask, settled before any model is loaded."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from vocaleval._errors import InputError
 from vocaleval.evaluation.messages import (
     MISSING_AUDIO,
+    ChoiceDecoding,
     Decoding,
     Question,
     Request,
@@ -48,6 +50,23 @@ class Plan:
         """A request of the same shape as the run's."""
         return self.questions[0].example(self.decoding)
 
+    def suited_to(self, model: Model, budget: int | None) -> "Plan":
+        """Settle the decoding, given the model and any token budget that the user has set."""
+        if not self.task.by_likelihood:
+            if not (budget := budget or model.max_new_tokens):
+                return self
+            return replace(self, decoding=replace(self.decoding, max_new_tokens=budget), retry=None)
+        if not model.scores_choices:
+            raise InputError(
+                f"--answer choices needs likelihoods, which {model.name} does not give. Use a "
+                "Transformers audio language model, or leave it out."
+            )
+        if self.decoding.temperature:
+            raise InputError(
+                "--answer choices samples nothing. Drop --temperature, --top-p, --seed."
+            )
+        return replace(self, decoding=ChoiceDecoding(max_new_tokens=0), retry=None)
+
     def missing_notice(self) -> str | None:
         """Say what cannot be played, and how to mend that."""
         if len(self.playable) == len(self.items):
@@ -80,7 +99,7 @@ class Plan:
         return {
             "format_version": FORMAT_VERSION,
             "task": task.name,
-            "protocol": task.variant or "main",
+            "protocol": task.protocol,
             "model": {
                 "name": model.name,
                 "revision": identity.get("revision"),

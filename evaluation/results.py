@@ -8,6 +8,7 @@ from typing import Any
 from vocaleval import __version__
 from vocaleval.evaluation.messages import MISSING_AUDIO, Decoding, Response, Retry
 from vocaleval.evaluation.tasks.base import Submission, Task
+from vocaleval.evaluation.tasks.choices import with_choice_metrics
 from vocaleval.loaders.release import Release
 
 FORMAT_VERSION = 1
@@ -154,11 +155,11 @@ def make_result(task: Task, release: Release, submission: Submission) -> Result:
         departures.append(f"The score covers a sample: {covered}.")
     if submission.prompt != "official":
         departures.append(_PROMPT_DEPARTURES.get(submission.prompt, _PROMPT_DEPARTURES["other"]))
-    if changed:
+    if changed and not task.by_likelihood:
         departures.append(f"The decoding is not the standard one: {_settings(changed, ', ')}.")
     departures += outcomes.departures(task)
 
-    scores = task.score(submission)
+    scores = with_choice_metrics(task, submission, task.score(submission))
     departures += scores.departures
     breakdowns = dict(scores.breakdowns)
     if playable := _playable(task, submission, outcomes):
@@ -166,7 +167,7 @@ def make_result(task: Task, release: Release, submission: Submission) -> Result:
 
     selection = hashlib.sha256("\n".join(sorted(names)).encode("utf-8", "replace")).hexdigest()
     audio = {"cut": outcomes.cut, "missing": outcomes.unplayed, "joined": outcomes.joined}
-    decoding = _settings(changed, ",") or task.decoding_name
+    decoding = "choices" if task.by_likelihood else _settings(changed, ",") or task.decoding_name
     parser = submission.parser if submission.predictions is None else "predictions"
     signature = {
         "data": f"custom-{release.fingerprint[:7]}" if release.difference else task.data_version,

@@ -4,11 +4,13 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, Protocol
 
 from vocaleval._errors import InputError, RunError, describe
+from vocaleval.evaluation.batching import within_budget
 from vocaleval.evaluation.jobs import Job, load_job
 from vocaleval.evaluation.messages import Decoding, Question, Reply, Response, Retry
 from vocaleval.evaluation.models.base import Model
@@ -25,18 +27,50 @@ _FAILURES_AT_START = 20
 _FAILURES_LATER = 200
 # After Ctrl-C, requests in flight get this long to bring in replies that are already paid for.
 _GRACE_SECONDS = 5.0
+# The most audio that is sorted into batches at once. At 48 kHz it takes 700 MB.
+_WINDOW_SECONDS = 3600
+_MOST_TRIED = 8  # In search of a few clips for the start-up checks.
+
+
+class Progress(Protocol):
+    """Whatever counts finished rows."""
+
+    def update(self) -> object:
+        """Count one."""
 
 
 class Runner:
-    """Answers questions with one started model, on the audio of one source."""
+    """Answers questions with one model, on the audio of one source."""
 
     def __init__(
         self, model: Model, source: Source, decoding: Decoding, retry: Retry | None
     ) -> None:
         self._model, self._source, self._decoding, self._retry = model, source, decoding, retry
 
-    def run(self, questions: Sequence[Question], journal: Journal, label: str, ahead: int) -> None:
-        """Ask every question that has no reply yet, with up to ``ahead`` more loaded and waiting.
+    def start(self, questions: Sequence[Question]) -> dict[str, Any]:
+        """Get the model ready for these questions, and return its settings for the record."""
+        loaded = map(self._job, questions)
+        own = (job.request for job in islice(loaded, _MOST_TRIED) if isinstance(job, Job))
+        settings = self._model.start(questions[0].example(self._decoding), own)
+        return {"batch_size": self._model.batch_size, "model": settings}
+
+    def run(
+        self,
+        questions: Sequence[Question],
+        journal: Journal,
+        progress: str | Progress,
+        ahead: int,
+        *,
+        has_worked: bool = False,
+    ) -> None:
+        """Ask every question that has no reply yet.
+
+        Args:
+            questions: What to ask.
+            journal: Where the rows go.
+            progress: The label of a progress bar, or something to tell of each row instead.
+            ahead: How many to keep loaded and waiting. A large batch may take four times that.
+            has_worked: Some request outside this journal has been answered.
 
         Raises:
             RunError: Requests keep failing.
@@ -49,22 +83,27 @@ class Runner:
         earlier = {q.id: journal.rows[q.id] for q in pending if q.id in journal.rows}
         done = len(questions) - len(pending)
         journal.forget(earlier)
-        ahead = max(ahead, self._model.batch_size)
+        ahead = max(ahead, min(self._model.batch_size, 4 * ahead))
         loaded = prefetch(lambda q: self._load(q, earlier.get(q.id)), pending, ahead)
         taking = threading.Lock()
 
         def work() -> None:
             while not self._model.stopping.is_set():
                 with taking:
-                    batch = list(islice(loaded, self._model.batch_size))
-                if not batch:
+                    window = self._window(loaded)
+                if not window:
                     return
-                for row in self._responses(batch):
+                for row in self._responses(window):
                     tally.record(row)
 
         unit = "clip" if questions[0].audio else "request"
-        with progress_bar(label, len(questions), done, unit) as bar:
-            tally = _Tally(journal, bar, earlier, any(map(journal.has_reply, journal.rows)))
+        with (
+            progress_bar(progress, len(questions), done, unit)
+            if isinstance(progress, str)
+            else nullcontext(progress)
+        ) as bar:
+            has_worked = has_worked or any(map(journal.has_reply, journal.rows))
+            tally = _Tally(journal, bar, earlier, has_worked)
             try:
                 _side_by_side(work, self._model.concurrency, self._model.stopping)
             finally:
@@ -72,26 +111,58 @@ class Runner:
                 with suppress(ValueError):  # After Ctrl-C, a thread may still be waiting on it.
                     loaded.close()
 
-    def _load(self, question: Question, earlier: Response | None) -> Job | Response:
+    def _job(self, question: Question) -> Job | Response:
         try:
-            job = load_job(question, self._source, self._decoding)
+            return load_job(question, self._source, self._decoding, self._retry)
         except (InputError, RunError, MemoryError) as error:
             return Response(question.id, None, describe(error))
+
+    def _load(self, question: Question, earlier: Response | None) -> Job | Response:
+        if isinstance(job := self._job(question), Response):
+            return job
+        with suppress(Exception):  # The model meets the fault again, and fails this row alone.
+            if (prepared := self._model.prepare(job.request)) is not None:
+                job = replace(job, request=replace(job.request, prepared=prepared))
         if self._retry and earlier and earlier.retried:
             return job.retry(self._retry.max_new_tokens, earlier.usage)  # The first was answered.
         return job
 
-    def _responses(self, batch: list[Job | Response]) -> Iterator[Response]:
-        yield from (entry for entry in batch if isinstance(entry, Response))
-        jobs = [entry for entry in batch if isinstance(entry, Job)]
-        again = [job for job in jobs if job.row.retried]
-        for job, row in self._ask([job for job in jobs if not job.row.retried]):
-            answered = row.response is not None and row.finish_reason != "blocked"
-            if self._retry and answered and self._retry.needed(row.response or ""):
-                again.append(job.retry(self._retry.max_new_tokens, row.usage))
-            else:
-                yield row
-        yield from (row for _, row in self._ask(again))
+    def _window(self, loaded: Iterator[Job | Response]) -> list[Job | Response]:
+        """Take enough for two batches, so that each can be made of clips of like length."""
+        size = self._model.batch_size
+        window, seconds = [], 0.0
+        for entry in islice(loaded, 2 * size if size > 1 else 1):
+            window.append(entry)
+            seconds += (isinstance(entry, Job) and entry.row.supplied_seconds) or 0
+            if seconds > _WINDOW_SECONDS:
+                break
+        return window
+
+    def _responses(self, window: list[Job | Response]) -> Iterator[Response]:
+        yield from (entry for entry in window if isinstance(entry, Response))
+        jobs = [entry for entry in window if isinstance(entry, Job)]
+        for batch in self._batches([job for job in jobs if not job.row.retried]):
+            again = []
+            for job, row in self._ask(batch):
+                is_first = row.response is not None and row.finish_reason != "blocked"
+                is_first = is_first and not row.retried
+                if self._retry and is_first and self._retry.needed(row.response or ""):
+                    again.append(job.retry(self._retry.max_new_tokens, row.usage))
+                else:
+                    yield row
+            yield from (row for _, row in self._ask(again))
+        for batch in self._batches([job for job in jobs if job.row.retried]):
+            yield from (row for _, row in self._ask(batch))
+
+    def _batches(self, jobs: list[Job]) -> Iterator[list[Job]]:
+        model = self._model
+        groups = within_budget(
+            jobs, lambda job: model.size(job.request), model.batch_tokens, model.batch_size
+        )
+        for number, group in enumerate(groups):
+            if number and model.stopping.is_set():
+                return
+            yield group
 
     def _ask(self, jobs: list[Job]) -> Iterator[tuple[Job, Response]]:
         """Answer a batch. If it fails, halve it, until a failure is one request's own."""
@@ -130,7 +201,7 @@ class _Tally:
     """Journals rows from any thread, and ends a run in which everything fails."""
 
     def __init__(
-        self, journal: Journal, bar: Any, failed_before: Collection[str], has_worked: bool
+        self, journal: Journal, bar: Progress, failed_before: Collection[str], has_worked: bool
     ) -> None:
         self._journal, self._bar, self._failed_before = journal, bar, failed_before
         self._has_worked, self._streak, self._open = has_worked, 0, True

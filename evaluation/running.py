@@ -2,8 +2,9 @@
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from vocaleval.evaluation.judge.judge import Judge
 from vocaleval.evaluation.messages import Response
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.plan import Plan
+from vocaleval.evaluation.ranks import shares
+from vocaleval.evaluation.ranks.team import Team
 from vocaleval.evaluation.results import Result, make_result
 from vocaleval.evaluation.runner import Runner
 from vocaleval.evaluation.store import record as store
@@ -37,15 +40,19 @@ class Estimate:
 class Run:
     """One model on one or more tasks. With ``out`` it is stored there, and resumes."""
 
-    def __init__(self, plans: Sequence[Plan], model: Model, out: Path | None) -> None:
+    def __init__(
+        self, plans: Sequence[Plan], model: Model, out: Path | None, team: Team | None = None
+    ) -> None:
         """Check everything that can be checked before a request is sent or a weight is loaded."""
         notices = list(filter(None, map(Plan.missing_notice, plans)))
         if not any(plan.playable for plan in plans):
             raise RunError(f"There is nothing to play. {' '.join(notices)}")
-        for notice in notices:
+        for notice in () if team and team.rank else notices:
             _log.warning("%s", notice)
         identity = model.identity() if out else {"content": None}  # Hashing weights takes time.
-        self._model, self._out = model, out
+        self._model, self._out, self._team = model, out, team
+        clips = Counter(clip for plan in plans for item in plan.playable for clip in item.audio)
+        model.audio_recurs = clips.total() > len(clips)
         self._steps = [(plan, plan.record(model, identity)) for plan in plans if plan.playable]
         self._answered: dict[str, Response] = {}
         for plan, record in self._steps if out else ():
@@ -74,6 +81,10 @@ class Run:
 
     def results(self, judge: Judge | None) -> dict[str, Result]:
         """Answer and score each task in turn. Judging comes last, once the model is released."""
+        if self._team and self._team.rank and self._out:
+            by_task = {step[0].task.name: step for step in self._steps}
+            shares.follow(self._team, self._model, by_task, self._out)
+            return {}
         steps = sorted(self._steps, key=lambda step: isinstance(step[0].task, Coaching))
         results = {plan.task.name: self._result(plan, record, judge) for plan, record in steps}
         return {plan.task.name: results[plan.task.name] for plan, _ in self._steps}
@@ -101,11 +112,13 @@ class Run:
             return make_result(plan.task, plan.release, submission)
         if judge:
             self._model.release()
+            if self._team:
+                self._team.dismiss()
         command = [str(folder)] if folder else []
         return judged_result(plan.task, plan.release, submission, judge, folder, command)
 
     def _answer(self, plan: Plan, record: store.Record, journal: Journal) -> Submission:
-        task, model = plan.task, self._model
+        task = plan.task
         done = sum(journal.has_reply(item.id) for item in plan.items)
         if done:
             _log.info("%s: %d of %d replies are stored already.", task.name, done, len(plan.items))
@@ -114,17 +127,8 @@ class Run:
             _log.info("%s: %d replies are shared with another task.", task.name, len(shared))
         ready = shared + [row for row in plan.unplayed_rows() if not journal.has_reply(row.id)]
         must_ask = done + len(ready) < len(plan.items)
-        settings = model.start(plan.example) if must_ask else None
-
         if must_ask or ready:
-            with self._invocation(plan, record, settings) if self._out else nullcontext():
-                if ready:  # It rewrites the journal, as the runner does anyway before it appends.
-                    journal.forget({row.id for row in ready})
-                for row in ready:
-                    journal.append(row)
-                if must_ask:
-                    runner = Runner(model, plan.release.source, plan.decoding, plan.retry)
-                    runner.run(plan.questions, journal, task.name, task.ahead)
+            self._ask(plan, record, journal, ready, must_ask)
         if not any(journal.has_reply(item.id) for item in plan.playable):
             raise RunError(
                 "Every request failed, so there is no score. The first error: "
@@ -137,17 +141,38 @@ class Run:
         submission = Submission(items, journal.rows, parser=task.parser)
         return store.of_run(submission, record)
 
+    def _ask(
+        self, plan: Plan, record: store.Record, journal: Journal, ready: list[Response], more: bool
+    ) -> None:
+        """Store the rows that are ready, and if there are more, have the model answer them."""
+        runner = Runner(self._model, plan.release.source, plan.decoding, plan.retry)
+        settings = runner.start(plan.questions) if more and not self._team else {}
+        with self._invocation(plan, record, settings) as entry:
+            if ready:  # It rewrites the journal, as the runner does anyway before it appends.
+                journal.forget({row.id for row in ready})
+            for row in ready:
+                journal.append(row)
+            if more and self._team:
+                folder = self._folder(plan)
+                entry |= shares.lead(self._team, self._model, plan, record, journal, folder)
+            elif more:
+                runner.run(plan.questions, journal, plan.task.name, plan.task.ahead)
+                entry |= self._model.report()
+
     @contextmanager
     def _invocation(
-        self, plan: Plan, record: store.Record, settings: dict[str, Any] | None
-    ) -> Iterator[None]:
-        """Record this process's part in the run, before its first reply and after its last."""
-        entry = store.invocation() | {"batch_size": self._model.batch_size, "model": settings}
+        self, plan: Plan, record: store.Record, settings: dict[str, Any]
+    ) -> Iterator[dict[str, Any]]:
+        """Record this launch's part in the run, before its first reply and after its last."""
+        if self._out is None:
+            yield {}
+            return
+        entry = store.invocation(self._team.size if self._team else 1) | settings
         record["invocations"].append(entry)
         (self._folder(plan) / store.RESULTS).unlink(missing_ok=True)  # It will be out of date.
         files.write_json(self._folder(plan) / store.RECORD, record)
         started = time.perf_counter()
-        yield
+        yield entry
         entry |= {"seconds": round(time.perf_counter() - started, 3)}
 
     def _shared(self, plan: Plan, record: store.Record, journal: Journal) -> list[Response]:

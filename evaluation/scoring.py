@@ -7,6 +7,7 @@ from pathlib import Path
 from vocaleval._errors import InputError
 from vocaleval.evaluation.results import Result, make_result
 from vocaleval.evaluation.store import record as store
+from vocaleval.evaluation.store.journal import Journal, rank_journals
 from vocaleval.evaluation.tasks import get_task
 from vocaleval.evaluation.tasks.base import Submission, Task, TaskOptions, benchmark_of
 from vocaleval.loaders.files import name_key
@@ -60,7 +61,7 @@ def read_replies(
     elif record:
         raise InputError(f"{path.parent} is a run of {record['task']}. Score it as that task.")
     is_own = record is not None and path.name == store.RESPONSES
-    rows = read_table(path, task.file_columns, may_end_early=is_own)
+    rows = _own_rows(path, task) if is_own else read_table(path, task.file_columns)
     release = _data_of_run(task, record, data, path) if record else task.references(data)
 
     submissions = []
@@ -76,6 +77,16 @@ def read_replies(
             raise InputError(f"{path} has no row for the chosen {task.noun}. Check the file.")
         submissions.append(submission)
     return Replies(task, release, submissions, path, is_own)
+
+
+def _own_rows(path: Path, task: Task) -> list[Row]:
+    """Read a journal, with those of the ranks of a launch that did not finish."""
+    if not rank_journals(path):
+        return read_table(path, task.file_columns, may_end_early=True)
+    rows = Journal(path).rows.values()
+    if not rows:
+        raise InputError(f"{path.parent} holds no replies yet. Repeat the command that began it.")
+    return [Row(vars(row), path, f"the row of {row.id!r}") for row in rows]
 
 
 def _by_model(task: Task, rows: list[Row], model: str | None, path: Path) -> dict[str, list[Row]]:
@@ -124,7 +135,8 @@ def _under_protocol(task: Task, record: store.Record, folder: Path) -> Task:
     protocol = record.get("protocol", "main")
     if task.options.protocol not in (None, protocol):
         raise InputError(f"{folder} was run under the {protocol} protocol. Leave out --protocol.")
-    return task if protocol == "main" else type(task)(replace(task.options, protocol=protocol))
+    answer = record["decoding"].get("answer")
+    return type(task)(replace(task.options, protocol=protocol, answer=answer))
 
 
 def _data_of_run(task: Task, record: store.Record, data: Data, path: Path) -> Release:

@@ -12,6 +12,8 @@ from filelock import FileLock, Timeout
 
 from vocaleval._errors import InputError
 
+LOCK = ".lock"
+
 
 def walk_files(folder: Path, exclude: Path | None = None) -> Iterator[Path]:
     """Yield the files at any depth, following links once each and passing over hidden ones."""
@@ -75,7 +77,7 @@ def check_format(document: dict[str, Any], supported: int, path: Path) -> None:
 @contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
     """Create a folder and hold it against other jobs. The lock dies with the process."""
-    lock = FileLock(folder / ".lock")
+    lock = FileLock(folder / LOCK)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire(timeout=0)
@@ -91,3 +93,12 @@ def exclusive(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def is_held(folder: Path) -> bool:
+    """Tell whether some job holds a folder."""
+    try:
+        with exclusive(folder):
+            return False
+    except InputError:
+        return True

@@ -1,6 +1,7 @@
 """Going through a release's audio files, to fetch them or to check them."""
 
 import math
+import os
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
@@ -52,12 +53,16 @@ def missing_remedy(items: Sequence[Item]) -> str:
 
 def total_seconds(source: Source, items: Sequence[Item]) -> float:
     """Add up the audio that these items would play. A file is read only if no length is listed."""
+    return sum(prefetch(lambda item: _seconds(source, item), items))
 
-    def seconds(item: Item) -> float:
-        if item.seconds is not None:
-            return item.seconds
-        return sum(min(length(clip), clip.most_seconds or math.inf) for clip in item.audio)
 
+def seconds_at_hand(source: Source, item: Item) -> float | None:
+    """Return how long an item plays, unless only a download would tell."""
+    is_local = (clip.span or not source.revision or os.path.isabs(clip.name) for clip in item.audio)
+    return _seconds(source, item) if item.seconds is not None or all(is_local) else None
+
+
+def _seconds(source: Source, item: Item) -> float:
     def length(clip: AudioFile) -> float:
         if clip.span:
             return clip.span[1] - clip.span[0]
@@ -66,7 +71,9 @@ def total_seconds(source: Source, items: Sequence[Item]) -> float:
         except (InputError, soundfile.SoundFileError):
             return 0.0  # It would fail before it was sent.
 
-    return sum(prefetch(seconds, items))
+    if item.seconds is not None:
+        return item.seconds
+    return sum(min(length(clip), clip.most_seconds or math.inf) for clip in item.audio)
 
 
 def check(

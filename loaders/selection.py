@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, zip_longest
 
 import numpy as np
 
@@ -28,6 +29,10 @@ def balanced_order(items: Sequence[Item], fields: Sequence[str], cluster: str) -
         cells.setdefault(cell, {}).setdefault(owner, []).append(item)
 
     turns = _cell_order(list(cells))
+    if len(names) == len(items):  # No cluster is heard twice, so there is nothing to weigh.
+        queues = ([own[owner][0] for owner in sorted(own)] for own in map(cells.get, turns) if own)
+        yield from filter(None, chain.from_iterable(zip_longest(*queues)))
+        return
     heard = np.zeros(len(names), dtype=np.int64)
     # Ties go to the cluster heard least under the cell's own values, so that no speaker is
     # always given one label or one category.

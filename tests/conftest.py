@@ -82,3 +82,11 @@ def provider(tmp_path, monkeypatch):
     server = StandInProvider()
     yield server
     server.close()
+
+
+@pytest.fixture
+def qwen(tmp_path):
+    """A tiny random Qwen2-Audio, and its processor."""
+    from support import tiny_models
+
+    return tiny_models.build("qwen2_audio", tmp_path)

@@ -88,6 +88,7 @@ def show_table(columns: Sequence[str], *sections: Sequence[Sequence[str]]) -> No
 def show_result(result: "Result", *, table: bool = True) -> None:
     """Print a result's table, and then its warnings."""
     from vocaleval.evaluation.tasks import get_task
+    from vocaleval.evaluation.tasks.base import format_metric
 
     if table:
         layout = get_task(result.task).table(result.metrics, result.breakdowns, result.details)
@@ -95,6 +96,11 @@ def show_result(result: "Result", *, table: bool = True) -> None:
         print(printable(f"{result.task}: {result.model or 'unnamed model'} ({status})"), end="\n\n")
         show_table(layout.columns, *layout.sections)
         print(f"\n{printable(layout.note)}")
+        if "ece" in result.metrics:
+            keys = ("auc", "category_mean_auc", "ece", "mean_confidence")
+            figures = {key: result.metrics[key] for key in keys if key in result.metrics}
+            shown = (f"{key} {format_metric(key, value)}" for key, value in figures.items())
+            print(f"By likelihood: {', '.join(shown)}.")
         if usage := result.details["usage"]:
             counts = (f"{count:,} {name.removesuffix('_tokens')}" for name, count in usage.items())
             print(printable(f"Tokens: {', '.join(counts)}."))

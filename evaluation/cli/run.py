@@ -1,6 +1,5 @@
 """``vocaleval run``."""
 
-import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -9,10 +8,10 @@ from typing import Annotated, Any
 import typer
 
 import vocaleval
-from vocaleval._errors import InputError
 from vocaleval.evaluation.cli import options
 from vocaleval.evaluation.cli.options import in_panel
 from vocaleval.evaluation.cli.output import guarded, show_json, show_result, show_table
+from vocaleval.evaluation.ranks import launch
 
 _DECODING = "Decoding (any of these is not official)"
 _LOCAL = "Transformers models"
@@ -43,15 +42,24 @@ def run(
     protocol: options.Protocol = None,
     prompts: options.Prompts = None,
     audio_dir: options.AudioDirs = None,
+    answer: Annotated[
+        str | None,
+        in_panel(
+            _DECODING,
+            "'choices' takes the likeliest allowed answer, and adds AUC and calibration.",
+            metavar="generate|choices",
+        ),
+    ] = None,
     max_new_tokens: Annotated[int | None, in_panel(_DECODING, "Token budget; no retry.")] = None,
     temperature: Annotated[float | None, in_panel(_DECODING, "Sample at this temperature.")] = None,
     top_p: Annotated[
         float | None, in_panel(_DECODING, "Sample from this much probability.")
     ] = None,
     seed: Annotated[int | None, in_panel(_DECODING, "Sample with this seed.")] = None,
-    batch_size: Annotated[
-        int | None, in_panel(_LOCAL, "Default: 8 on a CPU, otherwise 16.")
-    ] = None,
+    batch_size: Annotated[int | None, in_panel(_LOCAL, "Default: what memory allows.")] = None,
+    fast_path: Annotated[
+        bool, in_panel(_LOCAL, "Skip work that changes no logit.", "--fast-path/--no-fast-path")
+    ] = True,
     dtype: Annotated[
         str | None, in_panel(_LOCAL, "float32, bfloat16 or float16. Default: the checkpoint's own.")
     ] = None,
@@ -86,14 +94,14 @@ def run(
         name: value for name, value in locals().items() if name not in ("tasks", "data", "as_json")
     }
     with guarded(resumable=out is not None):
-        if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-            raise InputError(
-                "A run takes one process. Use `accelerate launch --num_processes 1`, with "
-                "--device-map auto if the model needs several GPUs."
-            )
-        if out is None and not dry_run:
+        is_alone, is_first = launch.world_size() == 1, launch.rank() == 0
+        if out is None and is_alone and not dry_run:
             print("Nothing will be stored. Pass --out DIR to keep the replies.", file=sys.stderr)
-        results = vocaleval.run(tasks, data=options.sources(data), **keywords)
+        if dry_run and not is_first:
+            return
+        results = vocaleval.run(tasks, data=options.sources(data), distributed=True, **keywords)
+    if not is_first:
+        return
     if dry_run:
         _show_estimates(results, as_json)
         return

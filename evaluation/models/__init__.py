@@ -80,4 +80,4 @@ def _transformers(model: Any, processor: Any, options: ModelOptions) -> Model:
     if weights.is_classifier:
         return Classifier(weights, options.label_map)
     options.allow(weights.name, *loading)
-    return TransformersModel(weights, options.batch_size)
+    return TransformersModel(weights, options)

@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -18,14 +18,20 @@ class Model(ABC):
     Attributes:
         name: What the user called it.
         batch_size: The most requests that ``answer`` should get. The runner may lower it.
+        batch_tokens: The most that their sizes may add up to, each padded to the largest.
         concurrency: How many calls of ``answer`` may be in flight.
         max_new_tokens: The budget that its own published settings give it, if they give one.
+        scores_choices: It can give each allowed answer's likelihood.
+        audio_recurs: The run says that it will play some recording more than once.
     """
 
     name: str
     batch_size: int = 1
+    batch_tokens: int | None = None
     concurrency: int = 1
     max_new_tokens: int | None = None
+    scores_choices = False
+    audio_recurs = False
 
     @cached_property
     def stopping(self) -> threading.Event:
@@ -44,13 +50,27 @@ class Model(ABC):
         """
         return []
 
-    def start(self, example: Request) -> dict[str, Any]:
+    def start(self, example: Request, own: Iterable[Request] = ()) -> dict[str, Any]:
         """Get ready for requests like this one, and return settings worth recording.
+
+        ``own`` yields the run's first requests, and loads each only if it is asked for.
 
         Raises:
             InputError: The model cannot do the job at all.
         """
         return {}
+
+    def report(self) -> dict[str, Any]:
+        """Return what else is worth recording, once the requests since ``start`` are answered."""
+        return {}
+
+    def prepare(self, request: Request) -> Any:
+        """Do what can be done ahead, in another thread. It comes back as ``request.prepared``."""
+        return None
+
+    def size(self, request: Request) -> int:
+        """Count a prepared request's tokens, by which the runner groups and budgets batches."""
+        return 0
 
     def release(self) -> None:  # noqa: B027
         """Give back the memory that ``start`` took, so that a judge can have it."""

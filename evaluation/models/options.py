@@ -28,11 +28,13 @@ class ModelOptions:
     stream: bool = False
     reasoning_effort: str | None = None
     judge: bool = False
+    fast_path: bool = True
 
     def allow(self, model: str, *names: str) -> None:
-        """Refuse any other option that was given. A batch size changes no result, so it passes."""
+        """Refuse any other option that was given. One that changes no result passes."""
+        allowed = ("batch_size", "fast_path", "judge", *names)
         for option in fields(self):
-            if getattr(self, option.name) and option.name not in ("batch_size", "judge", *names):
+            if getattr(self, option.name) and option.name not in allowed:
                 flag = option.name.replace("_", "-")
                 flag = f"judge-{flag.removeprefix('base-')}" if self.judge else flag
                 raise InputError(f"--{flag} does not apply to {model}. Leave it out.")

@@ -20,13 +20,27 @@ _SYNC_SECONDS = 1.0
 
 
 class Journal:
-    """A run's rows by id. Without a path they are kept in memory alone."""
+    """A run's rows by id. Without a path they are kept in memory alone.
+
+    They include the rows in its ranks' own journals, which the next rewrite takes in.
+    """
 
     def __init__(self, path: Path | None = None) -> None:
         self._path = path
         self._file: BinaryIO | None = None
         self._synced = 0.0
-        self.rows = _read(path) if path and path.exists() else {}
+        self.rows: dict[str, Response] = {}
+        self._parts: list[Path] = []
+        if path:
+            self.reload()
+
+    def reload(self) -> None:
+        """Read the files again."""
+        assert self._path
+        self._parts = rank_journals(self._path)
+        self.rows = _read(self._path)
+        for part in self._parts:
+            self.rows |= {k: row for k, row in _read(part).items() if not self.has_reply(k)}
 
     def has_reply(self, item_id: str) -> bool:
         """Tell whether an item is finished. One that failed is not."""
@@ -34,7 +48,7 @@ class Journal:
 
     def forget(self, ids: Collection[str]) -> None:
         """Drop rows that are about to be asked again, and any line that a crash cut short."""
-        self._rewrite(row for row in self.rows.values() if row.id not in ids)
+        self.rewrite(row for row in self.rows.values() if row.id not in ids)
 
     def append(self, row: Response) -> None:
         """Store a row. It survives the process at once, and a power cut within a second."""
@@ -58,7 +72,7 @@ class Journal:
     def sort(self, ids: Iterable[str]) -> None:
         """Put the rows in the data's order. Rows of other ids stay, at the end."""
         rank = {name: position for position, name in enumerate(ids)}
-        self._rewrite(sorted(self.rows.values(), key=lambda row: rank.get(row.id, len(rank))))
+        self.rewrite(sorted(self.rows.values(), key=lambda row: rank.get(row.id, len(rank))))
 
     def close(self) -> None:
         """Release the file."""
@@ -66,17 +80,33 @@ class Journal:
             self._file.close()
             self._file = None
 
-    def _rewrite(self, rows: Iterable[Response]) -> None:
+    def rewrite(self, rows: Iterable[Response]) -> None:
+        """Replace all the rows, in one step."""
         self.close()
         self.rows = {row.id: row for row in rows}
         if self._path:
             write_atomically(self._path, b"".join(map(_line, self.rows.values())))
+        while self._parts:
+            self._parts.pop().unlink(missing_ok=True)
+
+
+def rank_journal(path: Path, rank: int, launch: str) -> Path:
+    """Name a rank's own journal. A rank that outlives its launch cannot write into a later one."""
+    return path.with_name(f"{path.stem}.rank{rank}-{launch}{path.suffix}")
+
+
+def rank_journals(path: Path) -> list[Path]:
+    """Find the ranks' journals beside the run's own."""
+    return sorted(path.parent.glob(f"{path.stem}.rank*{path.suffix}"))
 
 
 def _read(path: Path) -> dict[str, Response]:
     """Read every complete row. Only the last line may be damaged, as a crash leaves it."""
     rows: dict[str, Response] = {}
-    lines = path.read_bytes().rstrip().split(b"\n")
+    try:
+        lines = path.read_bytes().rstrip().split(b"\n")
+    except (FileNotFoundError, NotADirectoryError):
+        return rows
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue

@@ -23,6 +23,8 @@ from vocaleval.loaders.sources import Source
 
 FORMAT_VERSION = 1
 RECORD, RESPONSES, RESULTS = "run.json", "responses.jsonl", "results.json"
+#: The parts of a record that say how its replies were made.
+IDENTITY = ("task", "model", "data", "prompt", "decoding", "precision")
 
 _LIBRARIES = (
     "torch",
@@ -50,7 +52,7 @@ def read_record(folder: Path) -> Record | None:
     if "format_version" not in record:
         return None
     files.check_format(record, FORMAT_VERSION, path)
-    for key in ("task", "model", "data", "prompt", "decoding", "precision", "selection"):
+    for key in (*IDENTITY, "selection"):
         if key not in record:
             raise InputError(f"{path} has no {key!r}. Restore the file.")
     return record
@@ -61,15 +63,15 @@ def stored_source(record: Record) -> Source:
     return Source(record["data"]["location"], record["data"]["revision"])
 
 
-def invocation() -> dict[str, Any]:
-    """Describe this process. It is recorded, and need not match when a run resumes."""
+def invocation(processes: int) -> dict[str, Any]:
+    """Describe this launch. It is recorded, and need not match when a run resumes."""
     versions = {"vocaleval": __version__, "python": platform.python_version()}
     for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
-        "num_processes": int(os.environ.get("WORLD_SIZE", 1)),
+        "num_processes": processes,
         "versions": versions,
     }
 

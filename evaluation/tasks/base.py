@@ -24,6 +24,7 @@ class TaskOptions:
     prompts: str | None = None
     audio_dir: tuple[Path, ...] = ()
     format: str | None = None
+    answer: str | None = None
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ class Task(ABC):
         lost_rows: What becomes of absent and failed rows, to finish a sentence with.
         clips: How many clips an item has.
         ahead: How many items' audio to hold in memory, ready for the model.
-        variant: The protocol variant, which has its own run folder.
+        protocol: Which of its benchmark's protocols it follows.
         is_named: The user named it, and not only a group that it belongs to.
     """
 
@@ -141,11 +142,22 @@ class Task(ABC):
     lost_rows = "count as wrong"
     clips = 1
     ahead = 32
-    variant: str | None = None
+    protocol = "main"
     is_named = True
 
     def __init__(self, options: TaskOptions) -> None:
         self.options = options
+
+    @property
+    def variant(self) -> str | None:
+        """How it departs from the main protocol, if it does. That has its own run folder."""
+        parts = [self.protocol] * (self.protocol != "main") + ["choices"] * self.by_likelihood
+        return "-".join(parts) or None
+
+    @property
+    def by_likelihood(self) -> bool:
+        """Its answers are scored, and not written."""
+        return self.options.answer == "choices"
 
     @property
     def benchmark(self) -> str:
@@ -181,6 +193,10 @@ class Task(ABC):
     def caveats(self, items: Sequence[Item]) -> list[str]:
         """Say what readers should know of how these items are played."""
         return []
+
+    def right_answers(self, item: Item) -> Collection[str]:
+        """Return those of ``answers.choices`` that count as right."""
+        return [item.columns["label"]]
 
     @abstractmethod
     def match(self, rows: Sequence[Row], release: Release, categories: Sequence[str]) -> Submission:
@@ -250,4 +266,4 @@ def format_metric(key: str, value: float | None) -> str:
         return "-"
     if isinstance(value, int):
         return f"{value:,}"
-    return f"{value:.3f}" if key.endswith("tau") else f"{value:.1%}"
+    return f"{value:.3f}" if key.endswith(("tau", "auc")) else f"{value:.1%}"

@@ -1,5 +1,6 @@
 """Reading what files of replies have in common, whoever wrote them."""
 
+import math
 from collections.abc import Callable, Collection, Iterable
 
 from vocaleval._errors import InputError
@@ -79,4 +80,15 @@ def read_response(row: Row, item_id: str, columns: tuple[str, ...]) -> Response:
         usage={k: n for k, n in usage.items() if type(n) is int} if type(usage) is dict else {},
         raw=raw if isinstance(raw := row.values.get("raw"), str) else None,
         scores=scores if isinstance(scores := row.values.get("scores"), dict) else None,
+        choice_scores=_choice_scores(row),
     )
+
+
+def _choice_scores(row: Row) -> dict[str, float] | None:
+    if not isinstance(scores := row.values.get("choice_scores"), dict):
+        return None
+    if not all(type(value) in (int, float) and math.isfinite(value) for value in scores.values()):
+        raise InputError(
+            f"{row.where}: choice_scores is {scores!r:.80}. Give each answer's log-likelihood."
+        )
+    return scores

@@ -39,6 +39,7 @@ class VocalAffect(Task):
     credit = loader.CREDIT
     data_version = str(loader.OFFICIAL.revision)[:7]
     shown = ("accuracy", "accuracy_all", "coverage", "valence_accuracy", "neutral_share", "n_rows")
+    accepts = ("answer",)
     balance_by = ("label",)
     cluster_by = "audio_id"
     # The classes are equal in size. Models favour neutral, so that is the fixed answer.

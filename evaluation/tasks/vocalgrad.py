@@ -37,6 +37,7 @@ class VocalGrad(Task):
     credit = loader.CREDIT
     data_version = str(loader.OFFICIAL.revision)[:7]
     shown = ("accuracy",)
+    accepts = ("answer",)
     answers = Answers(metric.LABELS, metric.LABELS)
     balance_by = ("category", "label", "tier", "curve")
     cluster_by = "speaker_id"

@@ -1,74 +1,25 @@
 """The one adapter, on tiny random models of each family's real classes."""
 
-import base64
-import io
 import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import soundfile
-import soxr
 import torch
 
 import vocaleval
 from support import read_rows, tiny_models
+from support.adapters import plain, request_for, started
 from support.releases import official_prompt, ramp, release_rows, write_release
 from vocaleval import InputError
-from vocaleval.evaluation.messages import Decoding, Request
-from vocaleval.evaluation.models import resolve_model
-from vocaleval.evaluation.models.options import ModelOptions
+from vocaleval.evaluation.messages import Decoding
 from vocaleval.evaluation.models.transformers.families import FAMILIES
-from vocaleval.loaders.audio import Clip
 
 
 @pytest.fixture(scope="module", params=tiny_models.FAMILIES)
 def family(request, tmp_path_factory):
     return request.param, *tiny_models.build(request.param, tmp_path_factory.mktemp("tiny"))
-
-
-@pytest.fixture
-def qwen(tmp_path):
-    return tiny_models.build("qwen2_audio", tmp_path)
-
-
-def request_for(seconds, seed=0, text="Louder?", decoding=None):
-    clip = Clip(ramp(seconds, rate=48_000, seed=seed), 48_000)
-    return Request((text, clip), decoding or Decoding(4))
-
-
-def started(model, processor, batch_size=8):
-    adapter = resolve_model(model, processor, ModelOptions(batch_size))
-    adapter.start(request_for(1))
-    return adapter
-
-
-def plain(model, processor, request, **settings):
-    """One clip, as the library's documentation would have it."""
-    (clip,) = request.audio
-    samples = soxr.resample(clip.samples, clip.sample_rate, 16_000)
-    audio = {"type": "audio", "audio": samples}
-    if model.config.model_type == "voxtral":
-        wav = io.BytesIO()
-        soundfile.write(wav, samples, 16_000, "FLOAT", format="WAV")
-        audio = {"type": "audio", "base64": base64.b64encode(wav.getvalue()).decode()}
-    inputs = processor.apply_chat_template(
-        [{"role": "user", "content": [{"type": "text", "text": request.text}, audio]}],
-        add_generation_prompt=True,
-        tokenize=True,
-        return_dict=True,
-        return_tensors="pt",
-    )
-    output = model.generate(
-        **inputs,
-        max_new_tokens=request.decoding.max_new_tokens,
-        do_sample=False,
-        output_logits=True,
-        return_dict_in_generate=True,
-        **settings,
-    )
-    new = output.sequences[0, inputs["input_ids"].shape[1] :]
-    return processor.tokenizer.decode(new, skip_special_tokens=True), torch.cat(output.logits)
 
 
 def answer_with_logits(adapter, model, requests, monkeypatch):
@@ -100,7 +51,7 @@ def run(model, processor, data, **options):
 
 def test_batched_logits_match_single_clip_logits(family, monkeypatch):
     _, model, processor = family
-    adapter = started(model, processor)
+    adapter = started(model, processor, fast_path=False)
     requests = [request_for(s, text="Up?" * i) for i, s in enumerate((1, 4.003, 29, 0.5), 1)]
     replies, batches = answer_with_logits(adapter, model, requests, monkeypatch)
     assert [len(batch) for batch in batches] == [3, 1]
@@ -114,7 +65,8 @@ def test_batched_logits_match_single_clip_logits(family, monkeypatch):
 def test_changing_the_audio_changes_the_logits(family, monkeypatch):
     _, model, processor = family
     requests = [request_for(2, seed) for seed in (0, 0, 1)]
-    _, (logits,) = answer_with_logits(started(model, processor), model, requests, monkeypatch)
+    adapter = started(model, processor, fast_path=False)
+    _, (logits,) = answer_with_logits(adapter, model, requests, monkeypatch)
     assert (logits[0, 0] - logits[1, 0]).abs().max() < 1e-5
     assert (logits[0, 0] - logits[2, 0]).abs().max() > 1e-3
 
@@ -242,7 +194,7 @@ def test_a_devices_out_of_memory_error_halves_the_batch(qwen, release, monkeypat
         return generate(**inputs)
 
     monkeypatch.setattr(model, "generate", cramped)
-    assert run(model, processor, release, limit=8).metrics["n_error"] == 0
+    assert run(model, processor, release, limit=8, fast_path=False).metrics["n_error"] == 0
     assert "the batch size is now 2" in caplog.text
 
 

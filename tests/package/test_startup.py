@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import _vocaleval_hook
-from support import ROOT, cli, python, write_rows
+from support import ROOT, python, write_rows
 from support.releases import release_rows, row_id
 
 HEAVY = {
@@ -86,10 +86,3 @@ def test_the_hook_can_be_turned_off_and_a_path_still_loads(hub, tmp_path):
     off = {"VOCALEVAL_NO_EVALUATE_HOOK": "1", "HF_EVALUATE_OFFLINE": "1"}
     done = python("-c", OPTED_OUT, cwd=tmp_path, env=hub.environment(tmp_path) | off)
     assert done.stdout == "vocalgrad_accuracy\n", done.stderr
-
-
-def test_several_processes_are_refused_with_the_remedy(release, monkeypatch):
-    monkeypatch.setenv("WORLD_SIZE", "2")
-    done = cli("run", "vocalgrad", "--model", "baseline:random", "--data", release)
-    assert done.exit_code == 2
-    assert "--num_processes 1" in done.stderr

@@ -5,7 +5,7 @@ import logging
 import random
 import time
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -80,7 +80,7 @@ class HostedModel(Model):
         effort = f" with reasoning effort {self._effort}" if self._effort else ""
         return {"content": f"{self._model} at {settings.host(self._url)}{effort}"}
 
-    def start(self, example: Request) -> dict[str, Any]:
+    def start(self, example: Request, own: Iterable[Request] = ()) -> dict[str, Any]:
         """Read the key and create the client."""
         return {"base_url": self._url, "concurrency": self.concurrency, **self._connect()}
 

@@ -1,49 +1,57 @@
 """A Transformers audio language model, answering in batches."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from vocaleval._errors import InputError, RunError, describe
-from vocaleval.evaluation.messages import Reply, Request
+from vocaleval.evaluation.messages import ChoiceDecoding, Reply, Request
 from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.options import ModelOptions
+from vocaleval.evaluation.models.transformers import sizes
 from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint, InMemory
 from vocaleval.evaluation.models.transformers.checks import StartupChecks
 from vocaleval.evaluation.models.transformers.families import family_of
+from vocaleval.evaluation.models.transformers.fast.engine import Engine, Prompt, obstacle
 from vocaleval.evaluation.models.transformers.generation import Generator
-from vocaleval.evaluation.models.transformers.inputs import Encoder
+from vocaleval.evaluation.models.transformers.inputs import Encoder, Inputs, is_batchable
 
 _log = logging.getLogger("vocaleval")
 
-# A clip shorter than an encoder's own chunk is padded differently in company (Qwen3-Omni), and
-# one of a single audio token takes another code path (Qwen2-Audio). Such clips go alone.
-_LEAST_BATCHED_SECONDS = 1.0
+_TURNED_OFF = "--no-fast-path was given"
 
 
 class TransformersModel(Model):
-    """Serves every family through its processor's chat template and ``generate``."""
+    """Serves every family through its chat template, and the fast path or else ``generate``."""
 
-    def __init__(self, weights: Checkpoint | InMemory, batch_size: int | None) -> None:
+    scores_choices = True
+
+    def __init__(self, weights: Checkpoint | InMemory, options: ModelOptions) -> None:
         self.name = weights.name
-        self._weights = weights
-        self._asked_batch_size = batch_size
+        self._weights, self._asked_batch_size = weights, options.batch_size
+        self._engine: Engine | None = None
+        self._fallback = None if options.fast_path else _TURNED_OFF
 
     def identity(self) -> dict[str, Any]:
         """Return the content of the weights, and their precision."""
         return self._weights.identity()
 
-    def start(self, example: Request) -> dict[str, Any]:
-        """Load the model, and check that it hears audio and that batching leaves it unchanged."""
+    def start(self, example: Request, own: Iterable[Request] = ()) -> dict[str, Any]:
+        """Load the model, and check that it hears audio and that no shortcut changes it."""
         model, processor = self._weights.load()
         self._encoder = Encoder(processor, family_of(model.config))
-        self._generator = Generator(model, processor.tokenizer)
-        self.batch_size = self._asked_batch_size or (8 if model.device.type == "cpu" else 16)
-
-        checks = StartupChecks(self._encoder, self._generator, example)
+        self._plain = Generator(model, processor.tokenizer)
+        self._answers = list(map(self._plain.tokens_of, example.answers.scored))
+        checks = StartupChecks(self._encoder, self._plain, example, model.dtype)
         try:
-            checks.require_hearing(self.name)
-            fault = checks.batching_fault(model.dtype) if self.batch_size > 1 else None
+            checks.require_audio_tokens(self.name)
+            self._choose_path(model, checks, own)
+            checks.require_hearing(
+                self.name, self._fast_logits if self._engine else checks.plain_logits
+            )
+            must_check = not self._engine and self._asked_batch_size != 1
+            fault = checks.batching_fault() if must_check else None
         except InputError:
             raise
         except Exception as error:
@@ -51,38 +59,99 @@ class TransformersModel(Model):
                 f"{self.name} fails on a short test clip: {describe(error)}. Check that its "
                 "`generate` works, or try another --dtype or --device-map."
             ) from None
+
+        automatic = sizes.fast_batch(model) if self._engine else sizes.plain_batch(model)
+        asked = 1 if fault else self._asked_batch_size
+        self.batch_size, self.batch_tokens = (asked, None) if asked else automatic
         if fault:
             _log.warning("%s will answer one clip at a time, because %s.", self.name, fault)
-            self.batch_size = 1
+        if self._engine:
+            self._engine.recordings.most_bytes = sizes.recording_bytes() * self.audio_recurs
+            self._engine.recordings.reused = 0
+            self._engine.seconds.clear()
         return {
             "class": type(model).__name__,
             "device": str(model.device),
             "dtype": str(model.dtype).removeprefix("torch."),
             "sample_rate": self._encoder.sample_rate,
+            "fast_path": self._engine is not None,
+            "fallback_reason": self._fallback,
+            "kernels": self._engine.kernels.name if self._engine else "default",
+            "batch_tokens": self.batch_tokens,
             "batching_fault": fault,
-            "overridden_generation_config": self._generator.overridden_settings(),
+            "overridden_generation_config": self._plain.overridden_settings(),
         }
+
+    def report(self) -> dict[str, Any]:
+        """Say where the fast path's time went."""
+        if not self._engine:
+            return {}
+        stages = {name: round(seconds, 3) for name, seconds in self._engine.seconds.items()}
+        return {"stage_seconds": stages, "encodings_reused": self._engine.recordings.reused}
 
     def release(self) -> None:
         """Free the weights, unless they are the caller's."""
-        vars(self).pop("_generator", None)
+        vars(self).pop("_plain", None)
+        self._engine = None
         self._weights.release()
 
+    def prepare(self, request: Request) -> Prompt | Inputs:
+        """Extract the features and the tokens."""
+        if self._engine and is_batchable(request):
+            return self._engine.prompt(self._encoder.encode(request, unpadded=True))
+        return self._encoder.encode(request)
+
+    def size(self, request: Request) -> int:
+        """Count its prompt's tokens and, where the cache is what takes memory, its reply's."""
+        if isinstance(prepared := request.prepared, Prompt):
+            return len(prepared) + request.decoding.max_new_tokens
+        return prepared["input_ids"].shape[1] if prepared else 0
+
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
-        """Generate for requests that share their decoding."""
+        """Answer requests that share their decoding."""
         groups: dict[int, list[Request]] = {}
         for position, request in enumerate(requests):
-            alone = any(clip.duration_seconds < _LEAST_BATCHED_SECONDS for clip in request.audio)
-            groups.setdefault(position if alone else -1, []).append(request)
+            groups.setdefault(-1 if is_batchable(request) else position, []).append(request)
         replies: dict[Request, Reply] = {}
         for group in groups.values():
             replies.update(zip(group, self._answer_together(group), strict=True))
-        return [replies[request] for request in requests]
+        encoder = self._encoder
+        return [
+            replace(replies[r], heard_seconds=encoder.heard_seconds(r), joined=encoder.joins(r))
+            for r in requests
+        ]
 
     def _answer_together(self, requests: list[Request]) -> list[Reply]:
-        encoder = self._encoder
-        replies = self._generator.replies(list(map(encoder.encode, requests)), requests)
-        return [
-            replace(reply, heard_seconds=encoder.heard_seconds(r), joined=encoder.joins(r))
-            for r, reply in zip(requests, replies, strict=True)
-        ]
+        rows: list[Any] = [request.prepared or self.prepare(request) for request in requests]
+        path = self._engine if self._engine and isinstance(rows[0], Prompt) else self._plain
+        if not isinstance(requests[0].decoding, ChoiceDecoding):
+            return path.replies(rows, requests)
+        likelihoods = path.likelihoods(rows, self._answers)
+        if not likelihoods.isfinite().all():
+            raise ValueError("a likelihood is not finite; try --dtype bfloat16 or float32")
+        replies = []
+        for row, values in zip(rows, likelihoods.tolist(), strict=True):
+            scores = dict(zip(requests[0].answers.choices, values, strict=True))
+            tokens = len(row) if isinstance(row, Prompt) else row["input_ids"].shape[1]
+            best = max(scores, key=scores.__getitem__)
+            replies.append(Reply(best, usage={"input_tokens": tokens}, choice_scores=scores))
+        return replies
+
+    def _choose_path(self, model: Any, checks: StartupChecks, own: Iterable[Request]) -> None:
+        """Keep the engine of an earlier task, with what it has heard, but check it again."""
+        if self._fallback:
+            return
+        self._fallback = obstacle(model, self._plain)
+        if not self._fallback:
+            try:
+                self._engine = self._engine or Engine(model, self._plain)
+            except (AttributeError, RuntimeError) as error:
+                self._fallback = f"the fast path fails ({describe(error)})"
+        self._fallback = self._fallback or checks.shortcut_fault(own, self._fast_logits)
+        if self._fallback:
+            self._engine = None
+            _log.warning("%s takes the plain, slower path, because %s.", self.name, self._fallback)
+
+    def _fast_logits(self, requests: Sequence[Request], steps: int) -> Any:
+        prompts: list[Any] = list(map(self.prepare, requests))
+        return self._engine and self._engine.logits(prompts, steps)

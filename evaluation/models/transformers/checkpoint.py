@@ -18,6 +18,7 @@ from huggingface_hub import constants, errors
 from vocaleval._errors import InputError, RunError, describe, unknown_name
 from vocaleval.evaluation.models.options import ModelOptions
 from vocaleval.evaluation.models.transformers.families import FAMILIES, family_of
+from vocaleval.evaluation.ranks import launch
 
 _log = logging.getLogger("vocaleval")
 
@@ -104,7 +105,10 @@ class Checkpoint:
         accelerate.utils.memory.clear_device_cache()
 
     def _load(self) -> tuple[Any, Any]:
-        _log.info("Loading %s", self.name)
+        if launch.rank():
+            transformers.logging.disable_progress_bar()
+        else:
+            _log.info("Loading %s", self.name)
         with self._explained():
             if self.is_classifier:
                 processor = self._from_pretrained(transformers.AutoFeatureExtractor)
@@ -130,7 +134,14 @@ class Checkpoint:
     def _default_device(self) -> Any:
         # A judge has the machine to itself, and the official one is larger than most GPUs.
         spread = self._options.judge and torch.cuda.device_count() > 1
-        return "auto" if spread else accelerate.PartialState().device
+        if spread or launch.world_size() == 1:
+            return "auto" if spread else accelerate.PartialState().device
+        # Asking accelerate would start a process group, which waits for every rank.
+        if not torch.accelerator.is_available():
+            return torch.device("cpu")
+        index = launch.local_rank() % torch.accelerator.device_count()
+        torch.accelerator.set_device_index(index)
+        return torch.device(torch.accelerator.current_accelerator().type, index)
 
     def _model_class(self) -> Any:
         if self._is_text_only:

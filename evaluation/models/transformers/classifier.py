@@ -1,7 +1,7 @@
 """A Transformers audio classifier as a model. It ignores the prompt."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -42,7 +42,7 @@ class Classifier(Model):
         choices = example.answers.choices if len(example.audio) == 1 else ()
         return self._labels.caveats(self.name, self._natives, choices)
 
-    def start(self, example: Request) -> dict[str, Any]:
+    def start(self, example: Request, own: Iterable[Request] = ()) -> dict[str, Any]:
         """Load the model and its feature extractor."""
         self._model, processor = self._weights.load()
         self._extractor = getattr(processor, "feature_extractor", processor)

@@ -16,6 +16,7 @@ class Family:
             the adapter finds out by trying.
         wav_parts: The chat template takes audio as an encoded WAV file, not as an array.
         one_clip: A prompt may hold only one clip.
+        masks_padding: Its processor pads audio to a fixed length, which its encoder ignores.
         packages: What else it needs, even for audio alone.
     """
 
@@ -23,6 +24,7 @@ class Family:
     window_seconds: Callable[[Any], float] | None = None
     wav_parts: bool = False
     one_clip: bool = False
+    masks_padding: bool = False
     packages: tuple[str, ...] = ()
 
 
@@ -37,17 +39,20 @@ def _whole_chunks(processor: Any) -> float:
 # The thinker alone writes the text. The full Omni classes also synthesise speech, and give
 # their token budget another name.
 _QWEN2_5_OMNI = Family(
-    "Qwen2_5OmniThinkerForConditionalGeneration", _one_chunk, packages=("pillow", "torchvision")
+    "Qwen2_5OmniThinkerForConditionalGeneration",
+    _one_chunk,
+    masks_padding=True,
+    packages=("pillow", "torchvision"),
 )
 _QWEN3_OMNI = Family(
     "Qwen3OmniMoeThinkerForConditionalGeneration",
     lambda _: math.inf,
     packages=("pillow", "torchvision"),
 )
-_FLAMINGO = Family("AutoModelForSeq2SeqLM", _whole_chunks, one_clip=True)
+_FLAMINGO = Family("AutoModelForSeq2SeqLM", _whole_chunks, one_clip=True, masks_padding=True)
 
 FAMILIES = {
-    "qwen2_audio": Family(window_seconds=_one_chunk),
+    "qwen2_audio": Family(window_seconds=_one_chunk, masks_padding=True),
     "qwen2_5_omni": _QWEN2_5_OMNI,
     "qwen2_5_omni_thinker": _QWEN2_5_OMNI,
     "qwen3_omni_moe": _QWEN3_OMNI,

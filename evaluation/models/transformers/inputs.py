@@ -5,6 +5,7 @@ whole batch is not the same: some families then give the shorter clips extra aud
 """
 
 import base64
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +21,8 @@ from vocaleval.loaders.audio import Clip
 Inputs = dict[str, Any]
 
 _GAP_SECONDS = 1
+_SPARE_HOPS = 8  # The frames that the convolutions look at past the end, and their windows.
+_LEAST_BATCHED_SECONDS = 1.0
 _PER_TOKEN = ("input_ids", "attention_mask", "token_type_ids", "mm_token_type_ids")
 
 
@@ -36,8 +39,12 @@ class Encoder:
             family.window_seconds(processor) if family.window_seconds else None,
         )
 
-    def encode(self, request: Request) -> Inputs:
-        """Return the tensors for one request, with a batch dimension."""
+    def encode(self, request: Request, *, unpadded: bool = False) -> Inputs:
+        """Return the tensors for one request, with a batch dimension.
+
+        With ``unpadded``, no features are extracted from padding that the encoder would ignore.
+        Only the fast path can take those.
+        """
         parts = self._as_one_clip(request) if self.joins(request) else request.parts
         messages = [{"role": "user", "content": [self._part(part) for part in parts]}]
         if request.system is not None:
@@ -49,6 +56,7 @@ class Encoder:
                 tokenize=True,
                 return_dict=True,
                 return_tensors="pt",
+                **(self._least_padding(parts) if unpadded else {}),
             )
         )
         token = getattr(self._processor, "audio_token_id", None)
@@ -71,6 +79,16 @@ class Encoder:
         starts = [sum(lengths[:at]) + at * _GAP_SECONDS for at in range(len(lengths))]
         end = self._window.heard(starts[-1] + lengths[-1] + _GAP_SECONDS)
         return sum(min(max(end - at, 0), n) for at, n in zip(starts, lengths, strict=True))
+
+    def _least_padding(self, parts: Sequence[str | Clip]) -> dict[str, Any]:
+        if not self._family.masks_padding:
+            return {}
+        extractor = audio_extractor(self._processor)
+        seconds = max(part.duration_seconds for part in parts if isinstance(part, Clip))
+        hops = math.ceil(seconds * self.sample_rate / extractor.hop_length) + _SPARE_HOPS
+        if (length := hops * extractor.hop_length) >= extractor.n_samples:
+            return {}
+        return {"processor_kwargs": {"audio_kwargs": {"max_length": length}}}
 
     def _as_one_clip(self, request: Request) -> list[str | Clip]:
         """Put each clip's times in its place, and the clips after the text, a second apart."""
@@ -112,3 +130,19 @@ def collate(rows: Sequence[Inputs], pad_token_id: int) -> Inputs:
             padded.append(torch.nn.functional.pad(tensor, sum(sides, ()), value=value))
         batch[key] = torch.cat(padded)
     return batch
+
+
+def is_batchable(request: Request) -> bool:
+    """Tell whether a request may share a batch, or take any shortcut.
+
+    A clip shorter than an encoder's own chunk is padded differently in company (Qwen3-Omni),
+    and one of a single audio token takes another code path (Qwen2-Audio).
+    """
+    return all(clip.duration_seconds >= _LEAST_BATCHED_SECONDS for clip in request.audio)
+
+
+def to_device(tensor: Any, device: Any) -> Any:
+    """Move a tensor. From pinned memory, a GPU takes it without stopping its work."""
+    if device.type == "cuda" and tensor.device.type == "cpu":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)

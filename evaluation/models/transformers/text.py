@@ -1,6 +1,6 @@
 """A Transformers chat model that is given text alone, as a judge is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from jinja2 import TemplateError
@@ -26,7 +26,7 @@ class TextModel(Model):
         """Return the content of the weights, and their precision."""
         return self._weights.identity()
 
-    def start(self, example: Request) -> dict[str, Any]:
+    def start(self, example: Request, own: Iterable[Request] = ()) -> dict[str, Any]:
         """Load the model. An audio language model can read text too."""
         model, processor = self._weights.load()
         self._tokenizer = getattr(processor, "tokenizer", processor)

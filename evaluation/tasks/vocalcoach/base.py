@@ -1,8 +1,9 @@
 """What its five tasks share: protocols, prompts, and the two kinds of file."""
 
 import json
+import unicodedata
 from abc import abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -40,7 +41,7 @@ class CoachTask(Task):
 
     credit = loader.CREDIT
     data_version = str(loader.OFFICIAL.revision)
-    accepts = ("protocol", "prompts", "audio_dir", "format")
+    accepts: tuple[str, ...] = ("protocol", "prompts", "audio_dir", "format")
     decoding = Decoding(max_new_tokens=512)  # The authors publish no budget.
     parser_version = vocalcoach.PARSER_VERSION
     ahead = 8
@@ -56,7 +57,6 @@ class CoachTask(Task):
             raise unknown_name("--protocol", self.protocol, vocalcoach.PROTOCOLS)
         if options.format not in (None, *_ROUTES):
             raise unknown_name("--format", options.format, _ROUTES)
-        self.variant = None if self.protocol == "main" else self.protocol
         replies = (*TEXT_COLUMNS, *self.prediction_columns, "prediction")
         self.file_columns = ((*self.id_columns, "task"), replies)
 
@@ -114,7 +114,7 @@ class CoachTask(Task):
         """Return the one item that a row's id fields name, with or without a dataset's prefix."""
         given = [row.text(column) for column in self.id_columns if column != "id"]
         names = dict.fromkeys(
-            bare_id(name) if name not in known and bare_id(name) in known else name
+            next((spelling for spelling in _spellings(name) if spelling in known), name)
             for name in filter(None, given if any(given) else [row.text("id")])
         )
         if len(names) > 1:
@@ -126,6 +126,12 @@ class CoachTask(Task):
         key, *others = self.prediction_columns
         no_text = columns.isdisjoint(TEXT_COLUMNS)
         return "predictions" if key in columns or (no_text and columns & {*others}) else "raw"
+
+
+def _spellings(name: str) -> Iterator[str]:
+    """Ids come from file names, which systems compose in two ways."""
+    for text in (name, bare_id(name)):
+        yield from (text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text))
 
 
 def _with_task_fields(row: Row) -> Row:

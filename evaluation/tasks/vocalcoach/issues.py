@@ -1,11 +1,12 @@
 """Naming a singer's issues: the three worst of a recording, or the one in a segment."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import permutations
 from typing import Any
 
 from vocaleval.evaluation.messages import Answers
+from vocaleval.evaluation.tasks.base import TaskOptions
 from vocaleval.evaluation.tasks.vocalcoach.structured import StructuredTask
 from vocaleval.loaders.release import Item
 from vocaleval.loaders.tables import Row
@@ -64,7 +65,7 @@ class Segment(StructuredTask):
     shown = ("macro_f1", "match", "valid_prediction_rate", "n")
     balance_by = ()  # Evening out the labels would not be a sample of the set.
     cluster_by = "audio_id"
-    answers = Answers(LABELS, _COMMONEST_FIRST)
+    accepts = (*StructuredTask.accepts, "answer")
     noun = "segments"
     id_columns = ("sample_id", "id")
     prediction_columns = ("category", "segment_category")
@@ -74,6 +75,18 @@ class Segment(StructuredTask):
     _items = staticmethod(Annotations.segments)
     _parse = staticmethod(parsers.parse_segment)
     _plain = staticmethod(plain.plain_segment)
+
+    def __init__(self, options: TaskOptions) -> None:
+        super().__init__(options)
+        form = '{"category": "%s"' if self.protocol == "main" else "%s"
+        names = (label.replace("VOCALIZATION", "PHONATION") for label in LABELS)  # As prompted.
+        self.answers = Answers(
+            LABELS, _COMMONEST_FIRST, continuations=tuple(form % name for name in names)
+        )
+
+    def right_answers(self, item: Item) -> Collection[str]:
+        """Any of the issues that the experts agreed on."""
+        return list(item.columns["labels"])
 
     def caveats(self, items: Sequence[Item]) -> list[str]:
         """Count the segments that we cropped."""

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
+from statistics import multimode
 from typing import Any
 
 from vocaleval._errors import InputError
@@ -80,7 +81,8 @@ class Pairwise(_Ranking):
         *("parsed_pair_rate", "cycle_or_tie_rate", "triplet_n"),
     )
     cluster_by = "triplet_id"
-    answers = Answers(("A", "B"), ("A", "B"))
+    accepts = (*StructuredTask.accepts, "answer")
+    answers = Answers(("A", "B"), ("A", "B"), continuations=('{"winner": "A"', '{"winner": "B"'))
     noun = "pairs"
     clips = 2
     id_columns = ("pair_id", "canonical_pair_id", "task_id", "id")
@@ -98,6 +100,15 @@ class Pairwise(_Ranking):
         first, second = item.audio[:1], item.audio[1:]
         text = f"{self._prompt.text}\n\nAudio A:"
         return Question(item.id, (text, *first, "Audio B:", *second), self.answers)
+
+    def right_answers(self, item: Item) -> Collection[str]:
+        """The take that most experts prefer, or either if they are evenly split."""
+        first, second = (item.columns[side] for side in _SIDES)
+        votes = [
+            "A" if order.index(first) < order.index(second) else "B"
+            for order in item.columns["reference_orders"]
+        ]
+        return multimode(votes)
 
     def _id(self, row: Row, known: Collection[str]) -> str:
         # A file may have its own task_id beside the pair's. The first one present decides.

@@ -1,0 +1,1 @@
+"""The fast path: the same logits as ``generate``, without the work that need not be done."""

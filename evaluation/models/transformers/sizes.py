@@ -1,0 +1,36 @@
+"""How much a batch may hold, when the user has not said."""
+
+from typing import Any
+
+import psutil
+import torch
+
+_GIB = 1 << 30
+
+
+def plain_batch(model: Any) -> tuple[int, int]:
+    """Return the most rows and prompt tokens. ``generate`` keeps logits for every one."""
+    return (8, 4096) if model.device.type == "cpu" else (16, 16_384)
+
+
+def fast_batch(model: Any) -> tuple[int, int]:
+    """Return the most rows, and the most tokens of prompts and replies that the cache can hold."""
+    text = model.config.get_text_config()
+    heads = getattr(text, "num_key_value_heads", None) or text.num_attention_heads
+    width = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
+    token_bytes = 2 * text.num_hidden_layers * heads * width * model.dtype.itemsize
+    devices = {p.device for p in model.model.language_model.parameters()}
+    if all(device.type == "cuda" for device in devices):
+        return 128, len(devices) * min(map(_free_bytes, devices)) // 2 // token_bytes
+    wanted = max(_GIB, sum(parameter.nbytes for parameter in model.parameters()) // 4)
+    return 32, min(wanted, psutil.virtual_memory().available // 4) // token_bytes or 1
+
+
+def recording_bytes() -> int:
+    """Return how much of the host's memory may hold recordings that were encoded already."""
+    return int(min(4 * _GIB, psutil.virtual_memory().available // 16))
+
+
+def _free_bytes(device: Any) -> int:
+    idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return int(torch.cuda.mem_get_info(device)[0] + idle)

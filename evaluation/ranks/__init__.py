@@ -1,0 +1,1 @@
+"""One run on the several processes that ``torchrun`` or ``accelerate launch`` started."""
