@@ -1,6 +1,6 @@
 """A Transformers chat model that is given text alone, as a judge is."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from jinja2 import TemplateError
@@ -30,6 +30,7 @@ class TextModel(Model):
         """Load the model. An audio language model can read text too."""
         model, processor = self._weights.load()
         self._tokenizer = getattr(processor, "tokenizer", processor)
+        self._encode: Callable[[Request], Inputs]
         if processor is not self._tokenizer:
             self._encode = Encoder(processor, family_of(model.config)).encode
         elif processor.chat_template:
