@@ -30,7 +30,7 @@ class Workload:
 
 WORKLOADS = {
     "vocalgrad": Workload("vocalgrad", 96, 3),
-    "emotion": Workload("vocalaffect", 7, 3),
+    "emotion": Workload("vocalaffect", 14, 3),
     "coaching": Workload("vocalcoach-claims", 8, 128),
 }
 
@@ -54,7 +54,8 @@ def write_data(name: str, speech: Path, folder: Path, clips: int) -> None:
         paths = _joined_speech(speech, folder, [8.0 + at % 8 for at in range(clips)])
         rows = [
             {"recording_id": f"B_{at}", "dataset": "B", "audio_path": path, "audio_filename": path}
-            | {"block_uid": at, "categories": ["PITCH"], "claim_type": "issue", "text": "Flat."}
+            | {"block_uid": f"b{at}", "annotator_id": "a", "categories": ["PITCH"]}
+            | {"local_claim_id": "c1", "claim_type": "issue", "text": "Flat."}
             for at, path in enumerate(paths)
         ]
         for table in ("recordings", "feedback_blocks", "atomic_claims"):

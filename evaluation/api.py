@@ -8,7 +8,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from vocaleval._errors import InputError, unknown_name, whole_number
+from vocaleval._errors import InputError, whole_number
 from vocaleval.evaluation.judge.finishing import judged_file, replayed_file
 from vocaleval.evaluation.judge.judge import Judge, JudgeOptions
 from vocaleval.evaluation.messages import Decoding
@@ -87,6 +87,7 @@ def run(
     prompts: Place | None = None,
     audio_dir: Places = None,
     answer: str | None = None,
+    interval: str | None = None,
     max_new_tokens: int | None = None,
     temperature: float | None = None,
     top_p: float | None = None,
@@ -127,6 +128,7 @@ def run(
         prompts: As for ``load_dataset``.
         audio_dir: As for ``load_dataset``.
         answer: ``choices`` takes the likeliest allowed answer, in the tasks that have fixed ones.
+        interval: ``clip`` gives VocalGrad its authors' interval, which ignores speakers.
         max_new_tokens: Replace the task's token budget, and turn any retry off.
         temperature: Sample at this temperature; 0 is greedy.
         top_p: Sample from this share of the probability.
@@ -161,28 +163,13 @@ def run(
         InputError: An argument, the data or the model cannot be used as given.
         RunError: The run could not finish, had nothing to play, or every request failed.
     """
-    if answer not in (None, "generate", "choices"):
-        raise unknown_name("--answer", answer, ("generate", "choices"))
-    answer = None if answer == "generate" else answer
-    tasks = get_tasks(task, replace(task_options(protocol, prompts, audio_dir), answer=answer))
+    options = ModelOptions.among(locals())
+    given = task_options(protocol, prompts, audio_dir)
+    tasks = get_tasks(task, replace(given, answer=answer, interval=interval))
     limit, categories = whole_number("limit", limit), _names(category)
     budget, seed = (
         whole_number("max_new_tokens", max_new_tokens),
         whole_number("seed", seed, least=0),
-    )
-    options = ModelOptions(
-        batch_size=whole_number("batch_size", batch_size),
-        fast_path=bool(fast_path),
-        dtype=None if dtype is None else str(dtype).removeprefix("torch."),
-        device_map=device_map,
-        revision=revision,
-        trust_remote_code=trust_remote_code,
-        label_map=label_map,
-        base_url=base_url,
-        concurrency=whole_number("concurrency", concurrency),
-        audio_part=audio_part,
-        stream=stream,
-        reasoning_effort=reasoning_effort,
     )
     judging = JudgeOptions(
         judge, judge_url, judge_max_tokens, judge_reasoning_effort, judge_concurrency, mismatched
@@ -212,6 +199,7 @@ def score(
     partial: bool = False,
     protocol: str | None = None,
     format: str | None = None,
+    interval: str | None = None,
     model: str | None = None,
     judge: Any = None,
     judge_url: str | None = None,
@@ -233,6 +221,7 @@ def score(
         partial: Score only the rows present. By default an absent item has no answer.
         protocol: The VocalCoachBench protocol of raw replies, ``main`` or ``simple``.
         format: Read a VocalCoachBench file as ``raw`` or as ``predictions``, whatever its keys.
+        interval: As for ``run``.
         model: Score one model of a file that has several.
         judge: As for ``run``. Without one, verdicts that are stored for these replies are used.
         judge_url: As for ``run``.
@@ -251,7 +240,7 @@ def score(
         InputError: The file is malformed, or does not fit the data.
         RunError: The judge could not finish.
     """
-    options = TaskOptions(protocol=protocol, format=format)
+    options = TaskOptions(protocol=protocol, format=format, interval=interval)
     replies = read_replies(task, options, Path(file).expanduser(), data, _names(category), model)
     replies = replies.only_present() if partial else replies
     judging = JudgeOptions(

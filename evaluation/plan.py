@@ -104,6 +104,7 @@ class Plan:
                 "name": model.name,
                 "revision": identity.get("revision"),
                 "content": identity["content"],
+                "options": model.options.recorded(),
             },
             "precision": identity.get("precision"),
             "data": {
@@ -114,7 +115,11 @@ class Plan:
                 "official": release.difference is None,
                 "audio_dirs": [str(folder.resolve()) for folder in task.options.audio_dir],
             },
-            "prompt": {"name": task.prompt_name(), "sha256": task.prompt_hash(release)},
+            "prompt": {
+                "name": task.prompt_name(),
+                "sha256": task.prompt_hash(release),
+                "source": task.options.prompts,
+            },
             "decoding": decoding_settings(self.decoding, self.retry),
             "caveats": [*model.caveats(self.example), *task.caveats(self.playable)],
             "invocations": [],

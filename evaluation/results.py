@@ -6,9 +6,11 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from vocaleval import __version__
+from vocaleval.evaluation.diagnosis import diagnose
 from vocaleval.evaluation.messages import MISSING_AUDIO, Decoding, Response, Retry
 from vocaleval.evaluation.tasks.base import Submission, Task
 from vocaleval.evaluation.tasks.choices import with_choice_metrics
+from vocaleval.evaluation.uncertainty import uncertainty_of
 from vocaleval.loaders.release import Release
 
 FORMAT_VERSION = 1
@@ -165,6 +167,13 @@ def make_result(task: Task, release: Release, submission: Submission) -> Result:
     if playable := _playable(task, submission, outcomes):
         breakdowns["playable_only"] = task.score(playable).metrics
 
+    uncertainty = uncertainty_of(task, submission, scores)
+    diagnosis = diagnose(task, submission, scores, uncertainty.intervals)
+    details = {"prompt": submission.prompt} | scores.details | outcomes.counts()
+    details |= uncertainty.details
+    details["diagnosis"] = {"findings": [*diagnosis.findings], **diagnosis.figures}
+    warnings = [*departures, *submission.caveats, *scores.warnings, *uncertainty.warnings]
+
     selection = hashlib.sha256("\n".join(sorted(names)).encode("utf-8", "replace")).hexdigest()
     audio = {"cut": outcomes.cut, "missing": outcomes.unplayed, "joined": outcomes.joined}
     decoding = "choices" if task.by_likelihood else _settings(changed, ",") or task.decoding_name
@@ -184,11 +193,11 @@ def make_result(task: Task, release: Release, submission: Submission) -> Result:
         model=submission.model,
         metrics=scores.metrics,
         breakdowns=breakdowns,
-        intervals={},
-        details={"prompt": submission.prompt} | scores.details | outcomes.counts(),
+        intervals=uncertainty.intervals,
+        details=details,
         signature="|".join([task.name, *(f"{key}:{value}" for key, value in signature.items())]),
         official=not departures,
-        warnings=[*departures, *submission.caveats, *scores.warnings, *outcomes.warnings()],
+        warnings=[*warnings, *diagnosis.findings.values(), *outcomes.warnings()],
     )
 
 

@@ -38,7 +38,11 @@ class Estimate:
 
 
 class Run:
-    """One model on one or more tasks. With ``out`` it is stored there, and resumes."""
+    """One model on one or more tasks. With ``out`` it is stored there, and resumes.
+
+    Attributes:
+        submissions: The replies behind each result so far, by task.
+    """
 
     def __init__(
         self, plans: Sequence[Plan], model: Model, out: Path | None, team: Team | None = None
@@ -54,6 +58,7 @@ class Run:
         clips = Counter(clip for plan in plans for item in plan.playable for clip in item.audio)
         model.audio_recurs = clips.total() > len(clips)
         self._steps = [(plan, plan.record(model, identity)) for plan in plans if plan.playable]
+        self.submissions: dict[str, Submission] = {}
         self._answered: dict[str, Response] = {}
         for plan, record in self._steps if out else ():
             folder = self._folder(plan)
@@ -108,6 +113,7 @@ class Run:
     def _score(
         self, plan: Plan, submission: Submission, judge: Judge | None, folder: Path | None
     ) -> Result:
+        self.submissions[plan.task.name] = submission
         if not isinstance(plan.task, Coaching):
             return make_result(plan.task, plan.release, submission)
         if judge:

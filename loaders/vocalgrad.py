@@ -57,11 +57,12 @@ p362_256 p362_335 p363_366 p363_423 p364_036 p364_201 p374_012 p374_100 p376_133
 """
 
 
-def prompt(category: str) -> str:
-    """Return the text that the authors' evaluator sends."""
+def prompt(category: str, *, reordered: bool = False) -> str:
+    """Return the text that the authors' evaluator sends, or the same with its options swapped."""
+    first, second = (DECREASE, INCREASE) if reordered else (INCREASE, DECREASE)
     return (
-        f"Does the {category.replace('_', ' ')} increase or decrease over time?\n\n"
-        'Answer with only one word: "increase" or "decrease".'
+        f"Does the {category.replace('_', ' ')} {first} or {second} over time?\n\n"
+        f'Answer with only one word: "{first}" or "{second}".'
     )
 
 

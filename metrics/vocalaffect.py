@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from vocaleval._errors import InputError
 from vocaleval.metrics.limits import json_object, within_limits
 from vocaleval.metrics.ratios import precision_recall_f1, share
+from vocaleval.metrics.uncertainty.sample import Floats, ratios
 
 LABELS = ("angry", "disgusted", "fearful", "happy", "neutral", "sad", "surprised")
 PARSER_VERSION = 1
@@ -74,6 +75,16 @@ def item_statistics(
         column = _FAILED if error else LABELS.index(answer) if answer else _UNMAPPED
         table[row, LABELS.index(label), column] = 1
     return table
+
+
+def headline_ratios(statistics: NDArray[np.int64]) -> dict[str, Floats]:
+    """Return what each clip adds to ``accuracy`` and to ``accuracy_all``."""
+    matrix = statistics[:, :, : len(LABELS)]
+    correct = matrix.trace(axis1=1, axis2=2)
+    return {
+        "accuracy": ratios(correct, matrix.sum(axis=(1, 2))),
+        "accuracy_all": ratios(correct, 1),
+    }
 
 
 def aggregate(statistics: NDArray[np.int64]) -> dict[str, Any]:

@@ -100,6 +100,17 @@ def item_statistics(
     return np.array(rows, dtype=np.int64).reshape(-1, 8)
 
 
+def correct(statistics: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Return 1 for each clip that was answered rightly, and otherwise 0."""
+    return statistics[:, 2] + statistics[:, 5]
+
+
+def answers(statistics: NDArray[np.int64]) -> list[str | None]:
+    """Return each clip's direction, as its reply was read."""
+    codes = statistics[:, 2:6] @ np.array([1, 1, 2, 2])
+    return [(None, INCREASE, DECREASE)[code] for code in codes.tolist()]
+
+
 def aggregate(statistics: NDArray[np.int64]) -> dict[str, Any]:
     """Return the official result keys. Unparsed and failed rows stay in the denominator."""
     up, down, tp, fp, fn, tn, ambiguous, errors = statistics.sum(axis=0).tolist()

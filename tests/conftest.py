@@ -1,4 +1,5 @@
 import os
+import shutil
 
 # Before any library reads them. Two test processes share the cores, so each keeps to one thread.
 os.environ.update(
@@ -6,6 +7,7 @@ os.environ.update(
     HF_HUB_DISABLE_TELEMETRY="1",
     HF_HUB_DISABLE_XET="1",
     HF_UPDATE_DOWNLOAD_COUNTS="0",
+    GRADIO_ANALYTICS_ENABLED="False",
     COLUMNS="100",
 )
 
@@ -15,7 +17,7 @@ from hypothesis import settings
 from support.hub import StandInHub
 from support.other_releases import affect_release, coach_release
 from support.providers import VARIABLES, StandInProvider
-from support.releases import write_release
+from support.releases import release_rows, write_release
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -90,3 +92,23 @@ def qwen(tmp_path):
     from support import tiny_models
 
     return tiny_models.build("qwen2_audio", tmp_path)
+
+
+@pytest.fixture
+def speakers(tmp_path):
+    """288 clips in one category, from twelve speakers."""
+    sources = [(f"s{n}_01", f"s{n}_001") for n in range(12)]
+    return write_release(tmp_path / "speakers", release_rows(("volume",), sources))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Headless Chromium, from the PATH."""
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
+    if not (program or os.environ.get("CI")):
+        pytest.skip("Chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        flags = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
+        yield playwright.chromium.launch(executable_path=program, args=flags)

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vocaleval._errors import InputError
 from vocaleval.loaders.audio import Samples
 
 _FRAME_SECONDS = 0.01
 _FLOOR_FRAMES = 20
 _LEAST_RUN_FRAMES = 10
+_LEAST_SPEECH_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -57,3 +59,12 @@ def detect_span(frames: Samples, rate: int) -> Span | None:
     if not len(runs):
         return None
     return Span(int(runs[0, 0]) * size / rate, int(runs[-1, 1]) * size / rate, trimmed)
+
+
+def usable_span(frames: Samples, rate: int, name: str) -> Span:
+    """Return the span of a source that has enough speech to sweep over."""
+    span = detect_span(frames, rate)
+    seconds = round(span.offset_seconds - span.onset_seconds, 6) if span else 0
+    if span is None or seconds < _LEAST_SPEECH_SECONDS:
+        raise InputError(f"{name} has {seconds:.2f} s of speech, and a source needs half a second.")
+    return span

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vocaleval._errors import InputError
-from vocaleval.dataset_scripts.vocalgrad.span import Span, detect_span
+from vocaleval.dataset_scripts.vocalgrad.span import Span, usable_span
 from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
 from vocaleval.loaders.audio import Samples, decode_frames, read_bytes, resample
 from vocaleval.loaders.files import name_key, walk_files
@@ -21,7 +21,6 @@ _log = logging.getLogger("vocaleval")
 
 _READABLE = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff")
 _UNREADABLE = (".m4a", ".aac", ".wma", ".webm", ".amr")
-_LEAST_SPEECH_SECONDS = 0.5
 _LONGEST_ID_BYTES = 160  # Speaker and stem together, leaving room in a 255-byte file name.
 
 _ID_COLUMNS = ("source_clip_id", "file_name", "filename", "file", "path", "source", "stem", "id")
@@ -99,13 +98,9 @@ def _measure(recording: Recording) -> tuple[Span, int, str] | str:
     try:
         data = read_bytes(path)
         frames, rate = read_frames(data, str(path))
+        return usable_span(frames, RATE, str(path)), rate, hashlib.sha256(data).hexdigest()
     except InputError as error:
         return str(error)
-    span = detect_span(frames, RATE)
-    seconds = round(span.offset_seconds - span.onset_seconds, 6) if span else 0
-    if span is None or seconds < _LEAST_SPEECH_SECONDS:
-        return f"{path} has {seconds:.2f} s of speech, and a source needs half a second."
-    return span, rate, hashlib.sha256(data).hexdigest()
 
 
 def _file_safe(speaker: str) -> str:

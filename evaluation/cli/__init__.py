@@ -11,6 +11,10 @@ import vocaleval
 from vocaleval.evaluation.cli import data as data_commands
 from vocaleval.evaluation.cli import judge as judge_commands
 from vocaleval.evaluation.cli import options
+from vocaleval.evaluation.cli import publish as publish_commands
+from vocaleval.evaluation.cli import report as report_commands
+from vocaleval.evaluation.cli.audit import audit
+from vocaleval.evaluation.cli.compare import compare
 from vocaleval.evaluation.cli.output import guarded, printable, show_json
 from vocaleval.evaluation.cli.run import run
 from vocaleval.evaluation.cli.score import score
@@ -57,13 +61,17 @@ def demo(
 
 app.command()(run)
 app.command()(score)
+app.command()(compare)
+app.command()(audit)
+app.command()(report_commands.report)
+app.command()(report_commands.app)
 
 
 @app.command()
 def export(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the files.")],
-    data: options.Sources = None,
+    data: options.MovedData = None,
     as_json: options.Json = False,
 ) -> None:
     """Write a run in each benchmark's own formats, for its authors' tools."""
@@ -79,6 +87,7 @@ def export(
 
 app.add_typer(data_commands.app, name="data")
 app.add_typer(judge_commands.app, name="judge")
+app.add_typer(publish_commands.app, name="publish")
 
 
 def main() -> None:

@@ -110,7 +110,7 @@ def stats(
 
 
 def _show_section(title: str, section: dict[str, Any]) -> None:
-    from vocaleval.evaluation.tasks.base import format_metric
+    from vocaleval.evaluation.tasks.layout import format_metric
 
     def cell(name: str, value: Any) -> str:
         return f"{value:,.1f}" if title == "seconds" else format_metric(name, value)

@@ -24,6 +24,10 @@ Sources = Annotated[
         "For several benchmarks, repeat it as vocalgrad=SRC and so on.",
     ),
 ]
+MovedData = Annotated[
+    list[str] | None,
+    typer.Option("--data", metavar="SRC", help="Where the runs' data is now, if it has moved."),
+]
 Protocol = Annotated[
     str | None, typer.Option("--protocol", help="main (default) or simple.", rich_help_panel=_COACH)
 ]
@@ -62,6 +66,14 @@ Categories = Annotated[
 Limit = Annotated[
     int | None,
     typer.Option("--limit", metavar="N", min=1, help="Take a balanced sample of N items."),
+]
+Interval = Annotated[
+    str | None,
+    typer.Option(
+        "--interval",
+        metavar="cluster|clip",
+        help="'clip' gives VocalGrad its authors' interval, which ignores speakers.",
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, not a table.")]
 

@@ -61,6 +61,12 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def warn(*warnings: str) -> None:
+    """Print each on a line of its own."""
+    for warning in warnings:
+        print(f"Warning: {printable(warning)}", file=sys.stderr)
+
+
 def show_json(document: dict[str, Any]) -> None:
     """Print the one document of a ``--json`` command."""
     print(json.dumps(document, indent=2))
@@ -88,14 +94,16 @@ def show_table(columns: Sequence[str], *sections: Sequence[Sequence[str]]) -> No
 def show_result(result: "Result", *, table: bool = True) -> None:
     """Print a result's table, and then its warnings."""
     from vocaleval.evaluation.tasks import get_task
-    from vocaleval.evaluation.tasks.base import format_metric
+    from vocaleval.evaluation.tasks.layout import format_metric
+    from vocaleval.evaluation.uncertainty import method_note
 
     if table:
-        layout = get_task(result.task).table(result.metrics, result.breakdowns, result.details)
+        layout = get_task(result.task).table(result)
         status = "official" if result.official else "not official"
         print(printable(f"{result.task}: {result.model or 'unnamed model'} ({status})"), end="\n\n")
         show_table(layout.columns, *layout.sections)
-        print(f"\n{printable(layout.note)}")
+        notes = filter(None, [*layout.note.splitlines(), method_note(result.details)])
+        print("", *map(printable, notes), sep="\n")
         if "ece" in result.metrics:
             keys = ("auc", "category_mean_auc", "ece", "mean_confidence")
             figures = {key: result.metrics[key] for key in keys if key in result.metrics}
@@ -105,14 +113,13 @@ def show_result(result: "Result", *, table: bool = True) -> None:
             counts = (f"{count:,} {name.removesuffix('_tokens')}" for name, count in usage.items())
             print(printable(f"Tokens: {', '.join(counts)}."))
         print(printable(result.signature), flush=True)
-    for warning in result.warnings:
-        print(f"Warning: {printable(warning)}", file=sys.stderr)
+    warn(*result.warnings)
 
 
 def show_leaderboard(results: Sequence["Result"], as_json: bool) -> None:
     """Print several models' results for one task, and then their warnings."""
     from vocaleval.evaluation.tasks import get_task
-    from vocaleval.evaluation.tasks.base import format_metric
+    from vocaleval.evaluation.tasks.layout import INTERVAL, format_interval, format_metric
 
     task = get_task(results[0].task)
     if as_json:
@@ -120,9 +127,10 @@ def show_leaderboard(results: Sequence["Result"], as_json: bool) -> None:
     else:
         keys = (*task.shown[:3], task.shown[-1])
         rows = [[str(r.model), *(format_metric(k, r.metrics[k]) for k in keys)] for r in results]
-        show_table(["model", *keys], rows)
+        for row, result in zip(rows, results, strict=True):
+            row.insert(2, format_interval(result.intervals.get(keys[0])))
+        show_table(["model", keys[0], INTERVAL, *keys[1:]], rows)
         print("\nPass --model NAME for one model's classes and signature.", flush=True)
     common = [text for text in results[0].warnings if all(text in r.warnings for r in results)]
     own = (f"{r.model}: {text}" for r in results for text in r.warnings if text not in common)
-    for warning in (*common, *own):
-        print(f"Warning: {printable(warning)}", file=sys.stderr)
+    warn(*common, *own)

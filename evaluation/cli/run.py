@@ -8,26 +8,17 @@ from typing import Annotated, Any
 import typer
 
 import vocaleval
+from vocaleval.evaluation.cli import model_options as of_model
 from vocaleval.evaluation.cli import options
+from vocaleval.evaluation.cli.model_options import DECODING
 from vocaleval.evaluation.cli.options import in_panel
 from vocaleval.evaluation.cli.output import guarded, show_json, show_result, show_table
 from vocaleval.evaluation.ranks import launch
 
-_DECODING = "Decoding (any of these is not official)"
-_LOCAL = "Transformers models"
-_HOSTED = "Hosted models"
-
 
 def run(
     tasks: options.Tasks,
-    model: Annotated[
-        str,
-        typer.Option(
-            metavar="SPEC",
-            help="A Hub id or folder; openai:, gemini:, modal: or oruk: and a model's name; "
-            "baseline:majority, baseline:random or baseline:acoustic; or python:module:function.",
-        ),
-    ],
+    model: of_model.Model,
     data: options.Sources = None,
     out: Annotated[
         Path | None,
@@ -38,49 +29,28 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Count requests and minutes of audio; send nothing.")
     ] = False,
+    interval: options.Interval = None,
     as_json: options.Json = False,
     protocol: options.Protocol = None,
     prompts: options.Prompts = None,
     audio_dir: options.AudioDirs = None,
-    answer: Annotated[
-        str | None,
-        in_panel(
-            _DECODING,
-            "'choices' takes the likeliest allowed answer, and adds AUC and calibration.",
-            metavar="generate|choices",
-        ),
-    ] = None,
-    max_new_tokens: Annotated[int | None, in_panel(_DECODING, "Token budget; no retry.")] = None,
-    temperature: Annotated[float | None, in_panel(_DECODING, "Sample at this temperature.")] = None,
-    top_p: Annotated[
-        float | None, in_panel(_DECODING, "Sample from this much probability.")
-    ] = None,
-    seed: Annotated[int | None, in_panel(_DECODING, "Sample with this seed.")] = None,
-    batch_size: Annotated[int | None, in_panel(_LOCAL, "Default: what memory allows.")] = None,
-    fast_path: Annotated[
-        bool, in_panel(_LOCAL, "Skip work that changes no logit.", "--fast-path/--no-fast-path")
-    ] = True,
-    dtype: Annotated[
-        str | None, in_panel(_LOCAL, "float32, bfloat16 or float16. Default: the checkpoint's own.")
-    ] = None,
-    device_map: Annotated[str | None, in_panel(_LOCAL, "'auto' spreads a model over GPUs.")] = None,
-    revision: Annotated[str | None, in_panel(_LOCAL, "The model's branch, tag or commit.")] = None,
-    trust_remote_code: Annotated[
-        bool, in_panel(_LOCAL, "Run code that comes with the checkpoint.", "--trust-remote-code")
-    ] = False,
-    label_map: Annotated[
-        Path | None,
-        in_panel(_LOCAL, "A classifier's labels to ours: JSON, or columns from and to."),
-    ] = None,
-    base_url: Annotated[str | None, in_panel(_HOSTED, "The server's address.")] = None,
-    concurrency: Annotated[int | None, in_panel(_HOSTED, "Requests in flight. Default: 8.")] = None,
-    audio_part: Annotated[
-        str | None, in_panel(_HOSTED, "input_audio (default), audio_url or input_audio_uri.")
-    ] = None,
-    stream: Annotated[bool, in_panel(_HOSTED, "Ask for a streamed reply.", "--stream")] = False,
-    reasoning_effort: Annotated[
-        str | None, in_panel(_HOSTED, "Such as low or high; Gemini's thinking level.")
-    ] = None,
+    answer: of_model.Answer = None,
+    max_new_tokens: of_model.MaxNewTokens = None,
+    temperature: Annotated[float | None, in_panel(DECODING, "Sample at this temperature.")] = None,
+    top_p: Annotated[float | None, in_panel(DECODING, "Sample from this much probability.")] = None,
+    seed: Annotated[int | None, in_panel(DECODING, "Sample with this seed.")] = None,
+    batch_size: of_model.BatchSize = None,
+    fast_path: of_model.FastPath = True,
+    dtype: of_model.Dtype = None,
+    device_map: of_model.DeviceMap = None,
+    revision: of_model.Revision = None,
+    trust_remote_code: of_model.TrustRemoteCode = False,
+    label_map: of_model.LabelMap = None,
+    base_url: of_model.BaseUrl = None,
+    concurrency: of_model.Concurrency = None,
+    audio_part: of_model.AudioPart = None,
+    stream: of_model.Stream = False,
+    reasoning_effort: of_model.ReasoningEffort = None,
     judge: options.Judge = None,
     judge_url: options.JudgeUrl = None,
     judge_max_tokens: options.JudgeMaxTokens = None,

@@ -35,6 +35,7 @@ def score(
             rich_help_panel="VocalCoachBench",
         ),
     ] = None,
+    interval: options.Interval = None,
     as_json: options.Json = False,
     judge: options.Judge = None,
     judge_url: options.JudgeUrl = None,

@@ -18,6 +18,12 @@ _CARD_NAMES = {
 
 def resolve_model(model: Any, processor: Any, options: ModelOptions) -> Model:
     """Return the model that a spec, a callable or a loaded Transformers model stands for."""
+    resolved = _resolve(model, processor, options)
+    resolved.options = options
+    return resolved
+
+
+def _resolve(model: Any, processor: Any, options: ModelOptions) -> Model:
     loaded = hasattr(model, "config") and hasattr(model, "state_dict")
     if loaded and processor is None:
         raise InputError("A loaded model needs its processor. Pass processor=... as well.")

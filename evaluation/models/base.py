@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from vocaleval.evaluation.messages import Reply, Request
+from vocaleval.evaluation.models.options import ModelOptions
 
 
 class Model(ABC):
@@ -17,6 +18,7 @@ class Model(ABC):
 
     Attributes:
         name: What the user called it.
+        options: What else they said of it.
         batch_size: The most requests that ``answer`` should get. The runner may lower it.
         batch_tokens: The most that their sizes may add up to, each padded to the largest.
         concurrency: How many calls of ``answer`` may be in flight.
@@ -26,6 +28,7 @@ class Model(ABC):
     """
 
     name: str
+    options = ModelOptions()
     batch_size: int = 1
     batch_tokens: int | None = None
     concurrency: int = 1

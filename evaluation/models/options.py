@@ -1,10 +1,12 @@
 """The options of ``run`` that belong to its model."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from typing import Any
 
-from vocaleval._errors import InputError
+from vocaleval._errors import InputError, whole_number
 
 LabelMap = Mapping[str, str | None] | str | os.PathLike[str] | None
 
@@ -29,6 +31,25 @@ class ModelOptions:
     reasoning_effort: str | None = None
     judge: bool = False
     fast_path: bool = True
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> "ModelOptions":
+        """Pick them out of a function's arguments, and check them."""
+        given = {f.name: arguments[f.name] for f in fields(cls) if f.name != "judge"}
+        given |= {name: whole_number(name, given[name]) for name in ("batch_size", "concurrency")}
+        if given["dtype"] is not None:
+            given["dtype"] = str(given["dtype"]).removeprefix("torch.")
+        return cls(**given)
+
+    def recorded(self) -> dict[str, Any]:
+        """Return those that it takes to ask the model again. An address's query may hold a key."""
+        names = ("dtype", "trust_remote_code", "base_url", "audio_part", "reasoning_effort")
+        given = {name: value for name in (*names, "stream") if (value := getattr(self, name))}
+        if self.base_url:
+            given["base_url"] = re.split("[?#]", self.base_url)[0]
+        if isinstance(self.label_map, str | os.PathLike):
+            given["label_map"] = os.fspath(self.label_map)
+        return given
 
     def allow(self, model: str, *names: str) -> None:
         """Refuse any other option that was given. One that changes no result passes."""

@@ -1,19 +1,28 @@
 """What a benchmark must supply."""
 
+import copy
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from vocaleval._errors import unknown_name
 from vocaleval.evaluation.messages import Answers, Decoding, Question, Response, Retry
+from vocaleval.evaluation.tasks.layout import ScoreTable, metric_table
 from vocaleval.loaders.release import Item, Release
 from vocaleval.loaders.selection import balanced_order
-from vocaleval.loaders.sources import Data
+from vocaleval.loaders.sources import Data, Source
 from vocaleval.loaders.tables import Row
+from vocaleval.metrics.uncertainty.sample import Sample
 from vocaleval.metrics.vocalcoach.claims import Review
+
+if TYPE_CHECKING:
+    from vocaleval.evaluation.results import Result
+
+_VALUES = {"answer": ("generate", "choices"), "interval": ("cluster", "clip")}
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,14 @@ class TaskOptions:
     audio_dir: tuple[Path, ...] = ()
     format: str | None = None
     answer: str | None = None
+    interval: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, allowed in _VALUES.items():
+            if (value := getattr(self, name)) == allowed[0]:
+                object.__setattr__(self, name, None)  # The default applies to every task.
+            elif value not in (None, *allowed):
+                raise unknown_name(f"--{name}", value, allowed)
 
 
 @dataclass(frozen=True)
@@ -32,6 +49,8 @@ class Scores:
     """What a task makes of replies. ``details`` holds figures that are not official keys.
 
     ``departures`` and ``signature`` are for whatever in the scoring itself can change the number.
+    ``samples`` has the statistics behind each headline metric, with rows in an order that the
+    items fix. ``answers`` has each reply as it was read, in words, or None if it was not.
     """
 
     metrics: dict[str, Any]
@@ -40,6 +59,8 @@ class Scores:
     warnings: list[str] = field(default_factory=list)
     departures: list[str] = field(default_factory=list)
     signature: dict[str, str] = field(default_factory=dict)
+    samples: dict[str, Sample] = field(default_factory=dict)
+    answers: Mapping[str, str | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -89,23 +110,16 @@ class Submission:
         return None if (row := self.row(item)).failed else row.response
 
 
-@dataclass(frozen=True)
-class ScoreTable:
-    """A result as people read it: groups of rows under columns, and a note."""
-
-    columns: list[str]
-    sections: list[list[list[str]]]
-    note: str
-
-
 class Task(ABC):
     """Joins a loader, a prompt, a parser and a metric. It knows no model.
 
     Attributes:
         name: The name on the command line. Up to any hyphen, it is the benchmark's.
         credit: Whom to credit wherever its audio is shown or exported.
-        data_version: The pinned revision of its official data, as signatures give it.
+        official: Its official data, at the pinned revision.
         shown: The metrics in its table, the headline first.
+        chance: What guessing scores on its headline metric, where that is fixed.
+        has_categories: Its items have a ``category``, with a prompt of its own.
         accepts: The fields of ``TaskOptions`` that it takes.
         balance_by: The columns that a limited run is spread over, most important first.
         cluster_by: The column whose items are not independent of each other.
@@ -121,13 +135,16 @@ class Task(ABC):
         clips: How many clips an item has.
         ahead: How many items' audio to hold in memory, ready for the model.
         protocol: Which of its benchmark's protocols it follows.
+        reordered: It gives its options, or its pair, in the other order.
         is_named: The user named it, and not only a group that it belongs to.
     """
 
     name: str
     credit: str
-    data_version: str
+    official: Source
     shown: tuple[str, ...]
+    chance: float | None = None
+    has_categories = False
     accepts: tuple[str, ...] = ()
     balance_by: tuple[str, ...]
     cluster_by: str
@@ -143,10 +160,16 @@ class Task(ABC):
     clips = 1
     ahead = 32
     protocol = "main"
+    reordered = False
     is_named = True
 
     def __init__(self, options: TaskOptions) -> None:
         self.options = options
+
+    @property
+    def headlines(self) -> tuple[str, ...]:
+        """The metrics that it is ranked and compared by."""
+        return self.shown[:1]
 
     @property
     def variant(self) -> str | None:
@@ -163,6 +186,12 @@ class Task(ABC):
     def benchmark(self) -> str:
         """The benchmark that the task belongs to."""
         return benchmark_of(self.name)
+
+    @property
+    def data_version(self) -> str:
+        """The pinned revision, as signatures give it: a tag, or the start of a commit."""
+        revision = str(self.official.revision)
+        return revision[:7] if len(revision) == 40 else revision
 
     @property
     def decoding_name(self) -> str:
@@ -198,6 +227,24 @@ class Task(ABC):
         """Return those of ``answers.choices`` that count as right."""
         return [item.columns["label"]]
 
+    def is_right(self, item: Item, answer: str | None) -> bool | None:
+        """Judge one of ``Scores.answers``, or return None if no single item is right or wrong."""
+        return answer in self.right_answers(item)
+
+    def gold(self, item: Item) -> str:
+        """Say in words what an item's answer should be."""
+        return " or ".join(self.right_answers(item))
+
+    def may_share(self, item: Item) -> bool:
+        """Tell whether the benchmark itself redistributes an item's audio."""
+        return True
+
+    def in_other_order(self) -> "Task | None":
+        """Return the task with its options or its pair reversed, if it has any."""
+        other = copy.copy(self)
+        other.reordered = True
+        return other
+
     @abstractmethod
     def match(self, rows: Sequence[Row], release: Release, categories: Sequence[str]) -> Submission:
         """Match the rows of a user's file to the items of some categories, or of any."""
@@ -228,23 +275,18 @@ class Task(ABC):
         """Drop any of these items that cannot be scored without others that are not here."""
         return list(items)
 
-    def table(
-        self, metrics: Mapping[str, Any], breakdowns: Mapping[str, Any], details: Mapping[str, Any]
-    ) -> ScoreTable:
+    def table(self, result: "Result") -> ScoreTable:
         """Lay a result out beside the majority baseline, and any experts or playable part."""
-        columns = {"model": metrics, "majority": details["majority_baseline"]}
+        details = result.details
+        columns = {"model": result.metrics, "majority": details["majority_baseline"]}
         note = "Majority: one fixed answer to everything, on the same items."
         if experts := details.get("expert_agreement"):
             columns["experts"] = experts
             note += " Experts: one against another."
-        if playable := breakdowns.get("playable_only"):
+        if playable := result.breakdowns.get("playable_only"):
             columns["playable only"] = playable
             note += " Playable only: leaves out what has no audio; not comparable."
-        rows = [
-            [key, *(format_metric(key, scores.get(key)) for scores in columns.values())]
-            for key in self.shown
-        ]
-        return ScoreTable(["metric", *columns], [rows], note)
+        return metric_table(self.shown, columns, result.intervals, note)
 
     def prompt_hash(self, release: Release) -> str:
         """Hash every distinct prompt, with the places of its audio."""
@@ -258,12 +300,3 @@ class Task(ABC):
 def benchmark_of(task: str) -> str:
     """Return the benchmark that a task's name belongs to."""
     return task.partition("-")[0]
-
-
-def format_metric(key: str, value: float | None) -> str:
-    """Show a count as it is, a correlation to three places, and anything else as a percentage."""
-    if value is None:
-        return "-"
-    if isinstance(value, int):
-        return f"{value:,}"
-    return f"{value:.3f}" if key.endswith(("tau", "auc")) else f"{value:.1%}"

@@ -81,6 +81,7 @@ def read_response(row: Row, item_id: str, columns: tuple[str, ...]) -> Response:
         raw=raw if isinstance(raw := row.values.get("raw"), str) else None,
         scores=scores if isinstance(scores := row.values.get("scores"), dict) else None,
         choice_scores=_choice_scores(row),
+        audio_hash=row.text("audio_hash") or None,
     )
 
 

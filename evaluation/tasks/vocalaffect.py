@@ -1,24 +1,29 @@
 """VocalAffectBench: which of seven emotions is expressed?"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from vocaleval.evaluation.messages import Answers, Decoding, Question
 from vocaleval.evaluation.tasks import reply_rows
-from vocaleval.evaluation.tasks.base import Scores, ScoreTable, Submission, Task, format_metric
+from vocaleval.evaluation.tasks.base import Scores, Submission, Task
+from vocaleval.evaluation.tasks.layout import ScoreTable, format_metric
 from vocaleval.loaders import vocalaffect as loader
 from vocaleval.loaders.release import Item, Release
 from vocaleval.loaders.sources import Data
 from vocaleval.loaders.tables import NO_VALUE, Row
 from vocaleval.metrics import vocalaffect as metric
+from vocaleval.metrics.uncertainty.sample import Sample
+
+if TYPE_CHECKING:
+    from vocaleval.evaluation.results import Result
 
 # The first paragraph is the published instruction. The rest is our reconstruction.
 _PROMPT = (
     "Choose exactly one primary expressed emotion from the allowed label set. Base your answer "
     "only on the expressed vocal tone, prosody, pace, intensity, pauses, and wording. Do not "
     "infer the speaker's private internal state.\n\n"
-    f"Allowed labels: {', '.join(metric.LABELS)}.\n\n"
+    "Allowed labels: {labels}.\n\n"
     "Answer with the label only."
 )
 _REPLY_COLUMNS = (
@@ -37,8 +42,9 @@ class VocalAffect(Task):
 
     name = "vocalaffect"
     credit = loader.CREDIT
-    data_version = str(loader.OFFICIAL.revision)[:7]
+    official = loader.OFFICIAL
     shown = ("accuracy", "accuracy_all", "coverage", "valence_accuracy", "neutral_share", "n_rows")
+    chance = 1 / len(metric.LABELS)
     accepts = ("answer",)
     balance_by = ("label",)
     cluster_by = "audio_id"
@@ -58,7 +64,8 @@ class VocalAffect(Task):
 
     def question(self, item: Item) -> Question:
         """Ask the one question."""
-        return Question(item.id, (_PROMPT, *item.audio), self.answers)
+        prompt = _PROMPT.format(labels=", ".join(metric.LABELS[:: -1 if self.reordered else 1]))
+        return Question(item.id, (prompt, *item.audio), self.answers)
 
     def prompt_name(self) -> str:
         """The complete prompt is unpublished."""
@@ -88,9 +95,8 @@ class VocalAffect(Task):
         items = submission.items
         rows = [submission.row(item) for item in items]
         labels = [item.columns["label"] for item in items]
-        statistics = metric.item_statistics(
-            [_predicted(submission, item) for item in items], labels, [row.failed for row in rows]
-        )
+        answers = {item.id: _predicted(submission, item) for item in items}
+        statistics = metric.item_statistics([*answers.values()], labels, [r.failed for r in rows])
         overall = metric.aggregate(statistics)
         heard: dict[str, list[int]] = {}
         for at, row in enumerate(rows):
@@ -107,13 +113,17 @@ class VocalAffect(Task):
             {"by_audio": {name: metric.aggregate(statistics[at]) for name, at in heard.items()}},
             {"majority_baseline": {key: majority[key] for key in self.shown}},
             [warning] if unmapped else [],
+            samples={
+                name: Sample(ratios, [(item.id,) for item in items], "clips")
+                for name, ratios in metric.headline_ratios(statistics).items()
+            },
+            answers=answers,
         )
 
-    def table(
-        self, metrics: Mapping[str, Any], breakdowns: Mapping[str, Any], details: Mapping[str, Any]
-    ) -> ScoreTable:
+    def table(self, result: "Result") -> ScoreTable:
         """Add the whole and the cut clips if any were cut, and each class's recall."""
-        table = super().table(metrics, breakdowns, details)
+        table = super().table(result)
+        metrics, breakdowns = result.metrics, result.breakdowns
         parts = breakdowns["by_audio"] if "cut" in breakdowns["by_audio"] else {}
         figures = [
             [*row, *(format_metric(row[0], scores[row[0]]) for scores in parts.values())]

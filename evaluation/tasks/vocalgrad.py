@@ -3,31 +3,23 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from vocaleval.evaluation.messages import Answers, Decoding, Question, Retry
-from vocaleval.evaluation.tasks import vocalgrad_files
-from vocaleval.evaluation.tasks.base import Scores, ScoreTable, Submission, Task
+from vocaleval.evaluation.tasks import published, vocalgrad_files
+from vocaleval.evaluation.tasks.base import Scores, Submission, Task
+from vocaleval.evaluation.tasks.layout import INTERVAL, ScoreTable, format_interval
 from vocaleval.loaders import vocalgrad as loader
 from vocaleval.loaders.release import Item, Release
 from vocaleval.loaders.sources import Data
 from vocaleval.loaders.tables import Row
 from vocaleval.metrics import vocalgrad as metric
+from vocaleval.metrics.uncertainty.sample import Sample, ratios
 
-# Percent correct, from the paper as a third party summarised it.
-_HUMAN = {
-    "volume": 100.0,
-    "speaking_speed": 95.3,
-    "voice_pitch": 84.7,
-    "background_noise": 100.0,
-    "audio_distortion": 86.0,
-    "audio_roughness": 99.3,
-    "voice_clarity": 90.7,
-    "voice_vibration": 99.3,
-    "echo": 94.7,
-}
+if TYPE_CHECKING:
+    from vocaleval.evaluation.results import Result
+
 _PARSERS = {"main": metric.MAIN, "synonyms": metric.SYNONYMS}
-_ONE_ANSWER_SHARE = 0.9
 
 
 class VocalGrad(Task):
@@ -35,9 +27,11 @@ class VocalGrad(Task):
 
     name = "vocalgrad"
     credit = loader.CREDIT
-    data_version = str(loader.OFFICIAL.revision)[:7]
+    official = loader.OFFICIAL
     shown = ("accuracy",)
-    accepts = ("answer",)
+    chance = 0.5
+    has_categories = True
+    accepts = ("answer", "interval")
     answers = Answers(metric.LABELS, metric.LABELS)
     balance_by = ("category", "label", "tier", "curve")
     cluster_by = "speaker_id"
@@ -60,12 +54,12 @@ class VocalGrad(Task):
 
     def question(self, item: Item) -> Question:
         """Ask the official question."""
-        prompt = loader.prompt(item.columns["category"])
+        prompt = loader.prompt(item.columns["category"], reordered=self.reordered)
         return Question(item.id, (prompt, *item.audio), self.answers)
 
     def prompt_name(self) -> str:
         """It is published in full."""
-        return "official"
+        return "other" if self.reordered else "official"
 
     def match(self, rows: Sequence[Row], release: Release, categories: Sequence[str]) -> Submission:
         """Read our rows, the authors' raw outputs or CSV."""
@@ -82,7 +76,7 @@ class VocalGrad(Task):
         overall = metric.aggregate(statistics)
         breakdowns = metric.breakdowns(statistics, [item.columns for item in items])
         categories = breakdowns.get("by_category", {})
-        details = {
+        details: dict[str, Any] = {
             "category_mean_accuracy": fmean(
                 s["accuracy"] for s in categories.values() or [overall]
             ),
@@ -91,58 +85,55 @@ class VocalGrad(Task):
                 for row, label in zip(found, labels, strict=True)
             ),
         }
-        return Scores(overall, breakdowns, details, _one_answer_warnings(overall, categories))
+        correct = metric.correct(statistics)
+        details |= _twins_both_right(items, correct.tolist())
+        details["majority_baseline"] = {"accuracy": max(map(labels.count, {*labels})) / len(items)}
+        speakers = [item.columns.get(self.cluster_by) for item in items]
+        clusters = [(name or item.id,) for name, item in zip(speakers, items, strict=True)]
+        sample = Sample(ratios(correct, 1), clusters, "speakers" if any(speakers) else "clips")
+        answers = dict(zip((item.id for item in items), metric.answers(statistics), strict=True))
+        return Scores(overall, breakdowns, details, samples={"accuracy": sample}, answers=answers)
 
     def export(self, submission: Submission) -> dict[str, list[dict[str, Any]]]:
         """Write the authors' raw outputs, a file to a category."""
         return vocalgrad_files.raw_outputs(submission)
 
-    def table(
-        self, metrics: Mapping[str, Any], breakdowns: Mapping[str, Any], details: Mapping[str, Any]
-    ) -> ScoreTable:
+    def table(self, result: "Result") -> ScoreTable:
         """Show each category beside chance and the human figure."""
+        categories, human = result.breakdowns.get("by_category", {}), published.VOCALGRAD_HUMAN
+        by_category = result.details.get("intervals_by_category", {})
 
-        def line(name: str, scores: Mapping[str, Any], human: float | None) -> list[str]:
+        def line(name: str, scores: Mapping[str, Any], ends: Any, over: list[str]) -> list[str]:
+            known = over and human.keys() >= set(over)
             return [
                 name,
                 f"{scores['n_rows']:,}",
                 f"{scores['accuracy']:.1%}",
+                *[format_interval(ends)] * bool(result.intervals),
                 "50.0%",
-                "-" if human is None else f"{human:.1f}%",
+                f"{fmean(human[category] for category in over):.1%}" if known else "-",
                 f"{scores['n_unparsed'] / scores['n_rows']:.1%}",
             ]
 
-        categories = breakdowns.get("by_category", {})
-        known = categories and categories.keys() <= _HUMAN.keys()
+        note = "Human: published by Ryu and Yanaka, on 50 official clips per category."
+        if (both := result.details.get("twins_both_right")) is not None:
+            note += f"\nUp/down twins both right: {both:.1%} of {result.details['n_twins']:,}."
+        interval = [INTERVAL] * bool(result.intervals)
         return ScoreTable(
-            ["category", "clips", "accuracy", "chance", "human", "unparsed"],
+            ["category", "clips", "accuracy", *interval, "chance", "human", "unparsed"],
             [
-                [line(name, scores, _HUMAN.get(name)) for name, scores in categories.items()],
-                [
-                    line(
-                        "all",
-                        metrics,
-                        fmean(map(_HUMAN.__getitem__, categories)) if known else None,
-                    )
-                ],
+                [line(name, s, by_category.get(name), [name]) for name, s in categories.items()],
+                [line("all", result.metrics, result.intervals.get("accuracy"), [*categories])],
             ],
-            "Human: published by Ryu and Yanaka, on 50 official clips per category.",
+            note,
         )
 
 
-def _one_answer_warnings(overall: dict[str, Any], categories: dict[str, Any]) -> list[str]:
-    """Notice a model that hardly varies its answer, overall or within categories."""
-
-    def favourite(scores: dict[str, Any], least: int) -> str | None:
-        share = scores["increase_ratio_parsed"]
-        # High accuracy means that the clips really were nearly all of one kind.
-        if scores["n_parsed"] < least or scores["accuracy_parsed"] >= _ONE_ANSWER_SHARE:
-            return None
-        share, label = max((share, metric.INCREASE), (1 - share, metric.DECREASE))
-        return f"'{label}' in {share:.0%}" if share >= _ONE_ANSWER_SHARE else None
-
-    start, end = "The model nearly always gives one answer", "A constant answer scores at chance."
-    if found := favourite(overall, least=8):
-        return [f"{start}: {found} of its parsed replies. {end}"]
-    stuck = [f"{name} ({found})" for name, s in categories.items() if (found := favourite(s, 16))]
-    return [f"{start} for {', '.join(stuck)}. {end}"] if stuck else []
+def _twins_both_right(items: Sequence[Item], correct: Sequence[int]) -> dict[str, Any]:
+    """Score the pairs of clips that differ only in direction. A constant answer gets none."""
+    twins: dict[str, list[int]] = {}
+    for item, is_right in zip(items, correct, strict=True):
+        if item.id.endswith(("__up", "__down")):
+            twins.setdefault(item.id.rpartition("__")[0], []).append(is_right)
+    both = [all(pair) for pair in twins.values() if len(pair) == 2]
+    return {"twins_both_right": fmean(both) if both else None, "n_twins": len(both)}

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vocaleval.metrics.ratios import share
+from vocaleval.metrics.uncertainty.sample import Floats, ratios
 from vocaleval.metrics.vocalcoach import SUBSETS
 from vocaleval.metrics.vocalcoach.claims import SLOTS, Review
 from vocaleval.metrics.vocalcoach.labels import LABELS, normalise
@@ -80,6 +81,17 @@ def aggregate(statistics: NDArray[np.int64]) -> dict[str, Any]:
         figures["mismatched_dx_hit"] = total["mismatched_hits"] / paired
         figures["listening_gap"] = (total["paired_hits"] - total["mismatched_hits"]) / paired
     return figures
+
+
+def headline_ratios(statistics: NDArray[np.int64]) -> dict[str, Floats]:
+    """Return what each recording adds to each of ``HEADLINES``."""
+    column = dict(zip(_COLUMNS, statistics.T, strict=True))
+    return {
+        "dx_strict": ratios(column["STRICT_HIT"], column["experts"]),
+        "dx_hit": ratios(sum(column[label] for label in HITS), column["experts"]),
+        "rx_valid": ratios(column["VALID"], SLOTS),
+        "e2e": ratios(column["e2e"], SLOTS),
+    }
 
 
 def scores(reviews: Sequence[Review]) -> dict[str, Any]:

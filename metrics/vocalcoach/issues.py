@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vocaleval.metrics.ratios import precision_recall_f1
+from vocaleval.metrics.uncertainty.sample import Floats, ratios
 from vocaleval.metrics.vocalcoach import EVALUATION_MODE
 from vocaleval.metrics.vocalcoach.labels import LABELS, PARENTS
 
@@ -94,6 +95,21 @@ def segment_aggregate(statistics: Statistics) -> dict[str, Any]:
     ]
     rates = {"match": matches / n, "valid_prediction_rate": valid / n}
     return _summary(classes, n=n, segment_n=n, singleton_n=singletons, **rates)
+
+
+def top3_ratios(statistics: Statistics) -> Floats:
+    """Return what each recording adds to each class's F1."""
+    return _f1_ratios(statistics[:, len(_TOP3_MEANS) :])
+
+
+def segment_ratios(statistics: Statistics) -> Floats:
+    """Return what each segment adds to each class's F1."""
+    return _f1_ratios(statistics[:, 3:])
+
+
+def _f1_ratios(counts: Statistics) -> Floats:
+    tp, fp, fn = np.split(counts[:, : 3 * len(LABELS)], 3, axis=1)
+    return ratios(2 * tp, 2 * tp + fp + fn)
 
 
 def _against(predicted: Sequence[str], expert: Sequence[str]) -> list[float]:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vocaleval._errors import InputError
+from vocaleval.metrics.uncertainty.sample import Floats, ratios
 from vocaleval.metrics.vocalcoach import EVALUATION_MODE
 
 Orders = Sequence[Sequence[str]]
@@ -87,6 +88,11 @@ def score_aggregate(statistics: Statistics, unused: int = 0) -> dict[str, Any]:
     """Return the official keys of the score-derived ranking."""
     rates = ("score_tie_rate", "missing_score_rate")
     return _summary(statistics, "score", rates) | {"unused_score_n": unused}
+
+
+def pair_ratios(statistics: Statistics) -> Floats:
+    """Return each triplet's right pairs out of three, from either kind of statistics."""
+    return ratios(3 * statistics[:, 0], 3)
 
 
 def expert_agreement(triplets: Iterable[Orders]) -> dict[str, Any]:

@@ -36,9 +36,8 @@ def test_importing_and_help_load_nothing_heavy(arguments):
 
 def test_scoring_loads_no_deep_learning_library(release, tmp_path):
     path = write_rows(tmp_path / "r.jsonl", [{"id": row_id(release_rows()[0]), "response": "x"}])
-    assert (
-        imported("-m", "vocaleval", "score", "vocalgrad", path, "--data", release) & HEAVY == set()
-    )
+    loaded = imported("-m", "vocaleval", "score", "vocalgrad", path, "--data", release)
+    assert loaded & HEAVY <= {"scipy"}
 
 
 def test_start_up_loads_the_hook_and_not_the_package():

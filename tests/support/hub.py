@@ -1,23 +1,30 @@
 """A stand-in Hub on loopback, for the real huggingface_hub client."""
 
+import base64
 import hashlib
 import json
 import re
+import tempfile
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 COMMIT = "c0ffee" + "0" * 34
 
-_RESOLVE = re.compile(r"/(?:datasets/)?([^/]+/[^/]+)/resolve/([^/]+)/(.+)")
-_API = re.compile(r"/api/(?:datasets|models)/([^/]+/[^/]+)(?:/(revision|tree)/([^/]+)(/.*)?)?")
+_RESOLVE = re.compile(r"/(?:datasets/|spaces/)?([^/]+/[^/]+)/resolve/([^/]+)/(.+)")
+_API = re.compile(
+    r"/api/(?:datasets|models|spaces)/([^/]+/[^/]+)(?:/(revision|tree)/([^/]+)(/.*)?)?"
+)
+_WRITE = re.compile(r"/api/(?:datasets|models|spaces)/([^/]+/[^/]+)/(preupload|commit)/main")
 
 
 class StandInHub:
     def __init__(self):
         self.repos = {}
-        self.gated = set()
+        self.gated, self.private = set(), set()
+        self._uploads = tempfile.TemporaryDirectory()
         self.requests = []
         self.refusals = 0  # How many more requests for audio get a 429.
         self.retry_after = 0
@@ -32,6 +39,11 @@ class StandInHub:
     def serve(self, repo, folder, commit=COMMIT, tags=()):
         self.repos[repo] = (folder, commit, tags)
 
+    def create(self, repo):
+        (folder := Path(self._uploads.name, repo)).mkdir(parents=True)
+        self.serve(repo, folder)
+        return folder
+
     def environment(self, home):
         return {"HF_ENDPOINT": self.url, "HF_HOME": str(home), "HF_HUB_CACHE": str(home / "hub")}
 
@@ -41,6 +53,7 @@ class StandInHub:
     def close(self):
         self._server.shutdown()
         self._server.server_close()
+        self._uploads.cleanup()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -75,17 +88,51 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
         names = [p.name for p in folder.iterdir() if p.is_file()]
         info = {"id": repo, "sha": commit, "siblings": [{"rfilename": name} for name in names]}
+        info["private"] = repo in hub.private
         tree = [{"type": "file", "path": name, "size": 1, "oid": commit} for name in names]
         return self._send(200, {}, json.dumps(tree if api[2] == "tree" else info).encode())
 
     do_HEAD = do_GET
+
+    def do_POST(self):
+        hub, path = self.server.hub, unquote(urlsplit(self.path).path)
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        hub.requests.append(("POST", self.path))
+        if path == "/api/validate-yaml":
+            return self._send(200, {}, b"{}")
+        if path == "/api/repos/create":
+            asked = json.loads(body)
+            repo = f"{asked['organization']}/{asked['name']}"
+            url = json.dumps({"url": f"{hub.url}/{asked['type']}s/{repo}"}).encode()
+            if repo in hub.gated or repo in hub.repos:
+                return self._send(403 if repo in hub.gated else 409, {}, url)
+            hub.create(repo)
+            hub.private.update([repo] * (asked.get("visibility") == "private"))
+            return self._send(200, {}, url)
+        repo, step = _WRITE.fullmatch(path).groups()
+        if repo not in hub.repos:
+            return self._send(404, {"X-Error-Code": "RepoNotFound"})
+        if step == "preupload":
+            regular = {"uploadMode": "regular", "shouldIgnore": False}
+            files = [regular | {"path": file["path"]} for file in json.loads(body)["files"]]
+            return self._send(200, {}, json.dumps({"files": files}).encode())
+        for line in map(json.loads, body.splitlines()):
+            if line["key"] == "file":
+                target = hub.repos[repo][0] / line["value"]["path"]
+                target.parent.mkdir(parents=True, exist_ok=True)
+                target.write_bytes(base64.b64decode(line["value"]["content"]))
+        answer = {"commitUrl": f"{hub.url}/{repo}/commit/{COMMIT}", "commitOid": COMMIT}
+        answer["pullRequestUrl"] = (
+            f"{hub.url}/{repo}/discussions/1" if "create_pr" in self.path else None
+        )
+        return self._send(200, {}, json.dumps(answer).encode())
 
     def _send(self, status, headers, body=b""):
         self.send_response(status)
         for name, value in {**headers, "Content-Length": len(body)}.items():
             self.send_header(name, str(value))
         self.end_headers()
-        if self.command == "GET":
+        if self.command != "HEAD":
             self.wfile.write(body)
 
     def log_message(self, *arguments):

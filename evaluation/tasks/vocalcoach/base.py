@@ -1,6 +1,7 @@
 """What its five tasks share: protocols, prompts, and the two kinds of file."""
 
 import json
+import os
 import unicodedata
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -12,7 +13,7 @@ from vocaleval._errors import InputError, unknown_name
 from vocaleval.evaluation.messages import Decoding, Question, Response
 from vocaleval.evaluation.tasks import reply_rows
 from vocaleval.evaluation.tasks.base import Submission, Task, TaskOptions
-from vocaleval.evaluation.tasks.vocalcoach.prompts import Prompt, load_prompt
+from vocaleval.evaluation.tasks.vocalcoach.prompts import Prompt, load_prompt, with_issues_reversed
 from vocaleval.loaders import vocalcoach as loader
 from vocaleval.loaders.release import Item, Release
 from vocaleval.loaders.sources import Data
@@ -40,7 +41,7 @@ class CoachTask(Task):
     """
 
     credit = loader.CREDIT
-    data_version = str(loader.OFFICIAL.revision)
+    official = loader.OFFICIAL
     accepts: tuple[str, ...] = ("protocol", "prompts", "audio_dir", "format")
     decoding = Decoding(max_new_tokens=512)  # The authors publish no budget.
     parser_version = vocalcoach.PARSER_VERSION
@@ -78,7 +79,19 @@ class CoachTask(Task):
 
     def question(self, item: Item) -> Question:
         """Give the prompt, then the clip."""
-        return Question(item.id, (self._prompt.text, *item.audio), self.answers)
+        text = with_issues_reversed(self._prompt.text) if self.reordered else self._prompt.text
+        return Question(item.id, (text, *item.audio), self.answers)
+
+    def in_other_order(self) -> Task | None:
+        """Only in our own wording do we know where the list of issues is."""
+        has_list = with_issues_reversed(self._prompt.text) != self._prompt.text
+        return super().in_other_order() if has_list else None
+
+    def may_share(self, item: Item) -> bool:
+        """Not if it came from the user's folders, or if the release says that it is not its own."""
+        flags = (item.columns.get(name) for name in ("audio_redistributed", "clip_redistributed"))
+        stated = [reply_rows.is_set(flag) for flag in flags if flag is not None]
+        return not any(map(os.path.isabs, item.files)) and (not stated or any(stated))
 
     def prompt_name(self) -> str:
         """Depends on ``--prompts``."""

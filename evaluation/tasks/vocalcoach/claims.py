@@ -3,19 +3,24 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from vocaleval._errors import InputError, unknown_name
 from vocaleval.evaluation.messages import Answers, Decoding, Response
 from vocaleval.evaluation.tasks import reply_rows
-from vocaleval.evaluation.tasks.base import Scores, ScoreTable, Submission, format_metric
+from vocaleval.evaluation.tasks.base import Scores, Submission
+from vocaleval.evaluation.tasks.layout import ScoreTable, format_metric, metric_table
 from vocaleval.evaluation.tasks.vocalcoach.base import TEXT_COLUMNS, CoachTask
-from vocaleval.loaders.release import Release
+from vocaleval.loaders.release import Item, Release
 from vocaleval.loaders.tables import Row
 from vocaleval.loaders.vocalcoach.sets import Annotations, bare_id
+from vocaleval.metrics.uncertainty.sample import Sample
 from vocaleval.metrics.vocalcoach import coaching
 from vocaleval.metrics.vocalcoach.claims import Review, claims_of, read_claims, reply_object
 from vocaleval.metrics.vocalcoach.diversity import diversity
+
+if TYPE_CHECKING:
+    from vocaleval.evaluation.results import Result
 
 PHASES = ("diagnosis", "correction")
 
@@ -60,6 +65,19 @@ class Coaching(CoachTask):
     prompt_files = {"main": "main/claims.txt", "simple": "simple/overall.txt"}  # noqa: RUF012
 
     _items = staticmethod(Annotations.claims)
+
+    @property
+    def headlines(self) -> tuple[str, ...]:
+        """All four stand side by side."""
+        return coaching.HEADLINES
+
+    def is_right(self, item: Item, answer: str | None) -> bool | None:
+        """Only a judge can tell, unless there is no diagnosis at all."""
+        return False if answer is None else None
+
+    def gold(self, item: Item) -> str:
+        """The experts' issues."""
+        return " ".join(claim["text"] for claim in item.columns["expert_claims"])
 
     def match(self, rows: Sequence[Row], release: Release, categories: Sequence[str]) -> Submission:
         """Read raw replies, claims that were split already, or the authors' jobs for a judge."""
@@ -110,9 +128,12 @@ class Coaching(CoachTask):
                 f"{unparsed} of {len(reviews)} replies hold no JSON object, and so no claims. For "
                 "a model that writes prose, use --protocol simple."
             )
+        answers = {r.id: _diagnoses_in_words(r) for r in reviews}
         if judge is None:
             departures = ["No judge has read the replies, so there is no score yet."]
-            return Scores(coaching.unjudged(reviews), {}, details, warnings, departures)
+            return Scores(
+                coaching.unjudged(reviews), {}, details, warnings, departures, answers=answers
+            )
 
         departures = [text for kind, text in _JUDGE_DEPARTURES.items() if judge["messages"] == kind]
         if budget := judge.get("max_tokens"):
@@ -130,20 +151,20 @@ class Coaching(CoachTask):
             )
         signed = {"judge": f"{judge['messages']}-{judge['id'][:7]}"}
         metrics, breakdowns = coaching.scores(reviews), coaching.breakdowns(reviews)
-        return Scores(metrics, breakdowns, details, warnings, departures, signed)
+        samples = {
+            name: Sample(rows, [(review.id,) for review in reviews], "recordings")
+            for name, rows in coaching.headline_ratios(coaching.item_statistics(reviews)).items()
+        }
+        return Scores(metrics, breakdowns, details, warnings, departures, signed, samples, answers)
 
-    def table(
-        self, metrics: Mapping[str, Any], breakdowns: Mapping[str, Any], details: Mapping[str, Any]
-    ) -> ScoreTable:
+    def table(self, result: "Result") -> ScoreTable:
         """Show the scores overall and by subset, then how varied the feedback is."""
+        metrics, breakdowns, details = result.metrics, result.breakdowns, result.details
         columns = {"all": metrics, **breakdowns.get("by_subset", {})}
         if playable := breakdowns.get("playable_only"):
             columns["playable only"] = playable
         control = [key for key in ("mismatched_dx_hit", "listening_gap") if key in metrics]
         keys = [*self.shown[:-1], *control, "rx_emitted", "generation_parse_failures", "recordings"]
-        scores = [
-            [key, *(format_metric(key, s.get(key)) for s in columns.values())] for key in keys
-        ]
         varied = [
             [f"{kind} {key}", format_metric(key, figures[key])]
             for kind, figures in (details["diversity"] or {}).items()
@@ -151,7 +172,8 @@ class Coaching(CoachTask):
         ]
         judge = f"Judge: {details['judge']['name']}." if details["judge"] else "Not judged yet."
         note = f"{judge} These scores are no substitute for a teacher."
-        return ScoreTable(["metric", *columns], [scores, varied], note)
+        table = metric_table(keys, columns, result.intervals, note)
+        return replace(table, sections=[*table.sections, varied])
 
     def export(self, submission: Submission) -> dict[str, list[dict[str, Any]]]:
         """Write the input of the authors' ``prepare-claims``, with any claims split from prose."""
@@ -187,6 +209,12 @@ class Coaching(CoachTask):
             )
         parsed = row.values["parsed"]
         return reply_object(parsed) if isinstance(parsed, str) else parsed
+
+
+def _diagnoses_in_words(review: Review) -> str | None:
+    if review.claims is None:
+        return review.reply or None
+    return " ".join(claim["text"] for claim in review.claims.diagnoses) or None
 
 
 def jobs_by_recording(rows: Sequence[Row]) -> dict[str, dict[str, Row]]:

@@ -11,6 +11,7 @@ from vocaleval.evaluation.tasks.vocalcoach.structured import StructuredTask
 from vocaleval.loaders.release import Item
 from vocaleval.loaders.tables import Row
 from vocaleval.loaders.vocalcoach.sets import Annotations
+from vocaleval.metrics.uncertainty.sample import Floats, Sample
 from vocaleval.metrics.vocalcoach import issues, parsers, plain, predictions
 from vocaleval.metrics.vocalcoach.labels import LABELS
 
@@ -48,10 +49,24 @@ class Top3(StructuredTask):
         columns = row.values.keys() & {"top3_issues", "prediction"}
         return predictions.read_top3({column: row.listed(column) for column in columns})
 
-    def _metrics(self, items: Sequence[Item], answers: Mapping[str, Any]) -> dict[str, Any]:
+    def _metrics(
+        self, items: Sequence[Item], answers: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], Sample]:
         predicted = [answers.get(item.id, []) for item in items]
         references = [item.columns["references"] for item in items]
-        return issues.top3_aggregate(issues.top3_statistics(predicted, references))
+        statistics = issues.top3_statistics(predicted, references)
+        return issues.top3_aggregate(statistics), _by_recording(
+            issues.top3_ratios(statistics), items
+        )
+
+    def is_right(self, item: Item, answer: str | None) -> bool:
+        """Count a list as right if it shares two of its issues with some expert's."""
+        named = set((answer or "").split(", "))
+        return any(len(named.intersection(expert)) >= 2 for expert in item.columns["references"])
+
+    def gold(self, item: Item) -> str:
+        """Each expert's list."""
+        return "; ".join(", ".join(expert) for expert in item.columns["references"])
 
     def _experts(self, items: Sequence[Item]) -> dict[str, Any]:
         agreement = issues.top3_agreement([item.columns["references"] for item in items])
@@ -100,7 +115,15 @@ class Segment(StructuredTask):
     def _read_prediction(self, row: Row) -> Any:
         return predictions.read_segment(row.values)
 
-    def _metrics(self, items: Sequence[Item], answers: Mapping[str, Any]) -> dict[str, Any]:
+    def _metrics(
+        self, items: Sequence[Item], answers: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], Sample]:
         predicted = [answers.get(item.id) for item in items]
         references = [item.columns["labels"] for item in items]
-        return issues.segment_aggregate(issues.segment_statistics(predicted, references))
+        statistics = issues.segment_statistics(predicted, references)
+        sample = _by_recording(issues.segment_ratios(statistics), items)
+        return issues.segment_aggregate(statistics), sample
+
+
+def _by_recording(rows: Floats, items: Sequence[Item]) -> Sample:
+    return Sample(rows, [(str(item.columns["audio_id"]),) for item in items], "recordings")

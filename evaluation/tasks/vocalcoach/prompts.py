@@ -114,6 +114,13 @@ def load_prompt(file: str, source: str | None) -> Prompt:
     return Prompt(text, "official" if same else "other")
 
 
+def with_issues_reversed(text: str) -> str:
+    """Reverse the list of issues in one of our own prompts. Any other text stays as it is."""
+    heading, *lines = _LIST.splitlines(keepends=True)
+    text = text.replace(_LIST, "".join([heading, *reversed(lines)]))
+    return text.replace(_NAMES, ", ".join(reversed(_KINDS)))
+
+
 def _is_published(file: str, data: bytes) -> bool:
     return hashlib.sha256(data).hexdigest() == PUBLISHED[file]
 

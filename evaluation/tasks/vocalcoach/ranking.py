@@ -10,21 +10,24 @@ from typing import Any
 
 from vocaleval._errors import InputError
 from vocaleval.evaluation.messages import Answers, Question
-from vocaleval.evaluation.tasks.base import Scores, Submission
+from vocaleval.evaluation.tasks.base import Scores, Submission, Task
 from vocaleval.evaluation.tasks.vocalcoach.issues import TOP3_AND_SCORE
 from vocaleval.evaluation.tasks.vocalcoach.structured import StructuredTask
 from vocaleval.loaders.release import Item, Release
 from vocaleval.loaders.selection import balanced_order
 from vocaleval.loaders.tables import Row
 from vocaleval.loaders.vocalcoach.sets import Annotations
+from vocaleval.metrics.uncertainty.sample import Sample
 from vocaleval.metrics.vocalcoach import parsers, plain, predictions, ranking
 
 _SIDES = ("audio_a_id", "audio_b_id")
+_PLACES = ("best", "middle", "worst")
 
 
 class _Ranking(StructuredTask):
     """Scored by triplet, so every selection is made of whole triplets."""
 
+    chance = 0.5
     balance_by = ()
 
     def _triplets(self, item: Item) -> list[dict[str, Any]]:
@@ -37,6 +40,11 @@ class _Ranking(StructuredTask):
 
     def _orders(self, items: Sequence[Item]) -> dict[str, ranking.Orders]:
         return {t["triplet_id"]: t["reference_orders"] for i in items for t in self._triplets(i)}
+
+    def _sample(self, statistics: ranking.Statistics, items: Sequence[Item]) -> Sample:
+        """Every triplet is whole, so the statistics have a row for each, in this order."""
+        takes = [tuple(orders[0]) for orders in self._orders(items).values()]
+        return Sample(ranking.pair_ratios(statistics), takes, "recordings")
 
     def _experts(self, items: Sequence[Item]) -> dict[str, Any]:
         agreement = ranking.expert_agreement(self._orders(items).values())
@@ -97,9 +105,14 @@ class Pairwise(_Ranking):
 
     def question(self, item: Item) -> Question:
         """Give the prompt, then each take under its label."""
-        first, second = item.audio[:1], item.audio[1:]
+        audio = item.audio[::-1] if self.reordered else item.audio
+        first, second = audio[:1], audio[1:]
         text = f"{self._prompt.text}\n\nAudio A:"
         return Question(item.id, (text, *first, "Audio B:", *second), self.answers)
+
+    def in_other_order(self) -> Task | None:
+        """Play the second take first."""
+        return Task.in_other_order(self)
 
     def right_answers(self, item: Item) -> Collection[str]:
         """The take that most experts prefer, or either if they are evenly split."""
@@ -136,12 +149,17 @@ class Pairwise(_Ranking):
     def _answers(self, submission: Submission) -> Mapping[str, Any]:
         other = {"A": "B", "B": "A", None: None}
         winners = super()._answers(submission).items()
-        return {name: other[side] if name in submission.swapped else side for name, side in winners}
+        return {
+            name: other[side] if (name in submission.swapped) != self.reordered else side
+            for name, side in winners
+        }
 
-    def _metrics(self, items: Sequence[Item], answers: Mapping[str, Any]) -> dict[str, Any]:
+    def _metrics(
+        self, items: Sequence[Item], answers: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], Sample]:
         winners = [answers.get(item.id) for item in items]
         statistics = ranking.direct_statistics(winners, [item.columns for item in items])
-        return ranking.direct_aggregate(statistics)
+        return ranking.direct_aggregate(statistics), self._sample(statistics, items)
 
 
 class ScoreRanking(_Ranking):
@@ -182,9 +200,26 @@ class ScoreRanking(_Ranking):
             row.values | {c: row.text(c).replace(",", ".") for c in columns}
         )
 
-    def _metrics(self, items: Sequence[Item], answers: Mapping[str, Any]) -> dict[str, Any]:
+    def _metrics(
+        self, items: Sequence[Item], answers: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], Sample]:
         scores = {item.id: answers.get(item.id) for item in items}
-        return ranking.score_aggregate(ranking.score_statistics(scores, self._orders(items)))
+        statistics = ranking.score_statistics(scores, self._orders(items))
+        return ranking.score_aggregate(statistics), self._sample(statistics, items)
+
+    def in_other_order(self) -> None:
+        """A rating has no options to reorder."""
+
+    def is_right(self, item: Item, answer: str | None) -> bool | None:
+        """A rating is right or wrong only beside others, unless there is none."""
+        return False if answer is None else None
+
+    def gold(self, item: Item) -> str:
+        """Its place in each of its triplets, by each expert."""
+        return "; ".join(
+            f"{name}: {', '.join(_PLACES[order.index(item.id)] for order in orders)}"
+            for name, orders in self._orders([item]).items()
+        )
 
     def score(self, submission: Submission) -> Scores:
         """Also count the rows of recordings that are in no triplet, failed ones included."""

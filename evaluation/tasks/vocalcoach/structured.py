@@ -8,6 +8,7 @@ from vocaleval.evaluation.tasks.base import Scores, Submission
 from vocaleval.evaluation.tasks.vocalcoach.base import CoachTask
 from vocaleval.loaders.release import Item
 from vocaleval.metrics.limits import within_limits
+from vocaleval.metrics.uncertainty.sample import Sample
 
 
 class StructuredTask(CoachTask):
@@ -24,8 +25,10 @@ class StructuredTask(CoachTask):
         """Read it as a person would, or return None."""
 
     @abstractmethod
-    def _metrics(self, items: Sequence[Item], answers: Mapping[str, Any]) -> dict[str, Any]:
-        """Return the official keys. An item that ``answers`` lacks has no prediction."""
+    def _metrics(
+        self, items: Sequence[Item], answers: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], Sample]:
+        """Return the official keys, and the headline's statistics. ``answers`` may lack items."""
 
     def _experts(self, items: Sequence[Item]) -> dict[str, Any]:
         """Return what one expert scores against another, under the keys of ``_metrics``."""
@@ -34,7 +37,7 @@ class StructuredTask(CoachTask):
     def score(self, submission: Submission) -> Scores:
         """Score officially, and count the replies in which a quirk overrules a plain reading."""
         items, answers = submission.items, self._answers(submission)
-        majority = self._metrics(
+        majority, _ = self._metrics(
             items, dict.fromkeys((item.id for item in items), self._parse(self.answers.guesses[0]))
         )
         route = "raw" if submission.predictions is None else "predictions"
@@ -68,7 +71,11 @@ class StructuredTask(CoachTask):
             "majority_baseline": {key: majority[key] for key in self.shown},
             "expert_agreement": {k: v for k, v in self._experts(items).items() if k in self.shown},
         }
-        return Scores(self._metrics(items, answers), {}, details, warnings)
+        metrics, sample = self._metrics(items, answers)
+        words = {name: _in_words(answer) for name, answer in answers.items()}
+        return Scores(
+            metrics, {}, details, warnings, samples={self.shown[0]: sample}, answers=words
+        )
 
     def export(self, submission: Submission) -> dict[str, list[dict[str, Any]]]:
         """Write the scorer's prediction file, and the raw responses that the parser reads."""
@@ -91,3 +98,9 @@ class StructuredTask(CoachTask):
             return submission.predictions
         rows = submission.rows.values()
         return {row.id: self._parse(row.response) for row in rows if not row.failed}
+
+
+def _in_words(answer: Any) -> str | None:
+    if isinstance(answer, list):
+        return ", ".join(answer) or None
+    return f"{answer:g}" if isinstance(answer, int | float) else answer

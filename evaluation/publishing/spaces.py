@@ -1,0 +1,87 @@
+"""The app and the metrics as Spaces. Each carries its own copy of the package."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+
+import _vocaleval_hook
+import vocaleval
+from vocaleval._errors import InputError, unknown_name
+from vocaleval.evaluation.publishing.upload import Upload
+from vocaleval.evaluation.report.page import stored_result
+from vocaleval.evaluation.store.record import FORMAT_VERSION, IDENTITY, RECORD, RESULTS
+from vocaleval.evaluation.stored import required_records
+from vocaleval.loaders.files import walk_files
+
+_PACKAGE = Path(vocaleval.__path__[0])
+_SPACE = _PACKAGE / "space"
+_SOURCE_KINDS = (".py", ".html", ".css", ".js")
+_MESSAGE = f"Publish vocaleval {vocaleval.__version__}"
+
+_METRIC_APP = '''"""A form for trying the metric."""
+
+from vocaleval.space.metric_form import serve
+
+serve({name!r})
+'''
+
+
+def app_upload(repo: str, runs: Sequence[Path], *, private: bool) -> Upload:
+    """Gather the app, with the results of these runs for its leaderboard, and not their replies."""
+    files = _package() | {n: _SPACE / n for n in ("app.py", "README.md", "requirements.txt")}
+    for place in runs:
+        for folder in required_records(place):
+            absolute = folder.absolute()
+            name, result = f"runs/{absolute.parent.name}/{absolute.name}", stored_result(folder)
+            if f"{name}/{RESULTS}" in files:
+                raise InputError(f"Two runs would both be {name}. Rename one of their folders.")
+            # Warnings and the run's own record can name files and servers.
+            model = result.model or ""
+            model = Path(model).name if Path(model).is_absolute() else model
+            shown = replace(result, model=model, warnings=[]).to_dict()
+            record = dict.fromkeys((*IDENTITY, "selection")) | {"task": result.task}
+            files[f"{name}/{RESULTS}"] = json.dumps(shown).encode()
+            files[f"{name}/{RECORD}"] = json.dumps(
+                {"format_version": FORMAT_VERSION} | record
+            ).encode()
+    return Upload(repo, "space", files, _MESSAGE, private)
+
+
+def metric_uploads(owner: str, names: Sequence[str], *, private: bool) -> list[Upload]:
+    """Gather a Space for each named metric, or for all of them."""
+    known = sorted(card.parent.name for card in _PACKAGE.glob("metrics/*/README.md"))
+    if unknown := set(names).difference(known):
+        raise unknown_name("metric", min(unknown), known)
+    runtime = re.search(r"^sdk:.*?^app_file:.*?\n", _text(_SPACE / "README.md"), re.M | re.S)
+    assert runtime
+    wanted = [
+        r for r in metadata.requires("vocaleval") or () if r.startswith(("evaluate", "datasets"))
+    ]
+    requirements = _text(_SPACE / "requirements.txt") + "".join(f"{line}\n" for line in wanted)
+    uploads = []
+    for name in dict.fromkeys(names or known):
+        card = _text(_PACKAGE / "metrics" / name / "README.md")
+        card = card.replace("\n---\n", f"\n{runtime[0]}---\n", 1)
+        card = card.replace(f'load("{name}"', f'load("{owner}/{name}"')
+        card += "\nLoading this metric needs the `vocaleval` package to be installed.\n"
+        own: dict[str, bytes | Path] = {
+            f"{name}.py": _PACKAGE / "metrics" / name / f"{name}.py",
+            "README.md": re.sub(r"\[([^\]]+)\]\(\.\./[^)]+\)", r"\1", card).encode(),
+            "app.py": _METRIC_APP.format(name=name).encode(),
+            "requirements.txt": requirements.encode(),
+        }
+        uploads.append(Upload(f"{owner}/{name}", "space", _package() | own, _MESSAGE, private))
+    return uploads
+
+
+def _package() -> dict[str, bytes | Path]:
+    sources = (path for path in walk_files(_PACKAGE) if path.suffix in _SOURCE_KINDS)
+    files: dict[str, bytes | Path] = {p.relative_to(_PACKAGE.parent).as_posix(): p for p in sources}
+    return files | {"_vocaleval_hook.py": Path(_vocaleval_hook.__file__)}
+
+
+def _text(path: Path) -> str:
+    return path.read_text("utf-8")

@@ -1,0 +1,46 @@
+"""The templates, which escape everything that they are given."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from vocaleval.evaluation.tasks.layout import format_interval, format_metric
+from vocaleval.evaluation.uncertainty import method_note
+
+_FOLDER = Path(__file__).with_name("templates")
+
+
+def render(template: str, **values: Any) -> str:
+    """Fill in a whole template."""
+    return _environment().get_template(template).render(**values)
+
+
+def part(name: str, *arguments: Any) -> str:
+    """Return one of the parts in ``parts.html``, in the element that the style sheet needs."""
+    macro = getattr(_environment().get_template("parts.html").module, name)
+    return f'<div class="ve">{macro(*arguments)}</div>'
+
+
+def asset(name: str) -> str:
+    """Return the style sheet or the script."""
+    return (_FOLDER / name).read_text("utf-8")
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_FOLDER),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["percent"] = lambda share: f"{100 * share:.2f}%"
+    environment.globals |= {
+        "format_metric": format_metric,
+        "format_interval": format_interval,
+        "method_note": method_note,
+    }
+    return environment

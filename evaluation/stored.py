@@ -1,0 +1,57 @@
+"""Opening finished and unfinished runs, for the commands that read them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from vocaleval._errors import InputError
+from vocaleval.evaluation.judge.store import latest_judgement
+from vocaleval.evaluation.results import Result, make_result
+from vocaleval.evaluation.scoring import read_replies
+from vocaleval.evaluation.store.record import RECORD, Record, read_record
+from vocaleval.evaluation.tasks import data_for
+from vocaleval.evaluation.tasks.base import Submission, Task, TaskOptions
+from vocaleval.evaluation.tasks.vocalcoach.claims import Coaching
+from vocaleval.loaders.release import Release
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """One task's folder: its record, and its replies with their data and any verdicts."""
+
+    folder: Path
+    record: Record
+    task: Task
+    release: Release
+    submission: Submission
+
+    @cached_property
+    def result(self) -> Result:
+        """Its scores, computed afresh from the replies."""
+        return make_result(self.task, self.release, self.submission)
+
+
+def task_records(place: Path) -> dict[Path, Record]:
+    """Find the tasks' folders in a run's, or the one that is named. There may be none."""
+    if not place.is_dir():
+        raise InputError(f"{place} is not a folder. Give the one that `vocaleval run --out` wrote.")
+    paths = [place / RECORD] if (place / RECORD).is_file() else sorted(place.glob(f"*/{RECORD}"))
+    return {path.parent: record for path in paths if (record := read_record(path.parent))}
+
+
+def required_records(place: Path) -> dict[Path, Record]:
+    """As ``task_records``, but there must be one."""
+    if not (records := task_records(place)):
+        raise InputError(f"{place} holds no run. Give the folder that `vocaleval run --out` wrote.")
+    return records
+
+
+def open_run(folder: Path, record: Record, data: Any = None) -> StoredRun:
+    """Read a task's folder. ``data`` is needed only if the run's own has moved."""
+    replies = read_replies(record["task"], TaskOptions(), folder, data_for(record["task"], data))
+    task, (submission,) = replies.task, replies.submissions
+    if isinstance(task, Coaching):
+        judgement = latest_judgement(task.reviews(submission), folder)
+        submission = replace(submission, judgement=judgement)
+    return StoredRun(folder, record, task, replies.release, submission)

@@ -1,0 +1,106 @@
+"""95% intervals for a score, and for the difference between two on the same items."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from vocaleval.metrics.uncertainty.sample import Floats, Sample, score_of
+
+LEAST_CLUSTERS = 5
+_BOOTSTRAP_CLUSTERS = 30
+_RESAMPLES = 4000
+_CELLS = 1 << 21  # How many draws are in memory at once.
+_ZERO = 1e-10
+_Z = NormalDist().inv_cdf(0.975)
+
+
+@dataclass(frozen=True)
+class Interval:
+    """Its ends, and the method that gave them."""
+
+    low: float
+    high: float
+    method: str
+
+    @property
+    def ends(self) -> list[float]:
+        """As results store it."""
+        return [self.low, self.high]
+
+
+def interval(sample: Sample, baseline: Sample | None = None) -> Interval | None:
+    """Return the interval of a score, or of its difference from a baseline's on the same rows.
+
+    With fewer than five clusters there is none.
+    """
+    if sample.count < LEAST_CLUSTERS:
+        return None
+    value, influences = sample.value, sample.influences()
+    if baseline:
+        value, influences = value - baseline.value, influences - baseline.influences()
+    error = math.sqrt(sample.variance(influences))
+    if error < _ZERO:
+        return _newcombe(sample, baseline) if baseline else wilson(value, sample.trials)
+
+    from scipy.special import stdtrit
+
+    t = float(stdtrit(sample.count - 1, 0.975))
+    if sample.count >= _BOOTSTRAP_CLUSTERS and not sample.overlaps:
+        # Plain percentiles are too narrow for few clusters, by the same factor as z against t.
+        tail = NormalDist().cdf(-t * math.sqrt(sample.count / (sample.count - 1)))
+        low, high = np.quantile(_resampled(sample, baseline), [tail, 1 - tail]).tolist()
+        if high - low > _ZERO:
+            return Interval(min(low, value), max(high, value), "cluster bootstrap")
+    method = "t, with overlapping clusters" if sample.overlaps else "t, with a cluster jackknife"
+    return Interval(
+        max(value - t * error, -1 if baseline else 0), min(value + t * error, 1), method
+    )
+
+
+def wilson(value: float, trials: float) -> Interval:
+    """Return Wilson's score interval for a share of independent items."""
+    if not trials:
+        return Interval(0.0, 1.0, "Wilson")
+    pull = _Z**2 / trials
+    centre = (value + pull / 2) / (1 + pull)
+    half = math.sqrt(pull * max(value * (1 - value), 0) + pull**2 / 4) / (1 + pull)
+    low, high = max(0.0, centre - half), min(1.0, centre + half)
+    return Interval(min(low, value), max(high, value), "Wilson")
+
+
+def binomial_interval(sample: Sample) -> Interval:
+    """Return the VocalGrad authors' interval, which takes every clip as independent."""
+    clips = round(sample.trials)
+    draws = np.random.default_rng(1234).binomial(clips, sample.value, 10_000) / clips
+    low, high = np.percentile(draws, [2.5, 97.5]).tolist()
+    return Interval(low, high, "binomial") if high > low else wilson(sample.value, clips)
+
+
+def in_parts(total: int, width: int) -> Iterator[int]:
+    """Split a number of draws, each so wide, into parts that take little memory."""
+    step = max(1, _CELLS // width)
+    return (min(step, total - start) for start in range(0, total, step))
+
+
+def _newcombe(sample: Sample, baseline: Sample) -> Interval:
+    """Combine two Wilson intervals, for a difference on which all clusters agree."""
+    a, b = sample.value, baseline.value
+    one, other = wilson(a, sample.trials), wilson(b, baseline.trials)
+    below, above = math.hypot(a - one.low, other.high - b), math.hypot(one.high - a, b - other.low)
+    return Interval(a - b - below, a - b + above, "Wilson")
+
+
+def _resampled(sample: Sample, baseline: Sample | None) -> Floats:
+    """Draw clusters with replacement, and recompute the metric from their summed statistics."""
+    blocks = np.stack([s.blocks for s in (sample, baseline) if s], axis=1)
+    # Clusters that are alike are drawn together, so that 20,000 single clips take no longer.
+    kinds, counts = np.unique(blocks.reshape(len(blocks), -1), axis=0, return_counts=True)
+    random, values = np.random.default_rng(0), []
+    for size in in_parts(_RESAMPLES, len(kinds)):
+        weights = random.multinomial(len(blocks), counts / len(blocks), size)
+        scores = score_of((weights @ kinds).reshape(size, *blocks.shape[1:]))
+        values.append(scores[:, 0] - scores[:, 1] if baseline else scores[:, 0])
+    return np.concatenate(values)

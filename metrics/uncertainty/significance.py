@@ -1,0 +1,71 @@
+"""Whether two models differ on the same items, and what difference could have been seen."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from vocaleval.metrics.uncertainty.intervals import in_parts
+from vocaleval.metrics.uncertainty.sample import Floats, Sample, score_of
+
+LEVEL = 0.05
+_PERMUTATIONS = 19_999
+_MOST_ENUMERATED = 14
+# In standard errors, the gap that a two-sided test at 5% finds four times in five.
+_DETECTED_ERRORS = 2.8
+# Six wins and no loss are the least that is significant. At a mean of 7.9 they come that often.
+_DETECTED_WINS = 7.9
+
+
+def p_value(sample: Sample, baseline: Sample) -> float:
+    """Return the two-sided p-value of a paired permutation test that swaps whole clusters.
+
+    Overlapping clusters cannot be swapped whole. Their rows are swapped instead, and the gap
+    is first shrunk by the factor by which the overlap widens its standard error.
+    """
+    inflation = sample.inflation(sample.influences() - baseline.influences())
+    observed = abs(sample.value - baseline.value) / math.sqrt(inflation)
+    gaps = sample.blocks - baseline.blocks
+    shape, gaps = gaps.shape[1:], gaps.reshape(len(gaps), -1)
+    gaps = gaps[np.abs(gaps).max(axis=1) > 1e-12]  # Swapping equals changes nothing.
+    if not len(gaps):
+        return 1.0
+    ours, theirs = sample.blocks.sum(axis=0), baseline.blocks.sum(axis=0)
+    extreme = 0
+    for swapped in _swaps(gaps):
+        moved = swapped.reshape(-1, *shape)
+        differences = score_of(ours - moved) - score_of(theirs + moved)
+        extreme += int((np.abs(differences) >= observed - 1e-12).sum())
+    if len(gaps) <= _MOST_ENUMERATED:
+        return float(extreme / 2 ** len(gaps))
+    return (extreme + 1) / (_PERMUTATIONS + 1)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjust p-values, so that the level bounds the chance of any false finding among them."""
+    adjusted, highest = [1.0] * len(p_values), 0.0
+    for done, at in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        adjusted[at] = highest = min(1.0, max(highest, p_values[at] * (len(p_values) - done)))
+    return adjusted
+
+
+def detectable_gap(sample: Sample, baseline: Sample) -> float:
+    """Return about the least gap that ``p_value`` would find four times in five.
+
+    Two models that answer alike have a paired variance of 0, which says nothing of models that
+    differ. So the variance is at least that of two independent ones.
+    """
+    ours, theirs = sample.influences(), baseline.influences()
+    variance = max(sample.variance(ours - theirs), sample.variance(ours) + sample.variance(theirs))
+    return min(1.0, max(_DETECTED_ERRORS * math.sqrt(variance), _DETECTED_WINS / sample.count))
+
+
+def _swaps(gaps: Floats) -> Iterator[Floats]:
+    """Yield the sums of every subset of the gaps, or if those are too many, of random ones."""
+    if len(gaps) <= _MOST_ENUMERATED:
+        yield (np.arange(2 ** len(gaps))[:, None] >> np.arange(len(gaps)) & 1) @ gaps
+        return
+    kinds, counts = np.unique(gaps, axis=0, return_counts=True)
+    random = np.random.default_rng(0)
+    for size in in_parts(_PERMUTATIONS, len(kinds)):
+        yield random.binomial(counts, 0.5, (size, len(kinds))) @ kinds

@@ -1,0 +1,1 @@
+"""The Gradio app, which runs on this machine or as a Space."""

@@ -1,0 +1,170 @@
+"""The Listen tab: hear a VocalGrad clip, guess, and see how people and models do."""
+
+import logging
+import random
+import threading
+import time
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import gradio as gr
+
+from vocaleval._errors import InputError, RunError, describe
+from vocaleval.dataset_scripts.babble import babble
+from vocaleval.dataset_scripts.vocalgrad.clips import Speech
+from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
+from vocaleval.evaluation.report import html
+from vocaleval.evaluation.report.media import Media, media_of
+from vocaleval.evaluation.report.plots import Bars
+from vocaleval.evaluation.tasks import published
+from vocaleval.loaders import vocalgrad
+from vocaleval.loaders.audio import Clip, decode_clip, read_bytes
+from vocaleval.loaders.release import Release
+from vocaleval.loaders.sources import Data
+from vocaleval.metrics.uncertainty.intervals import wilson
+
+_log = logging.getLogger("vocaleval")
+
+_PATIENCE_SECONDS = 10
+_REST_SECONDS = 300  # After a failure, before the Hub is tried again.
+_ANY = "any"
+_GENERATED = "The Hub is out of reach, so this clip is generated, from a synthetic voice."
+
+
+@dataclass(frozen=True)
+class Round:
+    """A clip and its answer, which stays on the server."""
+
+    media: Media
+    category: str
+    label: str
+    credit: str
+
+
+@dataclass(frozen=True)
+class Game:
+    """One visitor's open round, and each guess as its category and whether it was right."""
+
+    round: Round | None = None
+    guesses: tuple[tuple[str, bool], ...] = ()
+
+
+class Clips:
+    """Draws clips from a release, or makes them while that is out of reach."""
+
+    def __init__(self, data: Data) -> None:
+        self._data, self._resting_until = data, 0.0
+        if data is not None:
+            _ = self._release  # The owner's own choice is checked at once.
+
+    def draw(self, category: str | None) -> Round:
+        """Return a clip of a category, or of any."""
+        if time.monotonic() >= self._resting_until:
+            fetched: Future[Round | None] = Future()
+            threading.Thread(target=self._fetch, args=(category, fetched), daemon=True).start()
+            try:
+                if found := fetched.result(_PATIENCE_SECONDS):
+                    return found
+                return replace(
+                    _generated(category), credit="The set lacks it, so this is generated."
+                )
+            except (InputError, RunError, TimeoutError) as error:
+                _log.warning("Clips are generated for now: %s", describe(error))
+                self._resting_until = time.monotonic() + _REST_SECONDS
+        return _generated(category)
+
+    @cached_property
+    def _release(self) -> Release:
+        return vocalgrad.open_release(self._data)
+
+    def _fetch(self, category: str | None, result: "Future[Round | None]") -> None:
+        try:
+            release = self._release
+            items = [i for i in release.items if category in (None, i.columns["category"])]
+            if not items:
+                return result.set_result(None)
+            item = random.choice(items)
+            clip = decode_clip(read_bytes(release.source.fetch(item.files[0])), "A clip")
+            credit = "This clip is from a custom set." if release.difference else vocalgrad.CREDIT
+            columns = item.columns
+            result.set_result(Round(media_of(clip), columns["category"], columns["label"], credit))
+        except Exception as error:
+            result.set_exception(error)
+
+
+def tab(app: Any, clips: Clips) -> None:
+    """Lay the tab out."""
+    game = gr.State(Game())
+    with gr.Row():
+        with gr.Column():
+            names = [(name.replace("_", " "), name) for name in (_ANY, *vocalgrad.CATEGORIES)]
+            category = gr.Dropdown(names, value=_ANY, label="Attribute", filterable=False)
+            question = gr.HTML(elem_id="question")
+            with gr.Row():
+                buttons = [
+                    gr.Button(label.capitalize(), variant="primary", min_width=100)
+                    for label in vocalgrad.DIRECTIONS.values()
+                ]
+            following = gr.Button("Next clip")
+        with gr.Column():
+            standing = gr.HTML(_standing(Game()), elem_id="standing")
+
+    def ask(game: Game, name: str) -> list[Any]:
+        found = clips.draw(None if name == _ANY else name)
+        return [replace(game, round=found), _question(found), *[gr.update(interactive=True)] * 2]
+
+    for event in (app.load, following.click, category.input):
+        event(ask, [game, category], [game, question, *buttons], api_visibility="private")
+    for label, button in zip(vocalgrad.DIRECTIONS.values(), buttons, strict=True):
+        outputs = [game, question, standing, *buttons]
+        button.click(partial(_guess, label), game, outputs, api_visibility="private")
+
+
+def _generated(category: str | None) -> Round:
+    category = category or random.choice(vocalgrad.CATEGORIES)
+    tier, curve, direction = random.choice(vocalgrad.CONDITIONS)
+    speech = Speech.of(Clip(babble(random.randrange(1, 1000)), RATE), "The synthetic voice")
+    clip = speech.changed(category, tier, curve, direction, str(random.random()))
+    return Round(media_of(clip), category, vocalgrad.DIRECTIONS[direction], _GENERATED)
+
+
+def _guess(label: str, game: Game) -> list[Any]:
+    if not (asked := game.round):
+        return [gr.skip()] * 5
+    is_right = label == asked.label
+    game = Game(None, (*game.guesses, (asked.category, is_right)))
+    text = f"{'Right' if is_right else 'Not quite'}: the {_words(asked)} {asked.label}s."
+    shown = html.part("notice", text, "right" if is_right else "wrong")
+    shown += html.part("player", asked.media) + html.part("aside", asked.credit)
+    return [game, shown, _standing(game), *[gr.update(interactive=False)] * 2]
+
+
+def _question(asked: Round) -> str:
+    text = f"Does the {_words(asked)} increase or decrease over time?"
+    player = html.part("player", asked.media, "", False)  # The spectrogram would give it away.
+    return html.part("notice", text) + player + html.part("aside", asked.credit)
+
+
+def _words(asked: Round) -> str:
+    return asked.category.replace("_", " ")
+
+
+def _standing(game: Game) -> str:
+    right, total = sum(is_right for _, is_right in game.guesses), len(game.guesses)
+    heard = [name for name, _ in game.guesses if name in vocalgrad.CATEGORIES]
+    heard = heard or list(vocalgrad.CATEGORIES)
+    rows: list[tuple[str, float, Any]] = [
+        (figure.name, sum(figure.by_category[name] for name in heard) / len(heard), None)
+        for figure in published.FIGURES["vocalgrad"]
+        if figure.kind != "tuned"
+    ]
+    if total:
+        rows.append((f"You: {right} of {total}", right / total, wilson(right / total, total).ends))
+    note = (
+        "Published by Ryu and Yanaka for the official clips"
+        f"{', and weighted here by the attributes that you heard' if total else ''}. "
+        "The line marks chance."
+    )
+    return html.part("plot", Bars("Accuracy", sorted(rows, key=lambda row: -row[1]), 0.5, note))

@@ -1,0 +1,50 @@
+"""The page of a metric's own Space: replies and references in, and its result out."""
+
+import json
+from typing import Any
+
+import evaluate
+import gradio as gr
+
+import vocaleval
+from vocaleval.space.guard import UploadsOnly
+
+_EXAMPLES: dict[str, tuple[list[Any], list[Any]]] = {
+    "vocalgrad_accuracy": (["It increases.", "Hard to say."], ["increase", "decrease"]),
+    "vocalaffect_accuracy": (["They sound sad.", "neutral"], ["sad", "happy"]),
+}
+
+
+def build(name: str) -> Any:
+    """Return the form. It takes no options, so a visitor cannot name a judge or a folder."""
+    path = f"{vocaleval.__path__[0]}/metrics/{name}"
+
+    def compute(predictions: str, references: str) -> Any:
+        try:
+            given = {"predictions": json.loads(predictions), "references": json.loads(references)}
+            return evaluate.load(path, keep_in_memory=True).compute(**given)
+        except (ValueError, RecursionError, vocaleval.RunError) as error:
+            return {"error": str(error)}
+
+    boxes = [
+        gr.Textbox(json.dumps(example), label=f"{label}, as a JSON list", lines=4)
+        for label, example in zip(
+            ("Replies", "References"), _EXAMPLES.get(name, ([], [])), strict=True
+        )
+    ]
+    return gr.Interface(
+        compute,
+        boxes,
+        gr.JSON(label="Result"),
+        title=name,
+        description=evaluate.load(path).description,
+        flagging_mode="never",
+        analytics_enabled=False,
+    )
+
+
+def serve(name: str) -> None:
+    """Run it until it is stopped."""
+    from starlette.middleware import Middleware
+
+    build(name).launch(app_kwargs={"middleware": [Middleware(UploadsOnly)]}, max_file_size=1)

@@ -1,0 +1,72 @@
+"""The Score tab: a file of replies in, and its tables and plots out."""
+
+import shutil
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from vocaleval._errors import InputError, RunError
+from vocaleval.evaluation.report import html
+from vocaleval.evaluation.report.leaderboard import leaderboard, run_entry
+from vocaleval.evaluation.report.plots import plots_of
+from vocaleval.evaluation.results import make_result
+from vocaleval.evaluation.scoring import read_replies
+from vocaleval.evaluation.tasks import data_for, get_tasks
+from vocaleval.evaluation.tasks.base import TaskOptions
+from vocaleval.space.guard import KEPT_SECONDS, MOST_UPLOAD_BYTES
+
+_MOST_MODELS = 30
+_HELP = (
+    "JSON Lines, JSON or CSV with `id` and `response`, or a file in the benchmark's own format, of "
+    f"up to {MOST_UPLOAD_BYTES // 10**6} MB. It is deleted after about {KEPT_SECONDS // 60} "
+    "minutes. Open-ended coaching is not judged here."
+)
+
+
+def tab(data: Any) -> None:
+    """Lay the tab out."""
+    with gr.Row():
+        with gr.Column():
+            names = [task.name for task in get_tasks("all")]
+            task = gr.Dropdown(names, label="Task", filterable=False)
+            partial_only = gr.Checkbox(label="Score only the rows that are present")
+            gr.Markdown(_HELP)
+        with gr.Column():
+            upload = gr.File(label="Replies", height=160)
+    button, result = gr.Button("Score the file", variant="primary"), gr.HTML(elem_id="score-result")
+    button.click(partial(_score, data), [task, upload, partial_only], result, api_name="score")
+
+
+def _score(data: Any, name: str | None, upload: str | None, only_present: bool) -> str:
+    if not (name and upload and Path(upload).is_file()):
+        return html.part("notice", "Choose a task, and upload a file.", "wrong")
+    # One source is VocalGrad's, which the Listen tab plays.
+    source = data_for(name, data if isinstance(data, dict) else {"vocalgrad": data})
+    with tempfile.TemporaryDirectory() as folder:
+        # Alone and under a fixed name, it cannot pass for part of a run's folder.
+        path = Path(shutil.copyfile(upload, Path(folder, "upload")))
+        try:
+            return _shown(name, path, source, only_present)
+        except (InputError, RunError) as error:
+            text = str(error).replace(str(path), Path(upload).name)
+            if source and Path(source).is_dir():
+                text = text.replace(str(Path(source).resolve()), "the app's data")
+            return html.part("notice", text, "wrong")
+
+
+def _shown(name: str, path: Path, data: Any, only_present: bool) -> str:
+    replies = read_replies(name, TaskOptions(), path, data)
+    replies = replies.only_present() if only_present else replies
+    if len(replies.submissions) > _MOST_MODELS:
+        raise InputError(f"{path} has over {_MOST_MODELS} models. Split it.")
+    task, runs, parts = replies.task, [], []
+    for submission in replies.submissions:
+        result = make_result(task, replies.release, submission)
+        plots = plots_of(task, result, submission, task.score(submission).answers)
+        runs.append((result, run_entry(result, "your file")))
+        parts.append(html.part("heading", result.model or "Your file"))
+        parts.append(html.part("scores", result, task.table(result), plots))
+    return "".join([*parts, html.part("leaderboard", leaderboard(task, runs))])

@@ -1,0 +1,90 @@
+"""Putting the tabs together, and serving them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+from starlette.middleware import Middleware
+
+from vocaleval._errors import InputError
+from vocaleval.evaluation.report import html
+from vocaleval.evaluation.report.leaderboard import leaderboard, run_entry
+from vocaleval.evaluation.report.page import stored_result
+from vocaleval.evaluation.stored import required_records
+from vocaleval.evaluation.tasks import data_for, get_tasks
+from vocaleval.space import listen, scoring, voice
+from vocaleval.space.guard import KEPT_SECONDS, MOST_UPLOAD_BYTES, UploadsOnly
+
+_INTRODUCTION = """\
+# Does an audio language model hear the human voice?
+
+People can tell whether a voice grows louder, faster or higher. Five published models cannot: they
+score 49.6% to 51.8% on VocalGrad, where guessing scores 50%.
+"""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the app's owner chooses. A visitor can change none of it."""
+
+    runs: Sequence[Path] = ()
+    model: str = "baseline:acoustic"
+    data: Any = None
+
+
+def build(settings: Settings) -> Any:
+    """Return the app, having checked the settings."""
+    boards, answerer = _leaderboards(settings.runs), voice.Answerer(settings.model)
+    clips = listen.Clips(data_for("vocalgrad", settings.data))
+    cleaning = (KEPT_SECONDS // 10, KEPT_SECONDS)
+    with gr.Blocks(title="vocaleval", analytics_enabled=False, delete_cache=cleaning) as app:
+        gr.Markdown(_INTRODUCTION)
+        with gr.Tab("Listen"):
+            listen.tab(app, clips)
+        with gr.Tab("Try your voice"):
+            voice.tab(answerer)
+        with gr.Tab("Score"):
+            scoring.tab(settings.data)
+        with gr.Tab("Leaderboard"):
+            task = gr.Dropdown(list(boards), label="Benchmark", filterable=False)
+            board = gr.HTML(next(iter(boards.values())))
+            task.change(boards.get, task, board, api_name="leaderboard")
+    return app
+
+
+def serve(settings: Settings, host: str | None = None, port: int | None = None) -> None:
+    """Run the app until it is stopped. On a Space, the environment gives the address."""
+    app = build(settings)
+    try:
+        app.launch(
+            server_name=host,
+            server_port=port,
+            theme=gr.themes.Default(primary_hue="blue", font=["system-ui", "sans-serif"]),
+            css=html.asset("parts.css"),
+            max_file_size=MOST_UPLOAD_BYTES,
+            app_kwargs={"middleware": [Middleware(UploadsOnly)]},
+            footer_links=[],
+            run_history=False,
+            enable_monitoring=False,
+            ssr_mode=False,
+        )
+    except OSError:
+        raise InputError(
+            f"Cannot listen on {host}, port {port or 7860}. Choose another --port or --host."
+        ) from None
+
+
+def _leaderboards(places: Sequence[Path]) -> dict[str, str]:
+    # Visitors see a folder's name, and not where on the machine it is.
+    stored = [(stored_result(f), f.absolute()) for place in places for f in required_records(place)]
+    boards = {}
+    for task in get_tasks("all"):
+        runs = [
+            (result, run_entry(result, f"{folder.parent.name}/{folder.name}"))
+            for result, folder in stored
+            if result.task == task.name
+        ]
+        boards[task.name] = html.part("leaderboard", leaderboard(task, runs))
+    return boards

@@ -1,0 +1,131 @@
+"""The Try your voice tab: transform a visitor's speech, and ask a model about it."""
+
+import logging
+import threading
+from functools import partial
+from pathlib import Path
+
+import gradio as gr
+import numpy as np
+import soundfile
+
+from vocaleval._errors import InputError, describe
+from vocaleval.dataset_scripts.vocalgrad.clips import Speech
+from vocaleval.evaluation.messages import Request
+from vocaleval.evaluation.models import resolve_model
+from vocaleval.evaluation.models.options import ModelOptions
+from vocaleval.evaluation.report import html
+from vocaleval.evaluation.report.media import media_of
+from vocaleval.evaluation.tasks.vocalgrad import VocalGrad
+from vocaleval.loaders import vocalgrad
+from vocaleval.loaders.audio import Clip, decode_clip, read_bytes
+from vocaleval.metrics.vocalgrad import MAIN
+from vocaleval.space.guard import KEPT_SECONDS
+
+_log = logging.getLogger("vocaleval")
+
+_MOST_SECONDS, _MOST_MEGABYTES, _MOST_SAMPLES = 20, 10, 8_000_000
+_NAME = "The recording"
+_CURVES = {
+    "steady": "linear",
+    "slow, then fast": "quad_first_flat",
+    "fast, then slow": "quad_last_flat",
+    "one jump": "jump",
+}
+
+
+class Answerer:
+    """The owner's model, which is loaded for the first visitor who asks it."""
+
+    def __init__(self, spec: str) -> None:
+        self._model = resolve_model(spec, None, ModelOptions())
+        self._model.caveats(_request("volume", Clip(np.zeros(1, np.float32), 16_000)))
+        self.name = Path(spec).name if Path(spec).exists() else spec
+        self._lock, self._started = threading.Lock(), False
+
+    def reply(self, category: str, clip: Clip) -> str:
+        """Ask VocalGrad's question."""
+        request = _request(category, clip)
+        with self._lock:
+            if not self._started:
+                self._model.start(request)
+                self._started = True
+            return self._model.answer([request])[0].text
+
+
+def tab(answerer: Answerer) -> None:
+    """Lay the tab out."""
+    with gr.Row():
+        with gr.Column():
+            audio = gr.Audio(
+                sources=["upload", "microphone"],
+                type="filepath",
+                label="A sentence or two",
+                buttons=[],
+            )
+            gr.Markdown(
+                f"WAV, FLAC, OGG or MP3, of up to {_MOST_SECONDS} seconds and {_MOST_MEGABYTES} "
+                f"MB. It is deleted after about {KEPT_SECONDS // 60} minutes."
+            )
+            names = [(name.replace("_", " "), name) for name in vocalgrad.CATEGORIES]
+            choices = [
+                gr.Dropdown(names, label="Attribute to change", filterable=False),
+                gr.Radio(list(vocalgrad.TIERS), value="high", label="Tier"),
+                gr.Radio(list(_CURVES.items()), value="linear", label="Curve"),
+                gr.Radio(list(vocalgrad.DIRECTIONS), value="up", label="Direction"),
+            ]
+            button = gr.Button("Transform and ask", variant="primary")
+        with gr.Column():
+            start = html.part(
+                "aside", f"Hear and see the change here, with {answerer.name}'s answer."
+            )
+            result = gr.HTML(start, elem_id="voice-result")
+    button.click(partial(_transform, answerer), [audio, *choices], result, api_name="transform")
+
+
+def _transform(
+    answerer: Answerer, upload: str | None, category: str, tier: str, curve: str, direction: str
+) -> str:
+    try:
+        if not (upload and category and tier and curve and direction):
+            raise InputError("Record or upload some speech first, and make each choice.")
+        original = _read(Path(upload))
+        changed = Speech.of(original, _NAME).changed(category, tier, curve, direction, "visitor")
+    except InputError as error:
+        return html.part("notice", str(error), "wrong")
+    label = vocalgrad.DIRECTIONS[direction]
+    clips = [("As you gave it", media_of(original))]
+    clips.append((f"The {category.replace('_', ' ')} {label}s", media_of(changed)))
+    try:
+        reply = answerer.reply(category, changed)
+    except Exception as error:  # Its text may name the owner's server or files.
+        _log.warning("%s failed: %s", answerer.name, describe(error))
+        text, kind = f"{answerer.name} could not answer. The app's log says why.", "wrong"
+    else:
+        kind = "right" if MAIN(reply) == label else "wrong"
+        text = f"{answerer.name} answers “{reply[:2000]}”, which is {kind}."
+    return html.part("notice", text, kind) + html.part("players", clips)
+
+
+def _read(path: Path) -> Clip:
+    """Check the header first, since a small file can unpack into hours."""
+    if not path.is_file():
+        raise InputError("The recording has been deleted. Record or upload it again.")
+    if (size := path.stat().st_size / 1e6) > _MOST_MEGABYTES:
+        raise InputError(
+            f"{_NAME} takes {size:.0f} MB, and the limit is {_MOST_MEGABYTES}. Shorten it."
+        )
+    try:
+        header = soundfile.info(path)
+    except soundfile.SoundFileError:
+        raise InputError(f"{_NAME} is unreadable. Use WAV, FLAC, OGG or MP3.") from None
+    if header.duration > _MOST_SECONDS or header.frames * header.channels > _MOST_SAMPLES:
+        raise InputError(
+            f"{_NAME} lasts {header.duration:.0f} s, and the limit is {_MOST_SECONDS} s in stereo. "
+            "Shorten it."
+        )
+    return decode_clip(read_bytes(path), _NAME)
+
+
+def _request(category: str, clip: Clip) -> Request:
+    return Request((vocalgrad.prompt(category), clip), VocalGrad.decoding, VocalGrad.answers)

@@ -1,0 +1,76 @@
+"""Publishing to the stand-in Hub, with the real client."""
+
+import json
+import runpy
+
+import pytest
+import yaml
+from huggingface_hub import parse_eval_result_entries
+
+import vocaleval
+from support import cli, python
+from support.releases import listener
+
+LOAD = """
+import evaluate
+metric = evaluate.load("lab/vocalgrad_accuracy")
+print(metric.compute(predictions=["It increases.", None], references=["up", "down"])["accuracy"])
+"""
+
+
+def posted(hub):
+    return [path for method, path in hub.requests if method == "POST"]
+
+
+def test_a_published_metric_loads_back(hub, tmp_path, monkeypatch):
+    shown = cli("publish", "metrics", "lab", "--dry-run").stdout
+    assert (shown.count("To the public space repository lab/"), hub.requests) == (6, [])
+    assert cli("publish", "metrics", "lab", "vocalgrad_accuracy").exit_code == 0
+    done = python("-c", LOAD, cwd=tmp_path, env=hub.environment(tmp_path / "hf"))
+    assert done.stdout == "0.5\n", done.stderr
+
+    folder = hub.repos["lab/vocalgrad_accuracy"][0]
+    card = yaml.safe_load((folder / "README.md").read_text().split("---")[1])
+    assert (
+        card.items()
+        >= {"tags": ["evaluate", "metric"], "sdk": "gradio", "app_file": "app.py"}.items()
+    )
+    forms = []
+    monkeypatch.setattr("gradio.Interface.launch", lambda form, **_: forms.append(form))
+    runpy.run_path(str(folder / "app.py"))
+    assert forms[0].fn('["increase"]', '["up"]')["accuracy"] == 1
+    assert "unknown label" in forms[0].fn('["increase"]', '["sideways"]')["error"]
+
+
+def test_scores_go_to_a_models_repository_marked_as_they_are(hub, speakers, tmp_path):
+    result = vocaleval.run("vocalgrad", listener, data=speakers, out=tmp_path / "run")["vocalgrad"]
+    folder, command = hub.create("lab/model"), ("publish", "results", tmp_path / "run")
+    assert "--repo owner/name" in cli(*command).stderr
+    assert "NOT OFFICIAL" in cli(*command, "--repo", "lab/model", "--dry-run").stdout
+    assert posted(hub) == []
+
+    (upload,) = json.loads(cli(*command, "--repo", "lab/model", "--pr", "--json").stdout)["uploads"]
+    assert upload["url"].endswith("/discussions/1")
+    text = (folder / ".eval_results/vocalgrad-unofficial.yaml").read_text()
+    (entry,) = parse_eval_result_entries(yaml.safe_load(text))
+    assert (entry.dataset_id, entry.value) == ("ynklab/vocalgrad", 100)
+    assert (entry.task_id, entry.dataset_revision) == ("vocalgrad_accuracy_unofficial", None)
+    assert result.signature in entry.notes
+    assert "98.7% to 100.0%" in entry.notes
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("space", "name"), "owner/name"),
+        (("space", "their/app"), "hf auth login"),
+        (("space", "lab/open", "--private"), "exists and is public"),
+        (("metrics", "lab", "vocalgrad"), "Did you mean"),
+    ],
+)
+def test_refusals(hub, arguments, message):
+    hub.gated.add("their/app")
+    hub.create("lab/open")
+    done = cli("publish", *arguments)
+    assert (done.exit_code, message in done.stderr) == (2, True), done.stderr
+    assert not any("commit" in path for path in posted(hub))

@@ -1,0 +1,189 @@
+"""Every tab of the app, in a browser, and what a visitor must not be able to do."""
+
+import base64
+import io
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import httpx
+import numpy as np
+import pytest
+import soundfile
+from playwright.sync_api import expect
+
+import vocaleval
+from support import cli, write_rows
+from support.releases import listener, release_rows, row_id, write_release
+from vocaleval.dataset_scripts.babble import babble
+
+expect.set_options(timeout=40_000)
+
+
+@contextmanager
+def served(*arguments, cwd, env=None):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    settings = {"HF_HUB_OFFLINE": "1", "GRADIO_SERVER_PORT": str(port), "HF_HOME": str(cwd / "hf")}
+    settings["GRADIO_TEMP_DIR"] = str(cwd / "uploads")
+    command = [sys.executable, *map(str, arguments)]
+    with subprocess.Popen(command, cwd=cwd, env=os.environ | settings | (env or {})) as process:
+        try:
+            while process.poll() is None:
+                with socket.socket() as probe:
+                    if probe.connect_ex(("127.0.0.1", port)) == 0:
+                        break
+                time.sleep(0.2)
+            assert process.poll() is None
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="module")
+def app(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("app")
+    release = write_release(folder / "release")
+    vocaleval.run("vocalgrad", listener, data=release, out=folder / "<b>mine")
+    with served("-m", "vocaleval", "app", "<b>mine", "--data", release, cwd=folder) as url:
+        yield url, folder
+
+
+def opened(browser, url, tab):
+    page = browser.new_page()
+    page.route(lambda address: not address.startswith((url, "blob:")), lambda route: route.abort())
+    page.goto(url)
+    page.get_by_role("tab", name=tab).click()
+    return page
+
+
+def samples_of(player):
+    content = base64.b64decode(player.get_attribute("src").partition(",")[2])
+    return soundfile.read(io.BytesIO(content))[0]
+
+
+def test_listen(browser, app):
+    page = opened(browser, app[0], "Listen")
+    question = page.locator("#question")
+    for turn, is_right in enumerate((True, False), 1):
+        expect(question).to_contain_text("increase or decrease")
+        assert not re.search("__(up|down)", page.content())
+        first, last = np.array_split(samples_of(question.locator("audio")), 2)
+        guess = "Increase" if (last.std() > first.std()) == is_right else "Decrease"
+        page.get_by_role("button", name=guess).click()
+        expect(question).to_contain_text("Right" if is_right else "Not quite")
+        expect(page.locator("#standing")).to_contain_text(f"You: 1 of {turn}")
+        expect(page.get_by_role("button", name=guess)).to_be_disabled()
+        page.get_by_role("button", name="Next clip").click()
+    assert "Kimi-Audio" in page.inner_text("#standing")
+    assert "You" not in opened(browser, app[0], "Listen").inner_text("#standing")
+
+
+def test_try_your_voice(browser, app, tmp_path):
+    soundfile.write(tmp_path / "me.wav", babble(1), 48_000)
+    soundfile.write(tmp_path / "long.flac", np.zeros(8000 * 21), 8000)
+    for name, message in (
+        ("long.flac", "the limit is 20 s"),
+        ("me.wav", "“decrease”, which is right"),
+    ):
+        page = opened(browser, app[0], "Try your voice")
+        page.locator("input[type=file]").first.set_input_files(tmp_path / name)
+        expect(page.get_by_label("Play", exact=True)).to_be_visible()
+        page.get_by_label("down").check()
+        page.get_by_role("button", name="Transform and ask").click()
+        expect(page.locator("#voice-result")).to_contain_text(message)
+    before, after = map(samples_of, page.locator("#voice-result audio").all())
+    gains = [
+        a.std() / b.std()
+        for a, b in zip(*(np.array_split(s, 2) for s in (after, before)), strict=True)
+    ]
+    assert gains[0] > 1 > gains[1]
+    assert page.locator("#voice-result img").count() == 2
+
+
+def test_recording_with_the_microphone(browser, app):
+    page = opened(browser, app[0], "Try your voice")
+    page.get_by_label("Record audio").click()
+    page.get_by_role("button", name="Record", exact=True).click()
+    page.wait_for_timeout(2500)
+    page.get_by_role("button", name="Stop").first.click()
+    expect(page.get_by_label("Play", exact=True)).to_be_visible()
+    page.get_by_role("button", name="Transform and ask").click()
+    # The fake microphone gives beeps, so it is enough that they were decoded.
+    expect(page.locator("#voice-result")).to_contain_text(re.compile("answers|s of speech"))
+
+
+def test_score(browser, app, tmp_path):
+    rows = [{"id": row_id(row), "response": "increase"} for row in release_rows()]
+    cases = {
+        "Confusion": rows,
+        "bad.jsonl, line 1: unknown id '<b>x'": [{"id": "<b>x", "response": ""}],
+    }
+    for (message, content), name in zip(cases.items(), ("good.jsonl", "bad.jsonl"), strict=True):
+        page = opened(browser, app[0], "Score")
+        page.locator("[role=tabpanel]:visible input[type=file]").set_input_files(
+            write_rows(tmp_path / name, content)
+        )
+        expect(page.locator(".file-preview")).to_be_visible()
+        page.get_by_role("button", name="Score the file").click()
+        expect(page.locator("#score-result")).to_contain_text(message)
+        shown = page.inner_text("#score-result")
+        assert ("50.0%" in shown, str(app[1]) in shown) == (name == "good.jsonl", False)
+
+
+def test_leaderboard(browser, app):
+    page = opened(browser, app[0], "Leaderboard")
+    board = page.locator(".board:visible")
+    expect(board).to_contain_text("<b>mine/vocalgrad")
+    page.get_by_label("Benchmark").click()
+    page.get_by_role("option", name="vocalcoach-pairwise").click()
+    expect(board).to_contain_text("74.5%")
+
+
+def test_a_visitor_names_no_path_and_no_address(app, hub):
+    url, folder = app
+    own = httpx.post(
+        f"{url}/gradio_api/upload", files={"files": ("mine.csv", b"id,response")}
+    ).json()[0]
+
+    def status(path):
+        file = {"path": path, "meta": {"_type": "gradio.FileData"}}
+        return httpx.post(
+            f"{url}/gradio_api/call/score", json={"data": ["vocalgrad", file, False]}
+        ).status_code
+
+    index = str(folder / "release/metadata.csv")
+    assert status(own) == 200
+    assert {status(path) for path in (index, f"{hub.url}/x.csv", f"{own}/../../../release", 7)} == {
+        403
+    }
+    for route in (
+        f"file={index}",
+        f"file={own}",
+        f"file={hub.url}/x.wav",
+        f"proxy={hub.url}",
+        "file=",
+    ):
+        assert httpx.get(f"{url}/gradio_api/{route}").status_code == 403
+    assert hub.requests == []
+
+
+def test_the_published_space_runs_from_its_own_files_without_the_hub(browser, app, hub):
+    assert cli("publish", "space", "lab/app", app[1] / "<b>mine").exit_code == 0
+    folder = hub.repos["lab/app"][0]
+    assert not any(str(app[1]).encode() in path.read_bytes() for path in folder.rglob("*.json"))
+    # A Space installs only what requirements.txt lists.
+    absent = ("torch", "transformers", "accelerate", "datasets", "evaluate", "psutil")
+    for name in absent:
+        (folder / f"{name}.py").write_text("raise ModuleNotFoundError")
+    with served("app.py", cwd=folder) as url:
+        page = opened(browser, url, "Listen")
+        expect(page.locator("#question")).to_contain_text("this clip is generated")
+        assert len(samples_of(page.locator("#question audio"))) > 48_000
+        page.get_by_role("tab", name="Leaderboard").click()
+        expect(page.locator(".board:visible")).to_contain_text("<b>mine/vocalgrad")
+    assert (folder / "vocaleval/space/__pycache__").is_dir() or sys.flags.dont_write_bytecode
