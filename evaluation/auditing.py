@@ -88,14 +88,14 @@ def audit_table(document: Mapping[str, Any]) -> ScoreTable:
     for name, figures in document["conditions"].items():
         row = [_TITLES[name], f"{figures['value']:.1%}", format_interval(figures["interval"])]
         if name != REAL:
-            row += [f"{figures['changed_answers']:.1%}", f"{figures['loss'] * 100:+.1f}"]
+            row += [f"{figures['changed_answers']:.1%}", f"{figures['loss'] * 100:.1f}"]
             row += [format_p(figures["p_value"])]
         rows.append(row)
     columns = [
         "condition",
         document["metric"],
         "95% interval",
-        "answers changed",
+        "changed",
         "points lost",
         "p",
     ]

@@ -27,7 +27,7 @@ def uncertainty_of(task: Task, submission: Submission, scores: Scores) -> Uncert
     first = next(iter(scores.samples.values()))
     found = {name: result for name, sample in scores.samples.items() if (result := method(sample))}
     about = {
-        "unit": "clips" if by_clip else first.unit,
+        "unit": "clips" if by_clip else _counted(first),
         "clusters": len(first.rows) if by_clip else first.count,
         "methods": {name: result.method for name, result in found.items()},
     }
@@ -46,9 +46,8 @@ def uncertainty_of(task: Task, submission: Submission, scores: Scores) -> Uncert
 
 def too_few(sample: Sample) -> str:
     """Say why there is no interval."""
-    counted = "triplets" if sample.overlaps and sample.count == len(sample.rows) else sample.unit
     return (
-        f"There is no interval: that takes at least {LEAST_CLUSTERS} {counted}, and this sample "
+        f"There is no interval: that takes at least {LEAST_CLUSTERS} {_counted(sample)}, and this sample "
         f"has {sample.count}."
     )
 
@@ -61,3 +60,7 @@ def method_note(details: Mapping[str, Any]) -> str:
     if [*methods] == ["Wilson"]:
         return f"Interval: Wilson's over the items, since all {about['unit']} agree."
     return f"Interval: {' or '.join(methods)}, over {about['clusters']:,} {about['unit']}."
+
+
+def _counted(sample: Sample) -> str:
+    return "triplets" if sample.overlaps and sample.count == len(sample.rows) else sample.unit

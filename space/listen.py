@@ -156,7 +156,11 @@ def _standing(game: Game) -> str:
     heard = [name for name, _ in game.guesses if name in vocalgrad.CATEGORIES]
     heard = heard or list(vocalgrad.CATEGORIES)
     rows: list[tuple[str, float, Any]] = [
-        (figure.name, sum(figure.by_category[name] for name in heard) / len(heard), None)
+        (
+            figure.name.partition(",")[0],
+            sum(figure.by_category[name] for name in heard) / len(heard),
+            None,
+        )
         for figure in published.FIGURES["vocalgrad"]
         if figure.kind != "tuned"
     ]

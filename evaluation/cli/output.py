@@ -79,7 +79,7 @@ def show_table(columns: Sequence[str], *sections: Sequence[Sequence[str]]) -> No
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False)
+    table = Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
     for position, name in enumerate(columns):
         table.add_column(
             Text(printable(name)), justify="right" if position else "left", overflow="fold"
@@ -88,7 +88,7 @@ def show_table(columns: Sequence[str], *sections: Sequence[Sequence[str]]) -> No
         for row in section:
             table.add_row(*(Text(printable(cell)) for cell in row))
         table.add_section()
-    Console().print(table)
+    Console(width=None if sys.stdout.isatty() else 1000).print(table)  # A log is not folded.
 
 
 def show_result(result: "Result", *, table: bool = True) -> None:

@@ -9,7 +9,7 @@ from vocaleval.metrics.uncertainty.intervals import in_parts
 from vocaleval.metrics.uncertainty.sample import Floats, Sample, score_of
 
 LEVEL = 0.05
-_PERMUTATIONS = 19_999
+_PERMUTATIONS = 9999
 _MOST_ENUMERATED = 14
 # In standard errors, the gap that a two-sided test at 5% finds four times in five.
 _DETECTED_ERRORS = 2.8
@@ -66,6 +66,9 @@ def _swaps(gaps: Floats) -> Iterator[Floats]:
         yield (np.arange(2 ** len(gaps))[:, None] >> np.arange(len(gaps)) & 1) @ gaps
         return
     kinds, counts = np.unique(gaps, axis=0, return_counts=True)
-    random = np.random.default_rng(0)
-    for size in in_parts(_PERMUTATIONS, len(kinds)):
-        yield random.binomial(counts, 0.5, (size, len(kinds))) @ kinds
+    random, are_alike = np.random.default_rng(0), 10 * len(kinds) < len(gaps)
+    for size in in_parts(_PERMUTATIONS, len(kinds if are_alike else gaps)):
+        if are_alike:  # Then it is quicker to draw how many of each kind are swapped.
+            yield random.binomial(counts, 0.5, (size, len(kinds))) @ kinds
+        else:
+            yield random.integers(2, size=(size, len(gaps)), dtype=bool) @ gaps
