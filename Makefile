@@ -10,7 +10,7 @@ demo: $(READY)
 	$(BIN)/vocaleval demo
 
 test: $(READY)
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+	$(BIN)/python -m pytest -q -n 3 --dist loadfile
 
 bench: $(READY)
 	$(BIN)/python benchmarks/speed.py --speech "$(SPEECH)" $(ARGS)
@@ -27,5 +27,5 @@ format: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet -c constraints.txt torch==2.13.0 -e ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt torch==2.13.0 -e ".[dev]"
 	touch $@

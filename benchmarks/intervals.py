@@ -5,7 +5,7 @@ pooled. Cluster effects give each speaker or recording a skill of its own. Two e
 each cluster's difficulty, but have their own strong and weak clusters, which is what misleads
 a test that ignores clusters.
 
-Usage: python benchmarks/intervals.py [TRIALS]
+Usage: python benchmarks/intervals.py [TRIALS [PART OF A METRIC'S NAME]]
 """
 
 import sys
@@ -148,6 +148,8 @@ def main() -> None:
     print("| Metric | Coverage | With cluster effects | False findings | With cluster effects |")
     print("|---|---|---|---|---|")
     for name, design in DESIGNS.items():
+        if "".join(sys.argv[2:]) not in name:
+            continue
         found = [simulate(design, effect, trials) for effect in (0, 0.7)]
         cells = (f"{found[effect][kind]:.1%}" for kind, effect in product((0, 1), (0, 1)))
         print(f"| {name} | {' | '.join(cells)} |", flush=True)

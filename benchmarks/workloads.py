@@ -30,7 +30,7 @@ class Workload:
 
 WORKLOADS = {
     "vocalgrad": Workload("vocalgrad", 96, 3),
-    "emotion": Workload("vocalaffect", 14, 3),
+    "emotion": Workload("vocalaffect", 7, 3),
     "coaching": Workload("vocalcoach-claims", 8, 128),
 }
 

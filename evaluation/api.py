@@ -14,18 +14,16 @@ from vocaleval.evaluation.judge.judge import Judge, JudgeOptions
 from vocaleval.evaluation.messages import Decoding
 from vocaleval.evaluation.models import resolve_model
 from vocaleval.evaluation.models.options import LabelMap, ModelOptions
-from vocaleval.evaluation.plan import Plan
-from vocaleval.evaluation.ranks import launch
+from vocaleval.evaluation.plan import Names, Plan, listed
 from vocaleval.evaluation.ranks.team import joined
 from vocaleval.evaluation.running import Run
 from vocaleval.evaluation.scoring import read_replies, score_file
 from vocaleval.evaluation.tasks import get_task, get_tasks, opened
 from vocaleval.evaluation.tasks.base import Task, TaskOptions
 from vocaleval.evaluation.tasks.vocalcoach.claims import Coaching
-from vocaleval.loaders.release import Item
+from vocaleval.loaders import launch
 from vocaleval.loaders.sources import Data
 
-Names = str | Sequence[str] | None
 Place = str | os.PathLike[str]
 Places = Place | Sequence[Place] | None
 
@@ -40,6 +38,8 @@ def load_dataset(
     protocol: str | None = None,
     prompts: Place | None = None,
     audio_dir: Places = None,
+    variant: str | None = None,
+    examples: Place | None = None,
 ) -> Any:
     """Return a task's items as a ``datasets.Dataset``, or an ``IterableDataset``.
 
@@ -55,7 +55,9 @@ def load_dataset(
         limit: Keep the same balanced sample that ``run`` takes.
         protocol: VocalCoachBench's ``main`` or ``simple`` protocol.
         prompts: VocalCoachBench's prompts: ``official``, or a folder. By default, our own.
-        audio_dir: Folders with the VocalCoachBench recordings that its release lacks.
+        audio_dir: Folders with the recordings that a release lacks.
+        variant: One of VocalGrad's further protocols, such as ``order-swap`` or ``ternary``.
+        examples: The generated set that ``few-shot`` draws its examples from.
 
     Raises:
         InputError: The task, the data or an option is wrong.
@@ -63,14 +65,14 @@ def load_dataset(
     """
     from vocaleval.loaders import hf_datasets
 
-    chosen = get_task(task, task_options(protocol, prompts, audio_dir))
-    limit, categories = whole_number("limit", limit), _names(category)
+    chosen = get_task(task, task_options(protocol, prompts, audio_dir, variant, examples))
+    limit, categories = whole_number("limit", limit), listed(category)
     release = chosen.open(data)
     items = (
         chosen.select(release, categories, limit) if limit else release.in_categories(categories)
     )
     credit = f"A custom set: {release.difference}." if release.difference else chosen.credit
-    rows = [_with_prompt(chosen, item) for item in items]
+    rows = list(map(chosen.row, items))
     return hf_datasets.build(release.source, rows, chosen.clips, credit, streaming)
 
 
@@ -86,6 +88,8 @@ def run(
     protocol: str | None = None,
     prompts: Place | None = None,
     audio_dir: Places = None,
+    variant: str | None = None,
+    examples: Place | None = None,
     answer: str | None = None,
     interval: str | None = None,
     max_new_tokens: int | None = None,
@@ -127,6 +131,8 @@ def run(
         protocol: As for ``load_dataset``.
         prompts: As for ``load_dataset``.
         audio_dir: As for ``load_dataset``.
+        variant: As for ``load_dataset``.
+        examples: As for ``load_dataset``.
         answer: ``choices`` takes the likeliest allowed answer, in the tasks that have fixed ones.
         interval: ``clip`` gives VocalGrad its authors' interval, which ignores speakers.
         max_new_tokens: Replace the task's token budget, and turn any retry off.
@@ -164,9 +170,9 @@ def run(
         RunError: The run could not finish, had nothing to play, or every request failed.
     """
     options = ModelOptions.among(locals())
-    given = task_options(protocol, prompts, audio_dir)
+    given = task_options(protocol, prompts, audio_dir, variant, examples)
     tasks = get_tasks(task, replace(given, answer=answer, interval=interval))
-    limit, categories = whole_number("limit", limit), _names(category)
+    limit, categories = whole_number("limit", limit), listed(category)
     budget, seed = (
         whole_number("max_new_tokens", max_new_tokens),
         whole_number("seed", seed, least=0),
@@ -183,8 +189,7 @@ def run(
         plans = []
         for chosen, release in opened(tasks, data):
             decoding = _sampling(chosen.decoding, temperature, top_p, seed)
-            items = chosen.select(release, categories, limit)
-            plans.append(Plan(chosen, release, items, categories, limit, decoding, chosen.retry))
+            plans.append(replace(Plan.of(chosen, release, categories, limit), decoding=decoding))
         resolved = resolve_model(model, processor, options)
         job = Run([plan.suited_to(resolved, budget) for plan in plans], resolved, folder, team)
         return job.estimates() if dry_run else job.results(assessor)
@@ -198,6 +203,7 @@ def score(
     category: Names = None,
     partial: bool = False,
     protocol: str | None = None,
+    variant: str | None = None,
     format: str | None = None,
     interval: str | None = None,
     model: str | None = None,
@@ -220,6 +226,7 @@ def score(
         category: Score one category, or several. By default, those that the file covers.
         partial: Score only the rows present. By default an absent item has no answer.
         protocol: The VocalCoachBench protocol of raw replies, ``main`` or ``simple``.
+        variant: The VocalGrad protocol that the replies are to.
         format: Read a VocalCoachBench file as ``raw`` or as ``predictions``, whatever its keys.
         interval: As for ``run``.
         model: Score one model of a file that has several.
@@ -240,8 +247,8 @@ def score(
         InputError: The file is malformed, or does not fit the data.
         RunError: The judge could not finish.
     """
-    options = TaskOptions(protocol=protocol, format=format, interval=interval)
-    replies = read_replies(task, options, Path(file).expanduser(), data, _names(category), model)
+    options = TaskOptions(protocol=protocol, format=format, interval=interval, variant=variant)
+    replies = read_replies(task, options, Path(file).expanduser(), data, listed(category), model)
     replies = replies.only_present() if partial else replies
     judging = JudgeOptions(
         judge, judge_url, judge_max_tokens, judge_reasoning_effort, judge_concurrency, mismatched
@@ -261,18 +268,18 @@ def score(
     return results[0] if len(results) == 1 else {result.model: result for result in results}
 
 
-def task_options(protocol: str | None, prompts: Place | None, audio_dir: Places) -> TaskOptions:
+def task_options(
+    protocol: str | None,
+    prompts: Place | None,
+    audio_dir: Places,
+    variant: str | None = None,
+    examples: Place | None = None,
+) -> TaskOptions:
     """Gather the options that belong to tasks."""
     folders = [audio_dir] if isinstance(audio_dir, str | os.PathLike) else audio_dir or ()
     source = None if prompts is None else os.fspath(prompts)
-    return TaskOptions(protocol, source, tuple(Path(folder).expanduser() for folder in folders))
-
-
-def _with_prompt(task: Task, item: Item) -> Item:
-    """Add the text that ``run`` sends. A column of the release's that clashes is renamed."""
-    ours = ("id", "audio", "prompt")
-    columns = {f"release_{k}" if k in ours else k: value for k, value in item.columns.items()}
-    return replace(item, columns={"prompt": task.question(item).text, **columns})
+    places = tuple(Path(folder).expanduser() for folder in folders)
+    return TaskOptions(protocol, source, places, variant=variant, examples=_path(examples))
 
 
 def _judge_for(tasks: Sequence[Task], options: JudgeOptions) -> Judge | None:
@@ -294,10 +301,6 @@ def _is_shared(asked: bool | None, out: Path | None) -> bool:
 
 def _path(place: Place | None) -> Path | None:
     return None if place is None else Path(place).expanduser()
-
-
-def _names(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
 
 
 def _sampling(official: Decoding, temperature: Any, top_p: Any, seed: int | None) -> Decoding:

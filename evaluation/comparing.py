@@ -125,6 +125,9 @@ def _add(found: Findings, first: StoredRun, second: StoredRun, *names: str) -> N
             "that both have answered."
         )
     ours, theirs = (run.task.score(replace(run.submission, items=items)) for run in (first, second))
+    if not task.is_ranked:
+        found.warnings.append(f"{first.folder.name} is left out, since no value of it is better.")
+        return
     if not (ours.samples and theirs.samples):
         found.warnings.append(f"{task.name} is left out, since a run of it has not been judged.")
         return
@@ -161,7 +164,7 @@ def _common_items(first: StoredRun, second: StoredRun) -> list[Item]:
             f"{first.folder} and {second.folder} have no {task.noun} in common. Run both with "
             "the same --category and --limit."
         )
-    for item in items:
+    for item in items if task.clips == second.task.clips else ():  # Few-shot adds its examples.
         if len({side[item.id].audio_hash for side in rows} - {None}) > 1:
             raise InputError(
                 f"{first.folder} and {second.folder} ran on different data: the audio of "

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, field, replace
 
 from vocaleval.evaluation.messages import Decoding, Question, Reply, Request, Response, Retry
-from vocaleval.loaders.audio import audio_hash, decode_clip, read_bytes
+from vocaleval.loaders.audio import audio_hash, decode_clip
 from vocaleval.loaders.sources import Source
 
 
@@ -49,7 +49,7 @@ def load_job(question: Question, source: Source, decoding: Decoding, retry: Retr
     """Fetch and decode a question's audio, and cut it as its protocol says."""
     contents, whole, supplied = [], 0.0, []
     for file in question.audio:
-        contents.append(read_bytes(source.fetch(file.name)))
+        contents.append(source.read(file.name))
         clip = file.crop(decode_clip(contents[-1], file.name))
         whole += clip.duration_seconds
         supplied.append(clip.between(0, file.most_seconds))

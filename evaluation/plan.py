@@ -22,6 +22,13 @@ from vocaleval.evaluation.tasks.base import Task
 from vocaleval.loaders.inventory import missing_remedy
 from vocaleval.loaders.release import Item, Release
 
+Names = str | Sequence[str] | None
+
+
+def listed(names: Names) -> list[str]:
+    """Return one name, several or none as a list."""
+    return [names] if isinstance(names, str) else list(names or ())
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -34,6 +41,13 @@ class Plan:
     limit: int | None
     decoding: Decoding
     retry: Retry | None
+
+    @classmethod
+    def of(cls, task: Task, release: Release, category: Names, limit: int | None) -> "Plan":
+        """Select the items, to be asked under the task's own decoding."""
+        categories = listed(category)
+        items = task.select(release, categories, limit)
+        return cls(task, release, items, categories, limit, task.decoding, task.retry)
 
     @cached_property
     def playable(self) -> list[Item]:
@@ -114,6 +128,7 @@ class Plan:
                 "items": len(release.items),
                 "official": release.difference is None,
                 "audio_dirs": [str(folder.resolve()) for folder in task.options.audio_dir],
+                "examples": task.options.examples and str(task.options.examples.resolve()),
             },
             "prompt": {
                 "name": task.prompt_name(),

@@ -58,7 +58,7 @@ class Runner:
         self,
         questions: Sequence[Question],
         journal: Journal,
-        progress: str | Progress,
+        progress: str | Progress | None,
         ahead: int,
         *,
         has_worked: bool = False,
@@ -68,7 +68,7 @@ class Runner:
         Args:
             questions: What to ask.
             journal: Where the rows go.
-            progress: The label of a progress bar, or something to tell of each row instead.
+            progress: The label of a progress bar, or something to tell of each row, or None.
             ahead: How many to keep loaded and waiting. A large batch may take four times that.
             has_worked: Some request outside this journal has been answered.
 
@@ -201,7 +201,11 @@ class _Tally:
     """Journals rows from any thread, and ends a run in which everything fails."""
 
     def __init__(
-        self, journal: Journal, bar: Progress, failed_before: Collection[str], has_worked: bool
+        self,
+        journal: Journal,
+        bar: Progress | None,
+        failed_before: Collection[str],
+        has_worked: bool,
     ) -> None:
         self._journal, self._bar, self._failed_before = journal, bar, failed_before
         self._has_worked, self._streak, self._open = has_worked, 0, True
@@ -212,7 +216,8 @@ class _Tally:
             if not self._open:
                 return
             self._journal.append(row)
-            self._bar.update()
+            if self._bar is not None:
+                self._bar.update()
             if not row.failed:
                 self._streak, self._has_worked = 0, True
             elif row.id not in self._failed_before or not self._has_worked:

@@ -124,7 +124,8 @@ def _selection(
 
 
 def _replies_in(folder: Path, task: Task) -> Path:
-    variants = () if task.options.protocol else sorted(folder.glob(f"{task.name}@*"))
+    variants = [p.parent for p in folder.glob(f"{task.name}@*/{store.RESPONSES}")]
+    variants = [] if getattr(task.options, task.protocol_option) else variants
     for place in (folder, folder / task.folder_name, *(variants if len(variants) == 1 else ())):
         if (place / store.RESPONSES).is_file():
             return place / store.RESPONSES
@@ -133,10 +134,10 @@ def _replies_in(folder: Path, task: Task) -> Path:
 
 def _under_protocol(task: Task, record: store.Record, folder: Path) -> Task:
     protocol = record.get("protocol", "main")
-    if task.options.protocol not in (None, protocol):
-        raise InputError(f"{folder} was run under the {protocol} protocol. Leave out --protocol.")
+    if getattr(task.options, flag := task.protocol_option) and task.protocol != protocol:
+        raise InputError(f"{folder} was run under the {protocol} protocol. Leave out --{flag}.")
     answer = record["decoding"].get("answer")
-    return type(task)(replace(task.options, protocol=protocol, answer=answer))
+    return task.changed(protocol=protocol, answer=answer)
 
 
 def _data_of_run(task: Task, record: store.Record, data: Data, path: Path) -> Release:

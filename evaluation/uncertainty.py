@@ -47,8 +47,8 @@ def uncertainty_of(task: Task, submission: Submission, scores: Scores) -> Uncert
 def too_few(sample: Sample) -> str:
     """Say why there is no interval."""
     return (
-        f"There is no interval: that takes at least {LEAST_CLUSTERS} {_counted(sample)}, and this sample "
-        f"has {sample.count}."
+        f"There is no interval: that takes at least {LEAST_CLUSTERS} {_counted(sample)}, and "
+        f"this sample has {sample.count}."
     )
 
 

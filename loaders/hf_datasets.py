@@ -14,7 +14,7 @@ import datasets
 import pyarrow as pa
 from datasets.iterable_dataset import ArrowExamplesIterable
 
-from vocaleval.loaders.audio import decode_clip, read_bytes
+from vocaleval.loaders.audio import decode_clip
 from vocaleval.loaders.inventory import download
 from vocaleval.loaders.prefetch import prefetch
 from vocaleval.loaders.release import AudioFile, Item
@@ -34,10 +34,7 @@ def build(
     ``audio`` is one value, or a list where an item has several ``clips``. It is None for an
     item whose audio is missing.
     """
-    items, types = _typed(items)
-    audio = datasets.Audio(decode=False)
-    own = {"id": datasets.Value("string"), "audio": audio if clips == 1 else datasets.List(audio)}
-    features = datasets.Features({**own, **datasets.Features.from_arrow_schema(types)})
+    items, features = with_features(items, clips)
     info = datasets.DatasetInfo(description=description, features=features)
     rows = _Rows(source, clips)
     if not streaming:
@@ -53,6 +50,14 @@ def build(
         info=info,
         split=datasets.Split.TEST,
     )
+
+
+def with_features(items: Sequence[Item], clips: int) -> tuple[list[Item], Any]:
+    """Return the items with columns that Arrow can hold, and the ``Features`` of their rows."""
+    items, types = _typed(items)
+    audio = datasets.Audio(decode=False)
+    own = {"id": datasets.Value("string"), "audio": audio if clips == 1 else datasets.List(audio)}
+    return items, datasets.Features({**own, **datasets.Features.from_arrow_schema(types)})
 
 
 class _Shard:
@@ -82,10 +87,12 @@ class _Rows:
             yield row["id"], pa.Table.from_pylist([row], schema=schema)
 
     def _audio(self, clip: AudioFile) -> dict[str, Any]:
-        path = self.source.fetch(clip.name)
-        if clip.span is None:
-            return {"bytes": None, "path": str(path)}
-        return {"bytes": clip.crop(decode_clip(read_bytes(path), clip.name)).wav(), "path": None}
+        source, name = self.source, clip.name
+        if clip.span:
+            return {"bytes": clip.crop(decode_clip(source.read(name), name)).wav(), "path": None}
+        if source.holder(name) != name:
+            return {"bytes": source.read(name), "path": None}
+        return {"bytes": None, "path": str(source.fetch(name))}
 
 
 def _typed(items: Sequence[Item]) -> tuple[list[Item], Any]:

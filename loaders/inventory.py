@@ -1,5 +1,6 @@
 """Going through a release's audio files, to fetch them or to check them."""
 
+import io
 import math
 import os
 from collections import Counter
@@ -10,7 +11,7 @@ from typing import Any
 import soundfile
 
 from vocaleval._errors import InputError
-from vocaleval.loaders.audio import decode_clip, read_bytes
+from vocaleval.loaders.audio import decode_clip
 from vocaleval.loaders.prefetch import prefetch
 from vocaleval.loaders.progress import progress_bar
 from vocaleval.loaders.release import AudioFile, Item, Release
@@ -21,7 +22,7 @@ _LENGTH_TOLERANCE_SECONDS = 0.06  # A release may round to a tenth.
 
 def download(source: Source, items: Sequence[Item]) -> int:
     """Fetch the audio files that the cache lacks, and return how many the items have."""
-    names = {name: None for item in items for name in item.files}
+    names = {source.holder(name): None for item in items for name in item.files}
     if source.revision is None or not names:
         return len(names)
     with (
@@ -67,7 +68,9 @@ def _seconds(source: Source, item: Item) -> float:
         if clip.span:
             return clip.span[1] - clip.span[0]
         try:
-            return float(soundfile.info(source.fetch(clip.name)).duration)
+            is_own_file = source.holder(clip.name) == clip.name
+            file = source.fetch(clip.name) if is_own_file else io.BytesIO(source.read(clip.name))
+            return float(soundfile.info(file).duration)
         except (InputError, soundfile.SoundFileError):
             return 0.0  # It would fail before it was sent.
 
@@ -116,10 +119,10 @@ def check(
 def _fault(source: Source, item: Item) -> tuple[str, str] | None:
     seconds = 0.0
     for clip in item.audio:
-        if (path := source.find(clip.name)) is None:
+        if source.find(source.holder(clip.name)) is None:
             return "missing", clip.name
         try:
-            seconds += clip.crop(decode_clip(read_bytes(path), clip.name)).duration_seconds
+            seconds += clip.crop(decode_clip(source.read(clip.name), clip.name)).duration_seconds
         except InputError as error:
             return "unreadable", str(error)
     listed = item.seconds

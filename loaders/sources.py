@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from vocaleval._errors import InputError
+from vocaleval.loaders.audio import read_bytes
 
 Data = str | os.PathLike[str] | None
 
 _REPOSITORY = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(\S+))?")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Source:
     """A folder's absolute path, or a Hub repository and its commit."""
 
@@ -21,6 +22,20 @@ class Source:
 
     def __str__(self) -> str:
         return f"{self.location}@{self.revision}" if self.revision else self.location
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Source) and str(self) == str(other)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def holder(self, name: str) -> str:
+        """Return the file that a recording is in, which in a release is its own."""
+        return name
+
+    def read(self, name: str) -> bytes:
+        """Return a recording's bytes."""
+        return read_bytes(self.fetch(name))
 
     def fetch(self, name: str) -> Path:
         """Return a file's local path, downloading it first if it is on the Hub."""

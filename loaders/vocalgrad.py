@@ -1,15 +1,16 @@
 """Reading a set in VocalGrad's layout, and knowing the official one when we see it."""
 
+from collections.abc import Sequence
 from functools import cache
 from itertools import product
 from typing import Any
 
-from vocaleval._errors import InputError
+from vocaleval._errors import InputError, unknown_name
 from vocaleval.loaders.files import check_format, read_json
 from vocaleval.loaders.release import AudioFile, Item, Release, fingerprint, index_items
 from vocaleval.loaders.sources import Data, Source, inside_release, open_source
 from vocaleval.loaders.tables import Row, from_text_cell, normalise_name, read_table
-from vocaleval.metrics.vocalgrad import DECREASE, INCREASE, gold_label
+from vocaleval.metrics.vocalgrad import DECREASE, INCREASE, LABELS, gold_label
 
 OFFICIAL = Source("ynklab/vocalgrad", "00e66e7aef76a453b3c98eeadd6c7ca7ced0cf78")
 CREDIT = (
@@ -17,9 +18,12 @@ CREDIT = (
     "CSTR VCTK Corpus (doi:10.7488/ds/2645)."
 )
 
+QUESTION = "Does the {attribute} {0} or {1} over time?"
+
 INDEX = "metadata.csv"
 SUMMARY = "metadata/summary.json"
 GENERATED_FORMAT_VERSION = 1
+BEEP = "beep_"  # How the names of the beep set's sources start.
 
 CATEGORIES = (
     "volume",
@@ -55,15 +59,27 @@ p316_069 p316_291 p317_211 p317_296 p326_267 p326_292 p329_152 p329_338 p333_109
 p334_235 p334_369 p336_002 p336_130 p339_254 p339_299 p341_350 p341_404 p360_123 p360_344
 p362_256 p362_335 p363_366 p363_423 p364_036 p364_201 p374_012 p374_100 p376_133 p376_161
 """
+TEST_SPEAKERS = frozenset(source.partition("_")[0] for source in _OFFICIAL_SOURCES.split())
 
 
-def prompt(category: str, *, reordered: bool = False) -> str:
-    """Return the text that the authors' evaluator sends, or the same with its options swapped."""
-    first, second = (DECREASE, INCREASE) if reordered else (INCREASE, DECREASE)
-    return (
-        f"Does the {category.replace('_', ' ')} {first} or {second} over time?\n\n"
-        f'Answer with only one word: "{first}" or "{second}".'
-    )
+def chosen_categories(names: Sequence[str] | None) -> list[str]:
+    """Check some categories' names, and put them in the release's order. None means all."""
+    wanted = {normalise_name(str(name)) for name in names or CATEGORIES}
+    if unknown := wanted.difference(CATEGORIES):
+        raise unknown_name("category", min(unknown), CATEGORIES)
+    return [name for name in CATEGORIES if name in wanted]
+
+
+def prompt(category: str) -> str:
+    """Return the text that the authors' evaluator sends."""
+    question = QUESTION.format(*LABELS, attribute=category.replace("_", " "))
+    return f"{question}\n\n{instruction(LABELS)}"
+
+
+def instruction(words: Sequence[str]) -> str:
+    """Return the sentence that follows every question."""
+    *others, last = (f'"{word}"' for word in words)
+    return f"Answer with only one word: {', '.join(others)} or {last}."
 
 
 def clip_id(item: str, source: str, tier: str, curve: str, direction: str) -> str:
@@ -74,6 +90,11 @@ def clip_id(item: str, source: str, tier: str, curve: str, direction: str) -> st
 def item_id(category: str, benchmark_clip_id: str) -> str:
     """Return the id that is unique across categories."""
     return f"{category}__{benchmark_clip_id}"
+
+
+def source_file(source_clip_id: str) -> str:
+    """Return where a generated set keeps one of its sources."""
+    return f"sources/{source_clip_id}.flac"
 
 
 def open_release(data: Data = None) -> Release:

@@ -7,6 +7,7 @@ resampling, reuse the rows without parsing again.
 
 import re
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -155,14 +156,16 @@ def aggregate(statistics: NDArray[np.int64]) -> dict[str, Any]:
 
 
 def breakdowns(
-    statistics: NDArray[np.int64], references: Sequence[Mapping[str, Any]]
+    statistics: NDArray[np.int64],
+    references: Sequence[Mapping[str, Any]],
+    fields: Sequence[str] = BREAKDOWNS,
 ) -> dict[str, dict[str, dict[str, Any]]]:
     """Return ``by_category`` and the like, for each field that some reference has.
 
     References without the field fall under ``unknown``, as in the official summaries.
     """
     result = {}
-    for field in BREAKDOWNS:
+    for field in fields:
         if not any(reference.get(field) for reference in references):
             continue
         groups: dict[str, list[int]] = {}
@@ -170,3 +173,18 @@ def breakdowns(
             groups.setdefault(reference.get(field) or "unknown", []).append(index)
         result[f"by_{field}"] = {name: aggregate(statistics[at]) for name, at in groups.items()}
     return result
+
+
+def cross_attribute(
+    statistics: NDArray[np.int64], references: Sequence[Mapping[str, Any]]
+) -> tuple[dict[str, dict[str, float]], dict[str, float | None]]:
+    """Return accuracy by what changes and by what is asked, and the cells' two means."""
+    cells: dict[tuple[str, str], list[int]] = {}
+    for row, is_right in zip(references, correct(statistics).tolist(), strict=True):
+        cells.setdefault((row["actual_attribute"], row["prompt_attribute"]), []).append(is_right)
+    matrix: dict[str, dict[str, float]] = {}
+    sides: dict[str, list[float]] = {"diagonal_mean": [], "off_diagonal_mean": []}
+    for (actual, asked), right in cells.items():
+        matrix.setdefault(actual, {})[asked] = fmean(right)
+        sides["diagonal_mean" if actual == asked else "off_diagonal_mean"].append(fmean(right))
+    return matrix, {name: fmean(values) if values else None for name, values in sides.items()}

@@ -18,9 +18,9 @@ from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
 from vocaleval.evaluation.report import html
 from vocaleval.evaluation.report.media import Media, media_of
 from vocaleval.evaluation.report.plots import Bars
-from vocaleval.evaluation.tasks import published
+from vocaleval.evaluation.tasks import get_task, published
 from vocaleval.loaders import vocalgrad
-from vocaleval.loaders.audio import Clip, decode_clip, read_bytes
+from vocaleval.loaders.audio import Clip, decode_clip
 from vocaleval.loaders.release import Release
 from vocaleval.loaders.sources import Data
 from vocaleval.metrics.uncertainty.intervals import wilson
@@ -77,7 +77,7 @@ class Clips:
 
     @cached_property
     def _release(self) -> Release:
-        return vocalgrad.open_release(self._data)
+        return get_task("vocalgrad").open(self._data)
 
     def _fetch(self, category: str | None, result: "Future[Round | None]") -> None:
         try:
@@ -86,7 +86,7 @@ class Clips:
             if not items:
                 return result.set_result(None)
             item = random.choice(items)
-            clip = decode_clip(read_bytes(release.source.fetch(item.files[0])), "A clip")
+            clip = decode_clip(release.source.read(item.files[0]), "A clip")
             credit = "This clip is from a custom set." if release.difference else vocalgrad.CREDIT
             columns = item.columns
             result.set_result(Round(media_of(clip), columns["category"], columns["label"], credit))

@@ -84,7 +84,7 @@ def _leaderboards(places: Sequence[Path]) -> dict[str, str]:
         runs = [
             (result, run_entry(result, f"{folder.parent.name}/{folder.name}"))
             for result, folder in stored
-            if result.task == task.name
+            if result.task == task.name and "variant" not in result.details
         ]
         boards[task.name] = html.part("leaderboard", leaderboard(task, runs))
     return boards

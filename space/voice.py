@@ -16,7 +16,7 @@ from vocaleval.evaluation.models import resolve_model
 from vocaleval.evaluation.models.options import ModelOptions
 from vocaleval.evaluation.report import html
 from vocaleval.evaluation.report.media import media_of
-from vocaleval.evaluation.tasks.vocalgrad import VocalGrad
+from vocaleval.evaluation.tasks import get_task
 from vocaleval.loaders import vocalgrad
 from vocaleval.loaders.audio import Clip, decode_clip, read_bytes
 from vocaleval.metrics.vocalgrad import MAIN
@@ -128,4 +128,5 @@ def _read(path: Path) -> Clip:
 
 
 def _request(category: str, clip: Clip) -> Request:
-    return Request((vocalgrad.prompt(category), clip), VocalGrad.decoding, VocalGrad.answers)
+    task = get_task("vocalgrad")
+    return Request((vocalgrad.prompt(category), clip), task.decoding, task.answers)

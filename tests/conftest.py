@@ -1,7 +1,7 @@
 import os
 import shutil
 
-# Before any library reads them. Two test processes share the cores, so each keeps to one thread.
+# Before any library reads them. The test processes share the cores, so each keeps to one thread.
 os.environ.update(
     OMP_NUM_THREADS="1",
     HF_HUB_DISABLE_TELEMETRY="1",
@@ -112,3 +112,16 @@ def browser():
     with sync_playwright() as playwright:
         flags = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
         yield playwright.chromium.launch(executable_path=program, args=flags)
+
+
+@pytest.fixture(scope="module")
+def speech(tmp_path_factory):
+    """A short synthetic utterance from each of five speakers, of whom p226 is the benchmark's."""
+    import soundfile
+
+    from vocaleval.dataset_scripts.babble import babble
+
+    folder = tmp_path_factory.mktemp("speech")
+    for voice, name in enumerate(("ann", "bo", "cy", "di", "p226"), 1):
+        soundfile.write(folder / f"{name}_001.wav", babble(voice, syllables=4), 48_000)
+    return folder

@@ -14,14 +14,19 @@ from typing import Any
 
 import soundfile
 
-from vocaleval._errors import InputError, RunError, unknown_name
+from vocaleval._errors import InputError, RunError
 from vocaleval.dataset_scripts.vocalgrad import layout
-from vocaleval.dataset_scripts.vocalgrad.speech import SpeechSource, choose_sources, read_frames
+from vocaleval.dataset_scripts.vocalgrad.speech import (
+    Recording,
+    SpeechSource,
+    choose_sources,
+    find_recordings,
+    read_frames,
+)
 from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
 from vocaleval.loaders import files, vocalgrad
 from vocaleval.loaders.audio import decode_frames, read_bytes
 from vocaleval.loaders.progress import progress_bar
-from vocaleval.loaders.tables import normalise_name
 
 _log = logging.getLogger("vocaleval")
 
@@ -44,19 +49,27 @@ def generate(
     Returns:
         The set's summary, with the reasons for which files were ``skipped``.
     """
-    wanted = {normalise_name(name) for name in categories} or set(vocalgrad.CATEGORIES)
-    if unknown := wanted.difference(vocalgrad.CATEGORIES):
-        raise unknown_name("category", min(unknown), vocalgrad.CATEGORIES)
+    chosen = vocalgrad.chosen_categories(categories)
+    return generate_from(find_recordings(speech, metadata, out), out, chosen, max_sources)
+
+
+def generate_from(
+    recordings: Sequence[Recording],
+    out: Path,
+    categories: Sequence[str],
+    max_sources: int | None,
+    split: str = "test",
+) -> dict[str, Any]:
+    """Do as ``generate`` does, with these recordings. ``split`` fills the column of that name."""
     earlier = _earlier_summary(out)
-    wanted.update(earlier["categories"])
-    chosen = [name for name in vocalgrad.CATEGORIES if name in wanted]
+    chosen = vocalgrad.chosen_categories([*categories, *earlier["categories"]])
     most = max_sources and max(max_sources, len(earlier["sources"]))
 
-    sources, skipped = choose_sources(speech, metadata, most, exclude=out)
+    sources, skipped = choose_sources(recordings, most)
     for reason in skipped:
         _log.warning("Skipped: %s", reason)
     if not sources:
-        raise InputError(f"No file in {speech} is usable. Add recordings with more speech.")
+        raise InputError(f"No file for {out} is usable. Add recordings with more speech.")
     if narrow := [source.id for source in sources if source.sample_rate < RATE]:
         _log.warning(
             "%d of %d sources, such as %s, are below 48 kHz. They are resampled, but lack the "
@@ -66,19 +79,29 @@ def generate(
             narrow[0],
         )
 
-    summary = layout.summary(sources, chosen)
+    return write_set(sources, out, chosen, split) | {"skipped": skipped}
+
+
+def write_set(
+    sources: Sequence[SpeechSource], out: Path, categories: Sequence[str], split: str = "test"
+) -> dict[str, Any]:
+    """Write whatever the set still lacks, and return its summary."""
+    summary = layout.summary(sources, categories)
+    _earlier_summary(out)  # Refuse a folder that is not ours before a lock is put in it.
     with files.exclusive(out):
         _require_same_speech(_earlier_summary(out)["sources"], summary["sources"], out)
         files.write_json(out / vocalgrad.SUMMARY, summary)
         jobs = [
             (source, category, clips)
             for position, source in enumerate(sources)
-            for category in chosen
+            for category in categories
             if (clips := _absent(out, list(layout.planned_clips(source, position, category))))
         ]
         _work(jobs, out, summary["rows"])
-        layout.write_index(out, sources, chosen)
-    return summary | {"skipped": skipped}
+        for source in sources:
+            layout.write_source(out, source)
+        layout.write_index(out, sources, categories, split)
+    return summary
 
 
 def _earlier_summary(out: Path) -> dict[str, Any]:

@@ -1,15 +1,19 @@
-"""The files of a generated set, other than its audio."""
+"""The files of a generated set, other than its clips."""
 
+import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import soundfile
 
 from vocaleval import __version__
-from vocaleval.dataset_scripts.vocalgrad.speech import SpeechSource
+from vocaleval.dataset_scripts.vocalgrad.speech import SpeechSource, read_frames
+from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
 from vocaleval.loaders import vocalgrad
+from vocaleval.loaders.audio import read_bytes
 from vocaleval.loaders.files import write_atomically
 from vocaleval.loaders.tables import csv_bytes
 
@@ -26,7 +30,8 @@ configs:
 
 `vocaleval data generate` made these clips. They are not the official VocalGrad release, and
 scores on them are not comparable with published ones.
-`metadata.csv` lists the clips, and `metadata/summary.json` the recordings.
+`metadata.csv` lists the clips, and `metadata/summary.json` the recordings, which `sources/` holds
+unchanged.
 
 Every clip is a modified copy of a recording, and keeps that recording's licence. If you share
 the set, credit the speech's source and say that it was modified. For speech from the CSTR VCTK
@@ -80,11 +85,23 @@ def summary(sources: Sequence[SpeechSource], categories: Sequence[str]) -> dict[
     }
 
 
-def write_index(out: Path, sources: Sequence[SpeechSource], categories: Sequence[str]) -> None:
+def write_source(out: Path, source: SpeechSource) -> None:
+    """Keep a source as it was before any change, at 48 kHz, for the variants that play it."""
+    if not (target := out / vocalgrad.source_file(source.id)).is_file():
+        frames, _ = read_frames(read_bytes(source.recording.path), str(source.recording.path))
+        file = io.BytesIO()
+        samples = np.clip(frames * 32768, -32768, 32767).astype(np.int16)
+        soundfile.write(file, samples, RATE, "PCM_16", format="FLAC")
+        write_atomically(target, file.getvalue())
+
+
+def write_index(
+    out: Path, sources: Sequence[SpeechSource], categories: Sequence[str], split: str
+) -> None:
     """Write the card and ``metadata.csv``, once every clip exists."""
     ordered = sorted(enumerate(sources), key=lambda entry: entry[1].item)
     rows = [
-        _row(out, source, category, clip)
+        _row(out, source, category, clip) | {"split": split}
         for category in categories
         for position, source in ordered
         for clip in planned_clips(source, position, category)
@@ -112,5 +129,4 @@ def _row(out: Path, source: SpeechSource, category: str, clip: PlannedClip) -> d
         "duration_sec": str(soundfile.info(out / clip.file_name).duration),
         "onset_sec": str(source.span.onset_seconds),
         "offset_sec": str(source.span.offset_seconds),
-        "split": "test",
     }

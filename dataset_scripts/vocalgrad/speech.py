@@ -5,6 +5,7 @@ import logging
 import os
 import re
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ from vocaleval.loaders.audio import Samples, decode_frames, read_bytes, resample
 from vocaleval.loaders.files import name_key, walk_files
 from vocaleval.loaders.prefetch import prefetch
 from vocaleval.loaders.tables import read_table
+from vocaleval.loaders.vocalgrad import TEST_SPEAKERS
 
 _log = logging.getLogger("vocaleval")
 
@@ -24,7 +26,7 @@ _UNREADABLE = (".m4a", ".aac", ".wma", ".webm", ".amr")
 _LONGEST_ID_BYTES = 160  # Speaker and stem together, leaving room in a 255-byte file name.
 
 _ID_COLUMNS = ("source_clip_id", "file_name", "filename", "file", "path", "source", "stem", "id")
-_SPEAKER_COLUMNS = ("speaker_id", "speaker", "client_id")
+SPEAKER_COLUMNS = ("speaker_id", "speaker", "client_id")
 _TEXT_COLUMNS = ("source_text", "transcript", "transcription", "text", "sentence")
 
 
@@ -59,8 +61,28 @@ def read_frames(data: bytes, name: str) -> tuple[Samples, int]:
     return resample(frames, rate, RATE), rate
 
 
+def find_recordings(
+    folder: Path, metadata: Path | None, exclude: Path | None = None
+) -> list[Recording]:
+    """List the speech in a folder, without reading any."""
+    return _describe(_find_files(folder, exclude), metadata)
+
+
+def is_test_speaker(speaker: str, stem: str) -> bool:
+    """Tell whether a speaker's name, or a file's, is that of one of VocalGrad's VCTK speakers."""
+    names = (speaker.strip().lower(), stem.lower().partition("_")[0])
+    return not TEST_SPEAKERS.isdisjoint(names)
+
+
+def held_out_notice(speakers: Sequence[str]) -> str:
+    """Say whose recordings are kept from training, given a speaker for each."""
+    names = sorted(set(speakers))
+    shown = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
+    return f"Training leaves out {len(speakers)} recordings of VocalGrad's test speakers ({shown})."
+
+
 def choose_sources(
-    folder: Path, metadata: Path | None, most: int | None, exclude: Path
+    given: Sequence[Recording], most: int | None
 ) -> tuple[list[SpeechSource], list[str]]:
     """Return the usable sources, and a reason for each file that was skipped.
 
@@ -69,7 +91,7 @@ def choose_sources(
     """
     turn: Counter[str] = Counter()
     ranked = []
-    for recording in _describe(_find_files(folder, exclude), metadata):
+    for recording in given:
         turn[recording.speaker] += 1
         ranked.append((turn[recording.speaker], recording.speaker, recording))
     recordings = [recording for *_, recording in sorted(ranked, key=lambda entry: entry[:2])]
@@ -107,7 +129,7 @@ def _file_safe(speaker: str) -> str:
     return re.sub(r'[\x00-\x1f/\\:*?"<>|]', "-", speaker)[:48]
 
 
-def _find_files(folder: Path, exclude: Path) -> list[Path]:
+def _find_files(folder: Path, exclude: Path | None) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give --speech a folder of speech files.")
     found: dict[str, Path] = {}
@@ -147,7 +169,7 @@ def _describe(paths: list[Path], metadata: Path | None) -> list[Recording]:
 
 def _read_metadata(path: Path) -> dict[str, tuple[str, str]]:
     listed: dict[str, tuple[str, str]] = {}
-    for row in read_table(path, [_ID_COLUMNS, _SPEAKER_COLUMNS + _TEXT_COLUMNS]):
+    for row in read_table(path, [_ID_COLUMNS, SPEAKER_COLUMNS + _TEXT_COLUMNS]):
         name = name_key(row.text(*_ID_COLUMNS).replace("\\", "/").rpartition("/")[2])
         stem, suffix = os.path.splitext(name)
         stem = stem if suffix in _READABLE + _UNREADABLE else name
@@ -155,5 +177,5 @@ def _read_metadata(path: Path) -> dict[str, tuple[str, str]]:
             raise InputError(f"{row.where}: no file is named. Fill it in or remove the row.")
         if stem in listed:
             raise InputError(f"{row.where}: {stem!r} is listed twice. Remove one row.")
-        listed[stem] = (row.text(*_SPEAKER_COLUMNS), row.text(*_TEXT_COLUMNS))
+        listed[stem] = (row.text(*SPEAKER_COLUMNS), row.text(*_TEXT_COLUMNS))
     return listed

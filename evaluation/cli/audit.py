@@ -62,10 +62,8 @@ def audit(
                 f"{chosen.name} needs a judge, and has a control of its own. Use `vocaleval run "
                 f"{chosen.name} --judge SPEC --mismatched`."
             )
-        budget, categories = whole_number("max_new_tokens", max_new_tokens), category or []
-        release = chosen.open(data)
-        items = chosen.select(release, categories, limit)
-        plan = Plan(chosen, release, items, categories, limit, chosen.decoding, chosen.retry)
+        budget = whole_number("max_new_tokens", max_new_tokens)
+        plan = Plan.of(chosen, chosen.open(data), category, limit)
         if notice := plan.missing_notice():
             warn(notice.replace("will fail", "are left out"))
         resolved = resolve_model(model, None, ModelOptions.among(given))

@@ -1,17 +1,15 @@
-"""``vocaleval data``: check, describe, download and generate."""
+"""``vocaleval data``: check, describe and download."""
 
-import shlex
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from vocaleval._errors import InputError
-from vocaleval.evaluation.cli import options
+from vocaleval.evaluation.cli import making, options
 from vocaleval.evaluation.cli.output import guarded, printable, show_json, show_table
 
 app = typer.Typer(
-    help="Check, describe, download or generate a benchmark's data.", no_args_is_help=True
+    help="Check, describe, download, generate or export a benchmark's data.", no_args_is_help=True
 )
 
 _FAULTS = ("missing", "unreadable", "wrong_length")
@@ -159,38 +157,5 @@ def download(
         print("\n".join(map(printable, dict.fromkeys(lines))))
 
 
-@app.command()
-def generate(
-    task: Annotated[str, typer.Argument(metavar="TASK", help="vocalgrad.")],
-    speech: Annotated[Path, typer.Option(metavar="DIR", help="Speech files, at any depth.")],
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="Where to write. Repeat the command to resume.")
-    ],
-    category: options.Categories = None,
-    max_sources: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Use N recordings, spread over speakers.")
-    ] = None,
-    metadata: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="A table with file_name, and speaker or transcript."),
-    ] = None,
-    as_json: options.Json = False,
-) -> None:
-    """Turn a folder of speech into a set in VocalGrad's layout."""
-    from vocaleval.dataset_scripts.vocalgrad.generate import generate as generate_set
-
-    with guarded(resumable=True):
-        if task.lower() != "vocalgrad":
-            raise InputError(f"There is no generator for {task!r}. Use vocalgrad.")
-        summary = generate_set(
-            speech, out, categories=category or (), max_sources=max_sources, metadata=metadata
-        )
-    if as_json:
-        show_json(summary)
-        return
-    print(
-        f"{out} holds {summary['rows']:,} clips. Sources: {len(summary['sources'])} used, "
-        f"{len(summary['skipped'])} skipped. Categories: {len(summary['categories'])}.\n"
-        "The clips are modified copies of your speech: credit its source if you share them.\n"
-        f"Next: vocaleval run vocalgrad --data {shlex.quote(str(out))} --model baseline:acoustic"
-    )
+app.command()(making.generate)
+app.command()(making.export)

@@ -10,7 +10,7 @@ from vocaleval.evaluation.cli.output import show_result
 
 _SOURCES = 2
 _MODEL_CLIPS = 36
-_MODEL_TOKENS = 12
+_MODEL_TOKENS = 8
 
 
 def run_demo(speech: Path | None, out: Path | None) -> None:

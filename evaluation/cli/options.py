@@ -31,13 +31,31 @@ MovedData = Annotated[
 Protocol = Annotated[
     str | None, typer.Option("--protocol", help="main (default) or simple.", rich_help_panel=_COACH)
 ]
+Variant = Annotated[
+    str | None,
+    typer.Option(
+        "--variant",
+        metavar="NAME",
+        help="order-swap, audio-reference, audio-first, paraphrases, ternary, "
+        "variation-detection, cross-attribute, few-shot, source-bias or beep.",
+        rich_help_panel="VocalGrad",
+    ),
+]
+Examples = Annotated[
+    Path | None,
+    typer.Option(
+        "--examples",
+        metavar="DIR",
+        help="The generated set that few-shot draws from.",
+        rich_help_panel="VocalGrad",
+    ),
+]
 AudioDirs = Annotated[
     list[Path] | None,
     typer.Option(
         "--audio-dir",
         metavar="DIR",
         help="Recordings that the release lacks, found by file name. May be repeated.",
-        rich_help_panel=_COACH,
     ),
 ]
 Prompts = Annotated[

@@ -93,14 +93,15 @@ def show_table(columns: Sequence[str], *sections: Sequence[Sequence[str]]) -> No
 
 def show_result(result: "Result", *, table: bool = True) -> None:
     """Print a result's table, and then its warnings."""
-    from vocaleval.evaluation.tasks import get_task
+    from vocaleval.evaluation.tasks import task_of
     from vocaleval.evaluation.tasks.layout import format_metric
     from vocaleval.evaluation.uncertainty import method_note
 
     if table:
-        layout = get_task(result.task).table(result)
+        layout = task_of(result).table(result)
         status = "official" if result.official else "not official"
-        print(printable(f"{result.task}: {result.model or 'unnamed model'} ({status})"), end="\n\n")
+        name = " ".join(filter(None, (result.task, result.details.get("variant"))))
+        print(printable(f"{name}: {result.model or 'unnamed model'} ({status})"), end="\n\n")
         show_table(layout.columns, *layout.sections)
         notes = filter(None, [*layout.note.splitlines(), method_note(result.details)])
         print("", *map(printable, notes), sep="\n")

@@ -1,4 +1,4 @@
-"""``vocaleval publish``: the app, the metrics and a run's scores."""
+"""``vocaleval publish``: the app, the metrics, a run's scores and an export."""
 
 import sys
 from collections.abc import Sequence
@@ -73,6 +73,22 @@ def results(
 
     with guarded():
         uploads = [results_upload(run, repo, pull_request=pr)]
+    _publish(uploads, dry_run, as_json)
+
+
+@app.command()
+def data(
+    export: Annotated[Path, typer.Argument(metavar="DIR", help="What `data export` wrote.")],
+    repo: Repo,
+    public: Annotated[bool, typer.Option("--public", help="By default it is private.")] = False,
+    dry_run: DryRun = False,
+    as_json: options.Json = False,
+) -> None:
+    """Publish an export as a dataset."""
+    from vocaleval.evaluation.publishing.datasets import export_upload
+
+    with guarded():
+        uploads = [export_upload(export, repo, public=public)]
     _publish(uploads, dry_run, as_json)
 
 

@@ -13,7 +13,7 @@ from vocaleval.evaluation.cli import options
 from vocaleval.evaluation.cli.model_options import DECODING
 from vocaleval.evaluation.cli.options import in_panel
 from vocaleval.evaluation.cli.output import guarded, show_json, show_result, show_table
-from vocaleval.evaluation.ranks import launch
+from vocaleval.loaders import launch
 
 
 def run(
@@ -31,6 +31,8 @@ def run(
     ] = False,
     interval: options.Interval = None,
     as_json: options.Json = False,
+    variant: options.Variant = None,
+    examples: options.Examples = None,
     protocol: options.Protocol = None,
     prompts: options.Prompts = None,
     audio_dir: options.AudioDirs = None,

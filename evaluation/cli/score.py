@@ -25,6 +25,7 @@ def score(
     model: Annotated[
         str | None, typer.Option(metavar="NAME", help="Score one model of a file with several.")
     ] = None,
+    variant: options.Variant = None,
     protocol: options.Protocol = None,
     format: Annotated[
         str | None,

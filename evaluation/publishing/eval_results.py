@@ -12,7 +12,7 @@ from vocaleval.evaluation.report.page import stored_result
 from vocaleval.evaluation.results import Result
 from vocaleval.evaluation.store.record import Record
 from vocaleval.evaluation.stored import required_records
-from vocaleval.evaluation.tasks import get_task
+from vocaleval.evaluation.tasks import task_of
 from vocaleval.evaluation.tasks.layout import format_interval
 
 
@@ -38,7 +38,12 @@ def results_upload(run: Path, repo: str | None, *, pull_request: bool) -> Upload
 
 
 def _entries(result: Result, record: Record) -> list[EvalResultEntry]:
-    task, entries = get_task(result.task), []
+    task, entries = task_of(result), []
+    stem = (
+        task.name
+        if record.get("protocol", "main") == "main"
+        else f"{task.name}_{record['protocol']}"
+    )
     started = [entry["started"] for entry in record.get("invocations", [])]
     for metric in task.headlines:
         if (value := result.metrics[metric]) is None:
@@ -52,7 +57,7 @@ def _entries(result: Result, record: Record) -> list[EvalResultEntry]:
             EvalResultEntry(
                 dataset_id=task.official.location,
                 # A leaderboard shows no notes, so an unofficial score must not share its task.
-                task_id=f"{task.name}_{metric}{'' if result.official else '_unofficial'}",
+                task_id=f"{stem}_{metric}{'' if result.official else '_unofficial'}",
                 value=round(100 * value, 2),
                 dataset_revision=record["data"]["revision"] if record["data"]["official"] else None,
                 date=started[-1][:10] if started else None,

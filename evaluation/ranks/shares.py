@@ -31,6 +31,14 @@ def balanced_shares(seconds: Sequence[float], count: int) -> list[list[int]]:
     return list(map(sorted, shares))
 
 
+def shares_by_duration(plan: Plan, positions: Sequence[int], count: int) -> list[list[int]]:
+    """Split some of a plan's questions. A length that only a download would tell is guessed."""
+    known = [inventory.seconds_at_hand(plan.release.source, plan.playable[at]) for at in positions]
+    typical = fmean([seconds for seconds in known if seconds is not None] or [1])
+    shares = balanced_shares([typical if s is None else s for s in known], count)
+    return [[positions[at] for at in share] for share in shares]
+
+
 def lead(
     team: Team, model: Model, plan: Plan, record: store.Record, journal: Journal, folder: Path
 ) -> dict[str, Any]:
@@ -40,9 +48,6 @@ def lead(
         What to record of the ranks.
     """
     pending = [at for at, item in enumerate(plan.playable) if not journal.has_reply(item.id)]
-    known = [inventory.seconds_at_hand(plan.release.source, plan.playable[at]) for at in pending]
-    typical = fmean([seconds for seconds in known if seconds is not None] or [1])
-    shares = balanced_shares([typical if s is None else s for s in known], team.size)
 
     journal.forget(())  # This takes in the journals of an earlier launch's ranks.
     common = {
@@ -52,8 +57,7 @@ def lead(
         "has_worked": any(map(journal.has_reply, journal.rows)),
     }
     launch, orders = uuid.uuid4().hex[:8], []
-    for rank, share in enumerate(shares):
-        positions = [pending[at] for at in share]
+    for rank, positions in enumerate(shares_by_duration(plan, pending, team.size)):
         path = rank_journal(folder / store.RESPONSES, rank, launch)
         failed = (journal.rows.get(plan.playable[at].id) for at in positions)
         Journal(path).rewrite(filter(None, failed))

@@ -18,8 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError, RunError, describe
-from vocaleval.evaluation.ranks import launch
-from vocaleval.loaders import files
+from vocaleval.loaders import files, launch
 
 Document = dict[str, Any]
 

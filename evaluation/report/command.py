@@ -9,14 +9,16 @@ from vocaleval.evaluation.tasks import get_task
 
 def command_of(record: Record, judge: dict[str, Any] | None = None) -> str:
     """Put a record's settings back into flags. Keys are never stored, so it has none."""
-    task, model, decoding = get_task(record["task"]), record["model"], record["decoding"]
+    task = get_task(record["task"]).changed(protocol=record.get("protocol", "main"))
+    model, decoding = record["model"], record["decoding"]
     data, selection, prompt = record["data"], record["selection"], record["prompt"]
     flags: dict[str, Any] = {"model": model["name"], **model.get("options", {})}
     flags |= {"revision": model.get("revision"), "data": str(stored_source(record))}
     flags |= {"category": selection["categories"], "limit": selection["limit"]}
     flags |= {"audio_dir": data.get("audio_dirs"), "prompts": prompt.get("source")}
-    if record.get("protocol", "main") != "main":
-        flags["protocol"] = record["protocol"]
+    flags["examples"] = data.get("examples")
+    if task.protocol != "main":
+        flags[task.protocol_option] = task.protocol
     has_lost_retry = task.retry and decoding["retry_max_new_tokens"] is None
     if decoding.get("answer"):
         flags["answer"] = decoding["answer"]

@@ -130,14 +130,16 @@ def _spread(task: Task, examples: Sequence[Example]) -> list[Example]:
 def _as_it_was_run(run: StoredRun) -> tuple[Task, Release]:
     """Open the data again with the run's own prompts and folders, if they are still there."""
     folders = (Path(name) for name in run.record["data"].get("audio_dirs", ()))
-    options = replace(run.task.options, audio_dir=tuple(filter(Path.is_dir, folders)))
+    examples = run.record["data"].get("examples")
+    places = {
+        "audio_dir": tuple(filter(Path.is_dir, folders)),
+        "examples": examples and Path(examples),
+    }
     for prompts in dict.fromkeys((run.record["prompt"].get("source"), None)):
-        task = type(run.task)(replace(options, prompts=prompts))
+        task = run.task.changed(prompts=prompts, **places)
         try:
             task.question(run.release.items[0])
-            is_built_in = not any(item.audio or item.missing for item in run.release.items)
-            reopens = task.options.audio_dir or is_built_in
-            return task, task.open(str(run.release.source)) if reopens else run.release
+            return task, task.open(str(run.release.source))
         except (InputError, RunError) as error:
             _log.warning("The examples of %s are incomplete: %s", run.folder, error)
     return run.task, run.release

@@ -44,10 +44,9 @@ def run_entry(result: Result, place: str, anchor: str | None = None) -> Entry:
     return Entry(name, "run", result.metrics, result.intervals, tuple(tags), place, anchor)
 
 
-def leaderboard(
-    task: Task, runs: Sequence[tuple[Result, Entry]], *, is_variant: bool = False
-) -> Leaderboard:
+def leaderboard(task: Task, runs: Sequence[tuple[Result, Entry]]) -> Leaderboard:
     """Rank runs among the published figures, unless they answered another question."""
+    is_variant = task.protocol_option == "variant" and task.protocol != "main"
     metric, figures = task.headlines[0], () if is_variant else published.FIGURES[task.name]
     credits = list(dict.fromkeys(figure.credit for figure in figures))
     entries = [entry for _, entry in runs]
@@ -64,4 +63,5 @@ def leaderboard(
     if task.chance:
         entries.append(Entry("Chance", "reference", {metric: task.chance}))
     entries.sort(key=lambda entry: -(-1 if (value := entry.metrics[metric]) is None else value))
-    return Leaderboard(task.name, task.headlines, entries, credits)
+    name = f"{task.name} {task.protocol}" if is_variant else task.name
+    return Leaderboard(name, task.headlines, entries, credits)

@@ -19,7 +19,7 @@ from vocaleval.evaluation.report.plots import audit_plot, plots_of
 from vocaleval.evaluation.results import FORMAT_VERSION, Result
 from vocaleval.evaluation.store.record import RESULTS, Record
 from vocaleval.evaluation.stored import StoredRun, open_run, required_records, task_records
-from vocaleval.evaluation.tasks import get_task
+from vocaleval.evaluation.tasks import get_task, task_of
 from vocaleval.evaluation.tasks.layout import ScoreTable
 from vocaleval.loaders import files
 
@@ -78,11 +78,12 @@ def report(places: Sequence[Path], data: Any, *, audio: bool, all_audio: bool) -
 
 
 def leaderboards(results: Sequence[tuple[Result, str, str | None]]) -> list[Leaderboard]:
-    """Make one for each task, given results with their places and anchors."""
-    tasks: dict[str, list[Any]] = {}
+    """Make one for each task and variant, given results with their places and anchors."""
+    tasks: dict[tuple[str, str | None], list[Any]] = {}
     for result, place, anchor in results:
-        tasks.setdefault(result.task, []).append((result, run_entry(result, place, anchor)))
-    return [leaderboard(get_task(name), runs) for name, runs in tasks.items()]
+        runs = tasks.setdefault((result.task, result.details.get("variant")), [])
+        runs.append((result, run_entry(result, place, anchor)))
+    return [leaderboard(task_of(runs[0][0]), runs) for runs in tasks.values()]
 
 
 def stored_result(folder: Path) -> Result:
@@ -108,7 +109,7 @@ def _section(anchor: str, folder: Path, record: Record, data: Any, allowance: Al
             raise
         _log.warning("%s is shown from its stored result, without examples. %s", folder, error)
     result = run.result if run else stored_result(folder)
-    task = run.task if run else get_task(result.task)
+    task = run.task if run else task_of(result)
     answers = task.score(run.submission).answers if run else {}
     return Section(
         anchor,

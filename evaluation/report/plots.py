@@ -2,13 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
 from vocaleval.evaluation.results import Result
 from vocaleval.evaluation.tasks.base import Submission, Task
 from vocaleval.loaders.release import Item
+from vocaleval.loaders.vocalgrad import CATEGORIES, TIERS
 
 Answers = Mapping[str, str | None]
 
@@ -46,7 +47,11 @@ def plots_of(
     items = submission.items if submission else []
     if task.has_categories and any(item.columns.get("tier") for item in items):
         plots.insert(1, _accuracy_grid(task, items, answers, "category", "tier"))
-    if task.answers.choices and items:
+    if any("prompt_attribute" in item.columns for item in items[:1]):
+        grid = _accuracy_grid(task, items, answers, "actual_attribute", "prompt_attribute")
+        note = f"Rows are what changes in the clip, and columns what is asked. {grid.note}"
+        plots.insert(0, replace(grid, title="Cross-attribute accuracy", note=note))
+    if task.answers.choices and items and task.is_ranked:
         plots.append(_confusion(task, items, answers))
     elif task.noun == "recordings" and len(set(answers.values())) <= _MOST_ROWS and items:
         counts = Counter(answers.get(item.id) or _NO_ANSWER for item in items)
@@ -66,7 +71,7 @@ def audit_plot(document: Mapping[str, Any], titles: Sequence[str]) -> Bars:
 
 def _of_breakdowns(task: Task, result: Result) -> Iterator[Bars]:
     metric, metrics = task.headlines[0], result.metrics
-    for field in ("category", "curve", "subset"):
+    for field in ("category", "curve", "prompt_variant", "subset"):
         parts = result.breakdowns.get(f"by_{field}", {})
         ends = result.details.get(f"intervals_by_{field}", {})
         key = "dx_hit" if metric == "dx_strict" else metric  # Strict hits are too rare to plot.
@@ -91,9 +96,9 @@ def _accuracy_grid(
 ) -> Heat:
     cells: dict[tuple[str, str], list[bool]] = defaultdict(list)
     for item in items:
-        place = (item.columns.get(down) or "unknown", item.columns.get(across) or "unknown")
+        place = (item.columns.get(down) or "unknown", item.columns.get(across) or "none")
         cells[place].append(bool(task.is_right(item, answers.get(item.id))))
-    chance = task.chance or 0
+    chance = task.chance or 1 / len(task.answers.choices)
 
     def cell(right: list[bool] | None) -> tuple[str, float] | None:
         if not right:
@@ -101,8 +106,10 @@ def _accuracy_grid(
         share = fmean(right)
         return f"{share:.0%}", (share - chance) / (1 - chance if share >= chance else chance)
 
-    order = {"low": 0, "mid": 1, "high": 2}
-    columns = sorted({column: None for _, column in cells}, key=lambda name: order.get(name, 3))
+    order = {name: at for at, name in enumerate((*TIERS, *CATEGORIES))}
+    columns = sorted(
+        {column: None for _, column in cells}, key=lambda name: order.get(name, len(order))
+    )
     rows = {name: [cell(cells.get((name, c))) for c in columns] for name, _ in cells}
     return Heat(
         f"accuracy by {down} and {across}", columns, rows, "Blue is above chance, and orange below."

@@ -112,10 +112,12 @@ def require_same_run(old: Record, new: Record, folder: Path) -> None:
 
 def has_changed(source: Source, item: Item, row: Response) -> bool:
     """Tell whether an item's audio differs from what was answered. A reply outlives its audio."""
-    paths = [source.find(name) for name in item.files]
-    if not paths or None in paths or not row.audio_hash:
+    if not (item.files and row.audio_hash):
         return False
-    return audio_hash(path.read_bytes() for path in paths if path) != row.audio_hash
+    try:
+        return audio_hash(map(source.read, item.files)) != row.audio_hash
+    except InputError:
+        return False
 
 
 def require_same_audio(

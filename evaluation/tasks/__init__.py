@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
+from typing import TYPE_CHECKING
 
 from vocaleval._errors import InputError, unknown_name
 from vocaleval.evaluation.tasks.base import Task, TaskOptions, benchmark_of
@@ -10,9 +11,12 @@ from vocaleval.evaluation.tasks.vocalaffect import VocalAffect
 from vocaleval.evaluation.tasks.vocalcoach.claims import Coaching
 from vocaleval.evaluation.tasks.vocalcoach.issues import Segment, Top3
 from vocaleval.evaluation.tasks.vocalcoach.ranking import Pairwise, ScoreRanking
-from vocaleval.evaluation.tasks.vocalgrad import VocalGrad
+from vocaleval.evaluation.tasks.vocalgrad.task import VocalGrad
 from vocaleval.loaders.release import AbsentSetError, Release
 from vocaleval.loaders.sources import Data
+
+if TYPE_CHECKING:
+    from vocaleval.evaluation.results import Result
 
 _log = logging.getLogger("vocaleval")
 
@@ -54,6 +58,11 @@ def get_task(name: str, options: TaskOptions | None = None) -> Task:
     return get_tasks([name], options)[0]
 
 
+def task_of(result: "Result") -> Task:
+    """Return the task that a result is of, as far as it takes to show it."""
+    return get_task(result.task, TaskOptions(variant=result.details.get("variant")))
+
+
 def get_tasks(names: str | Sequence[str], options: TaskOptions | None = None) -> list[Task]:
     """Return each named task once, with groups such as ``all`` spelled out.
 
@@ -67,15 +76,14 @@ def get_tasks(names: str | Sequence[str], options: TaskOptions | None = None) ->
         if name not in _TASKS:
             raise unknown_name("task", name, [*_TASKS, *_GROUPS])
     classes = [_TASKS[name] for name in members]
-    given = {
-        f.name: value for f in fields(TaskOptions) if (value := getattr(options, f.name, None))
-    }
+    options = options or TaskOptions()
+    given = {f.name: value for f in fields(options) if (value := getattr(options, f.name))}
     for option in given:
-        if not any(option in task.accepts for task in classes):
+        if not any(task.takes(option, options) for task in classes):
             flag = option.replace("_", "-")
             raise InputError(f"--{flag} does not apply to {', '.join(members)}. Leave it out.")
     tasks = [
-        task(TaskOptions(**{k: v for k, v in given.items() if k in task.accepts}))
+        task.create(TaskOptions(**{k: v for k, v in given.items() if task.takes(k, options)}))
         for task in classes
     ]
     for task in tasks:

@@ -4,14 +4,15 @@ import copy
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vocaleval._errors import unknown_name
+from vocaleval._errors import InputError, unknown_name
 from vocaleval.evaluation.messages import Answers, Decoding, Question, Response, Retry
 from vocaleval.evaluation.tasks.layout import ScoreTable, metric_table
+from vocaleval.loaders import exports
 from vocaleval.loaders.release import Item, Release
 from vocaleval.loaders.selection import balanced_order
 from vocaleval.loaders.sources import Data, Source
@@ -35,6 +36,8 @@ class TaskOptions:
     format: str | None = None
     answer: str | None = None
     interval: str | None = None
+    variant: str | None = None
+    examples: Path | None = None
 
     def __post_init__(self) -> None:
         for name, allowed in _VALUES.items():
@@ -135,6 +138,9 @@ class Task(ABC):
         clips: How many clips an item has.
         ahead: How many items' audio to hold in memory, ready for the model.
         protocol: Which of its benchmark's protocols it follows.
+        protocol_option: The field of ``TaskOptions`` that chooses that.
+        licence: The Hub's name for its official data's licence.
+        is_ranked: A higher headline metric is a better one.
         reordered: It gives its options, or its pair, in the other order.
         is_named: The user named it, and not only a group that it belongs to.
     """
@@ -160,11 +166,30 @@ class Task(ABC):
     clips = 1
     ahead = 32
     protocol = "main"
+    protocol_option = "protocol"
+    licence = "other"
+    is_ranked = True
     reordered = False
     is_named = True
 
     def __init__(self, options: TaskOptions) -> None:
         self.options = options
+
+    @classmethod
+    def create(cls, options: TaskOptions) -> "Task":
+        """Return the task that these options ask for."""
+        return cls(options)
+
+    @classmethod
+    def takes(cls, option: str, options: TaskOptions) -> bool:
+        """Tell whether one of ``TaskOptions`` applies, given the others."""
+        return option in cls.accepts
+
+    def changed(self, **options: Any) -> "Task":
+        """Return the task with other options. ``protocol`` stands for its ``protocol_option``."""
+        if "protocol" in options:
+            options[self.protocol_option] = options.pop("protocol")
+        return self.create(replace(self.options, **options))
 
     @property
     def headlines(self) -> tuple[str, ...]:
@@ -203,9 +228,18 @@ class Task(ABC):
         """The name of its folder within a run's."""
         return f"{self.name}@{self.variant}" if self.variant else self.name
 
-    @abstractmethod
     def open(self, data: Data) -> Release:
-        """Read a release's index, by default the official one's."""
+        """Read the index of a release, by default the official one, or of one of our exports."""
+        try:
+            return self._open_release(data)
+        except InputError:
+            if (export := exports.open_export(data, self.name)) is None:
+                raise
+        return export
+
+    @abstractmethod
+    def _open_release(self, data: Data) -> Release:
+        """Read data in the benchmark's own layout."""
 
     def references(self, data: Data) -> Release:
         """Return what scoring needs, which may be less than ``open`` reads."""
@@ -287,6 +321,12 @@ class Task(ABC):
             columns["playable only"] = playable
             note += " Playable only: leaves out what has no audio; not comparable."
         return metric_table(self.shown, columns, result.intervals, note)
+
+    def row(self, item: Item) -> Item:
+        """Add the text that ``run`` sends. A column of the release's that clashes is renamed."""
+        ours = ("id", "audio", "prompt")
+        columns = {f"release_{k}" if k in ours else k: value for k, value in item.columns.items()}
+        return replace(item, columns={"prompt": self.question(item).text, **columns})
 
     def prompt_hash(self, release: Release) -> str:
         """Hash every distinct prompt, with the places of its audio."""

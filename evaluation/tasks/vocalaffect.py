@@ -58,7 +58,7 @@ class VocalAffect(Task):
     model_column = "model_name"
     lost_rows = "are left out of accuracy, but count as wrong in accuracy_all"
 
-    def open(self, data: Data) -> Release:
+    def _open_release(self, data: Data) -> Release:
         """Read ``data/metadata.jsonl``."""
         return loader.open_release(data)
 

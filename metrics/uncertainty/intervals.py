@@ -50,8 +50,9 @@ def interval(sample: Sample, baseline: Sample | None = None) -> Interval | None:
     t = float(stdtrit(sample.count - 1, 0.975))
     if sample.count >= _BOOTSTRAP_CLUSTERS and not sample.overlaps:
         # Plain percentiles are too narrow for few clusters, by the same factor as z against t.
-        tail = NormalDist().cdf(-t * math.sqrt(sample.count / (sample.count - 1)))
-        low, high = np.quantile(_resampled(sample, baseline), [tail, 1 - tail]).tolist()
+        z, values = t * math.sqrt(sample.count / (sample.count - 1)), _resampled(sample, baseline)
+        ends = _corrected(z, values, value, influences) if sample.rows.shape[1] > 1 else (-z, z)
+        low, high = np.quantile(values, list(map(NormalDist().cdf, ends))).tolist()
         if high - low > _ZERO:
             return Interval(min(low, value), max(high, value), "cluster bootstrap")
     method = "t, with overlapping clusters" if sample.overlaps else "t, with a cluster jackknife"
@@ -91,6 +92,14 @@ def _newcombe(sample: Sample, baseline: Sample) -> Interval:
     one, other = wilson(a, sample.trials), wilson(b, baseline.trials)
     below, above = math.hypot(a - one.low, other.high - b), math.hypot(one.high - a, b - other.low)
     return Interval(a - b - below, a - b + above, "Wilson")
+
+
+def _corrected(z: float, values: Floats, value: float, influences: Floats) -> tuple[float, ...]:
+    """Move both ends by Efron's BCa. Rare classes make macro-F1 low and skewed in resamples."""
+    below = ((values < value - _ZERO).mean() + (values <= value + _ZERO).mean()) / 2
+    bias = NormalDist().inv_cdf(min(max(float(below), 0.01), 0.99))
+    skew = float((influences**3).sum() / 6 / (influences @ influences) ** 1.5)
+    return tuple(bias + (bias + end) / (1 - skew * (bias + end)) for end in (-z, z))
 
 
 def _resampled(sample: Sample, baseline: Sample | None) -> Floats:

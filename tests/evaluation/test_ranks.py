@@ -23,7 +23,7 @@ def answer(request, seen=[]):
     rank = os.environ.get("RANK", "0")
     seen.append(1)
     if os.environ.get("FAULT", "").startswith(f"{rank}:{len(seen)}:"):
-        os.kill(os.getpid(), 9) if os.environ["FAULT"].endswith("die") else time.sleep(12)
+        os.kill(os.getpid(), 9) if os.environ["FAULT"].endswith("die") else time.sleep(11)
     time.sleep(float(os.environ.get("PAUSE", 0)))
     with open("asked.log", "a") as log:
         log.write(f"{rank} {zlib.crc32(request.audio[0].samples.tobytes())}\\n")

@@ -53,7 +53,7 @@ def test_a_pooled_metric_is_recomputed_on_each_resample():
 
     g, s = np.eye(3)[gold], np.eye(3)[said]
     sample = Sample(ratios(2 * g * s, g + s), [(str(at),) for at in range(400)], "")
-    options = {"paired": True, "method": "percentile", "n_resamples": 3000, "rng": 0}
+    options = {"paired": True, "method": "BCa", "n_resamples": 3000, "rng": 0}
     expected = stats.bootstrap((gold, said), macro_f1, **options).confidence_interval
     assert sample.value == pytest.approx(macro_f1(gold, said))
     assert interval(sample).ends == pytest.approx(list(expected), abs=0.005)

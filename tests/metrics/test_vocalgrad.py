@@ -9,6 +9,7 @@ from support import shared
 from vocaleval import InputError
 from vocaleval.evaluation.tasks import get_task
 from vocaleval.metrics import vocalgrad
+from vocaleval.metrics.vocalgrad_change import TERNARY
 
 UP, DOWN = "increase", "decrease"
 
@@ -25,6 +26,7 @@ def test_every_reference_case():
         reply = case["reply"]
         assert vocalgrad.MAIN(reply) == case["expected"], case
         assert vocalgrad.SYNONYMS(reply) == case["expected_paraphrase"], case
+        assert TERNARY(reply) == case["expected_ternary"], case
         assert scores([reply], [UP])["n_ambiguous"] == case["ambiguous"], case
         assert get_task("vocalgrad").retry.needed(reply) == case["triggers_retry"], case
 

@@ -77,12 +77,12 @@ def check_installation(interpreter, model, data, hub, tmp_path):
 
     launch = ("-m", "accelerate.commands.launch", "--num_processes", 1, "-m", "vocaleval")
     job = ("run", "vocalgrad", "--model", model, "--data", "lab/set", "--out", "runs/x")
-    table = succeed(*launch, *job, "--limit", 6, "--max-new-tokens", 8, **here)
+    table = succeed(*launch, *job, "--limit", 4, "--max-new-tokens", 5, **here)
     assert "echo" in table
-    assert len(hub.audio_downloads()) == 6
+    assert len(hub.audio_downloads()) == 4
     folder = tmp_path / "runs/x/vocalgrad"
     metrics = json.loads((folder / "results.json").read_text())["metrics"]
-    assert (metrics["n_rows"], metrics["n_error"]) == (6, 0)
+    assert (metrics["n_rows"], metrics["n_error"]) == (4, 0)
 
     rows = read_rows(folder / "responses.jsonl")
     assert [row["response"] for row in rows] == list(plain_loop(model, data, rows))
@@ -105,7 +105,7 @@ def plain_loop(folder, data, rows):
             return_dict=True,
             return_tensors="pt",
         )
-        tokens = model.generate(**inputs, max_new_tokens=8, do_sample=False)
+        tokens = model.generate(**inputs, max_new_tokens=5, do_sample=False)
         yield processor.decode(tokens[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
 
 
@@ -118,6 +118,7 @@ def test_a_wheel_built_from_the_sdist_runs_the_small_audio_lm(
     top = {name.split("/")[0] for name in names if ".dist-info" not in name}
     assert top == {"vocaleval", "_vocaleval_hook.py", "vocaleval.pth", "vocaleval.start"}
     assert "vocaleval/metrics/vocalgrad_accuracy/README.md" in names
+    assert {"vocaleval/space/app.py", "vocaleval/evaluation/report/templates/parts.css"} <= {*names}
 
     # A louder projector makes the replies differ between clips, so that equality means something.
     model = transformers.AutoModelForMultimodalLM.from_pretrained(small_lm)

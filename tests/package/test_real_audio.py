@@ -8,7 +8,7 @@ import vocaleval
 from support import cli
 from support.other_releases import real_releases
 
-TASKS = ("vocalaffect", "vocalcoach")
+TASKS = ("vocalaffect", "vocalcoach-segment", "vocalcoach-pairwise")
 
 
 @pytest.fixture(scope="module")
@@ -18,8 +18,8 @@ def data(tmp_path_factory):
 
 def test_the_small_audio_lm(small_lm, data):
     options = {"data": data, "audio_dir": data / "singing", "limit": 1, "max_new_tokens": 2}
-    results = vocaleval.run(TASKS, small_lm, batch_size=1, **options)
-    assert len(results) == 6
+    results = vocaleval.run(TASKS, small_lm, **options)
+    assert len(results) == 3
     for result in results.values():
         assert (result.details["n_failed"], result.details["n_missing_audio"]) == (0, 0)
         assert result.details["n_ended_at_budget"] > 0

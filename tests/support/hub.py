@@ -82,14 +82,20 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(404, {"X-Error-Code": "RevisionNotFound"})
         if file and (folder / file[3]).is_file():
             body = (folder / file[3]).read_bytes()
-            etag = f'"{hashlib.sha256(body).hexdigest()}"'
-            return self._send(200, {"ETag": etag, "X-Repo-Commit": commit}, body)
-        if file or api[4]:
+            headers = {"ETag": f'"{hashlib.sha256(body).hexdigest()}"', "X-Repo-Commit": commit}
+            if span := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
+                return self._send(206, headers, body[int(span[1]) : int(span[2]) + 1])
+            return self._send(200, headers, body)
+        top = folder / ((api and api[4]) or "").strip("/")
+        if file or not top.is_dir():
             return self._send(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
-        names = [p.name for p in folder.iterdir() if p.is_file()]
-        info = {"id": repo, "sha": commit, "siblings": [{"rfilename": name} for name in names]}
-        info["private"] = repo in hub.private
-        tree = [{"type": "file", "path": name, "size": 1, "oid": commit} for name in names]
+        tree = [
+            {"type": "file" if p.is_file() else "directory", "size": p.stat().st_size}
+            | {"path": p.relative_to(folder).as_posix(), "oid": commit}
+            for p in top.glob("**/*" if "recursive=true" in self.path.lower() else "*")
+        ]
+        names = [{"rfilename": entry["path"]} for entry in tree if entry["type"] == "file"]
+        info = {"id": repo, "sha": commit, "siblings": names, "private": repo in hub.private}
         return self._send(200, {}, json.dumps(tree if api[2] == "tree" else info).encode())
 
     do_HEAD = do_GET

@@ -18,7 +18,7 @@ from huggingface_hub import constants, errors
 from vocaleval._errors import InputError, RunError, describe, unknown_name
 from vocaleval.evaluation.models.options import ModelOptions
 from vocaleval.evaluation.models.transformers.families import FAMILIES, family_of
-from vocaleval.evaluation.ranks import launch
+from vocaleval.loaders import launch
 
 _log = logging.getLogger("vocaleval")
 
@@ -84,14 +84,7 @@ class Checkpoint:
         if not self._is_folder:
             content = f"commit {self._revision}"
             return {"content": content, "revision": self._revision, "precision": self._dtype}
-        digest = xxhash.xxh3_128()
-        for path in sorted(self._path.iterdir()):
-            if path.suffix in _MODEL_FILES and not path.name.startswith(_TRAINING_FILES):
-                digest.update(path.name.encode())
-                with path.open("rb") as file:
-                    while block := file.read(1 << 24):
-                        digest.update(block)
-        return {"content": f"files {digest.hexdigest()}", "precision": self._dtype}
+        return {"content": f"files {folder_hash(self._path)}", "precision": self._dtype}
 
     def load(self) -> tuple[Any, Any]:
         """Return the model, on the device that accelerate picks, and its processor."""
@@ -225,6 +218,7 @@ class InMemory:
     """A model that the caller loaded."""
 
     def __init__(self, model: Any, processor: Any) -> None:
+        model = unwrapped(model)
         self.name = getattr(model, "name_or_path", "") or type(model).__name__
         self.config = model.config
         self.is_classifier = _is_classifier(self.config, [type(model).__name__])
@@ -250,6 +244,29 @@ class InMemory:
 
     def release(self) -> None:
         """Leave the caller's model where it is."""
+
+
+def folder_hash(folder: Path) -> str:
+    """Hash the files that make up a model, and not those that only record its training."""
+    digest = xxhash.xxh3_128()
+    for path in sorted(folder.iterdir()):
+        if path.suffix in _MODEL_FILES and not path.name.startswith(_TRAINING_FILES):
+            digest.update(path.name.encode())
+            with path.open("rb") as file:
+                while block := file.read(1 << 24):
+                    digest.update(block)
+    return digest.hexdigest()
+
+
+def unwrapped(model: Any) -> Any:
+    """Return the model inside PEFT's wrapper, which has the adapter's layers in it."""
+    if not hasattr(model, "get_base_model"):
+        return model
+    if model.active_peft_config.is_prompt_learning:
+        raise InputError(
+            "An adapter that learns a prompt is not supported. Use --model python:module:function."
+        )
+    return model.get_base_model()
 
 
 def audio_extractor(processor: Any) -> Any:

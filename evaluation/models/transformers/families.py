@@ -70,3 +70,9 @@ FAMILIES = {
 def family_of(config: Any) -> Family:
     """Return the family of a model's configuration."""
     return FAMILIES.get(config.model_type, Family())
+
+
+def family_of_processor(processor: Any) -> Family:
+    """Return the family of a processor, whose module is named after its ``model_type``."""
+    names = (kind.__module__.rpartition(".processing_")[2] for kind in type(processor).__mro__)
+    return next((FAMILIES[name] for name in names if name in FAMILIES), Family())

@@ -23,7 +23,7 @@ Inputs = dict[str, Any]
 _GAP_SECONDS = 1
 _SPARE_HOPS = 8  # The frames that the convolutions look at past the end, and their windows.
 _LEAST_BATCHED_SECONDS = 1.0
-_PER_TOKEN = ("input_ids", "attention_mask", "token_type_ids", "mm_token_type_ids")
+PER_TOKEN = ("input_ids", "attention_mask", "token_type_ids", "mm_token_type_ids")
 
 
 class Encoder:
@@ -114,8 +114,8 @@ class Encoder:
         return {"type": "audio", "audio": clip.samples}
 
 
-def collate(rows: Sequence[Inputs], pad_token_id: int) -> Inputs:
-    """Join encoded requests: tokens are padded on the left, and audio features at their end."""
+def collate(rows: Sequence[Inputs], pad_token_id: int, *, on_left: bool = True) -> Inputs:
+    """Join encoded requests. Audio features are padded at their end, and tokens as is asked."""
     if len(rows) == 1:
         return rows[0]
     batch = {}
@@ -125,7 +125,7 @@ def collate(rows: Sequence[Inputs], pad_token_id: int) -> Inputs:
         padded = []
         for tensor in tensors:
             gaps = [full - size for full, size in zip(shape, tensor.shape, strict=True)][:0:-1]
-            sides = [(gap, 0) if key in _PER_TOKEN else (0, gap) for gap in gaps]
+            sides = [(gap, 0) if on_left and key in PER_TOKEN else (0, gap) for gap in gaps]
             value = pad_token_id if key == "input_ids" else 0
             padded.append(torch.nn.functional.pad(tensor, sum(sides, ()), value=value))
         batch[key] = torch.cat(padded)

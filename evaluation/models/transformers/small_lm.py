@@ -23,7 +23,7 @@ _DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def small_audio_lm() -> Path:
-    """Return the model's folder in the Hugging Face cache, assembling it on first use."""
+    """Return the folder of a small, untrained audio-LM, assembling it in the cache on first use."""
     folder = cached_assets_path("vocaleval", "models", "v1") / "small-audio-lm"
     with FileLock(folder.with_suffix(".lock")):
         if not folder.is_dir():

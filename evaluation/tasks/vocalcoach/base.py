@@ -15,6 +15,7 @@ from vocaleval.evaluation.tasks import reply_rows
 from vocaleval.evaluation.tasks.base import Submission, Task, TaskOptions
 from vocaleval.evaluation.tasks.vocalcoach.prompts import Prompt, load_prompt, with_issues_reversed
 from vocaleval.loaders import vocalcoach as loader
+from vocaleval.loaders.exports import WITHHELD
 from vocaleval.loaders.release import Item, Release
 from vocaleval.loaders.sources import Data
 from vocaleval.loaders.tables import Row
@@ -73,7 +74,7 @@ class CoachTask(Task):
     def _prompt(self) -> Prompt:
         return load_prompt(self.prompt_files[self.protocol], self.options.prompts)
 
-    def open(self, data: Data) -> Release:
+    def _open_release(self, data: Data) -> Release:
         """Derive the set from the annotation tables, and find its audio."""
         return self._items(Annotations(data, self.options.audio_dir))
 
@@ -91,7 +92,8 @@ class CoachTask(Task):
         """Not if it came from the user's folders, or if the release says that it is not its own."""
         flags = (item.columns.get(name) for name in ("audio_redistributed", "clip_redistributed"))
         stated = [reply_rows.is_set(flag) for flag in flags if flag is not None]
-        return not any(map(os.path.isabs, item.files)) and (not stated or any(stated))
+        is_supplied = any(os.path.isabs(name) or name.startswith(WITHHELD) for name in item.files)
+        return not is_supplied and (not stated or any(stated))
 
     def prompt_name(self) -> str:
         """Depends on ``--prompts``."""

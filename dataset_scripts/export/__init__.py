@@ -1,0 +1,1 @@
+"""A task's data as a Parquet repository, which plain ``datasets`` opens."""

@@ -1,0 +1,1 @@
+"""Endless VocalGrad examples, made on the fly from any speech."""

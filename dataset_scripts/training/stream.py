@@ -1,0 +1,161 @@
+"""The training stream. An example depends only on the seed and on its place in the sequence."""
+
+import copy
+import logging
+import math
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import datasets
+import numpy as np
+from datasets.iterable_dataset import _BaseExamplesIterable
+
+from vocaleval._errors import InputError, whole_number
+from vocaleval.dataset_scripts.training.corpora import Corpus, Turn, corpus_of
+from vocaleval.dataset_scripts.vocalgrad.clips import Speech
+from vocaleval.loaders import launch, vocalgrad
+
+_log = logging.getLogger("vocaleval")
+
+# The stream divides evenly among any number of readers. `datasets` and accelerate ask how many
+# shards there are to decide whether it does, so this is a number that most others divide.
+_SHARDS = 20_160
+_MOST_UNUSABLE = 200
+_TEXT = ("id", "prompt", "label", "category", "tier", "curve", "direction", "speaker_id")
+
+
+def training_data(
+    speech: Any = None,
+    *,
+    category: str | Sequence[str] | None = None,
+    seed: int = 0,
+    max_seconds: float = 8.0,
+    synthetic_voices: int = 0,
+    include_test_speakers: bool = False,
+    audio_column: str = "audio",
+    metadata: str | os.PathLike[str] | None = None,
+) -> Any:
+    """Turn speech into an endless ``datasets.IterableDataset`` of VocalGrad examples.
+
+    Rows have ``id``, ``audio``, ``prompt`` and ``label``, as ``load_dataset``'s do, and
+    ``category``, ``tier``, ``curve``, ``direction`` and ``speaker_id``. Each clip is followed by
+    its twin in the other direction. DataLoader workers and a launcher's ranks each get their own
+    part, and ``state_dict`` and ``load_state_dict`` resume it.
+
+    Args:
+        speech: A folder, or a ``Dataset`` or ``IterableDataset`` with an audio column.
+        category: One of VocalGrad's categories, or several. By default, all nine.
+        seed: Fixes the order, the crops and the noise.
+        max_seconds: A longer recording is cropped at random to this.
+        synthetic_voices: Add so many voices that say syllables, and no words.
+        include_test_speakers: Keep the benchmark's own 50 speakers, who are otherwise left out.
+        audio_column: The dataset's column of audio.
+        metadata: For a folder, a table with ``file_name`` and ``speaker``.
+
+    Raises:
+        InputError: An argument is wrong, or there is no usable speech.
+    """
+    categories = vocalgrad.chosen_categories([category] if isinstance(category, str) else category)
+    if isinstance(max_seconds, bool) or not isinstance(max_seconds, Real) or not max_seconds >= 1:
+        raise InputError(f"max_seconds is {max_seconds!r}. Give 1 or more.")
+    voices = whole_number("synthetic_voices", synthetic_voices, least=0) or 0
+    table = None if metadata is None else Path(metadata).expanduser()
+    recipe = _Recipe(
+        corpus_of(speech, voices, audio_column, table, include_test_speakers),
+        tuple(product(categories, vocalgrad.TIERS, vocalgrad.CURVES)),
+        whole_number("seed", seed, least=0) or 0,
+        float(max_seconds),
+    )
+    info = datasets.DatasetInfo(description="Generated VocalGrad examples.", features=_features())
+    examples = _Examples(recipe, launch.rank(), launch.world_size())
+    return datasets.IterableDataset(examples, info=info, split=datasets.Split.TRAIN)
+
+
+def _features() -> Any:
+    # Not `Audio`, which would need torchcodec to take each row.
+    audio = {"bytes": datasets.Value("binary"), "path": datasets.Value("string")}
+    return datasets.Features({**dict.fromkeys(_TEXT, datasets.Value("string")), "audio": audio})
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    corpus: Corpus
+    conditions: tuple[tuple[str, str, str], ...]
+    seed: int
+    max_seconds: float
+
+    def __deepcopy__(self, memo: object) -> "_Recipe":
+        return self
+
+    def twins(self, turn: Turn) -> Iterator[dict[str, Any]]:
+        """Make both directions. A recording meets every condition before it meets one again."""
+        lap, place, utterance = turn
+        cycle, at = divmod(lap, len(self.conditions))
+        order = np.random.default_rng([self.seed, place, cycle, 1]).permutation(
+            len(self.conditions)
+        )
+        category, tier, curve = self.conditions[order[at]]
+        clip = utterance.read()
+        if math.isfinite(spare := clip.duration_seconds - self.max_seconds) and spare > 0:
+            start = np.random.default_rng([self.seed, place, lap, 2]).uniform(0, spare)
+            clip = clip.between(start, start + self.max_seconds)
+        source = Speech.of(clip, utterance.name)
+        for direction, label in vocalgrad.DIRECTIONS.items():
+            item = f"{self.seed}-{lap}-{place}"
+            name = vocalgrad.clip_id(item, utterance.name, tier, curve, direction)
+            values = [vocalgrad.item_id(category, name), vocalgrad.prompt(category), label]
+            values += [category, tier, curve, direction, utterance.speaker]
+            wav = source.changed(category, tier, curve, direction, name).wav_16_bit()
+            yield dict(zip(_TEXT, values, strict=True)) | {"audio": {"bytes": wav, "path": None}}
+
+
+class _Examples(_BaseExamplesIterable):  # type: ignore[misc]
+    """Every ``step``-th turn of the corpus from ``offset`` on. Its state is how far it has come."""
+
+    is_typed, sleep_on_threads_shutdown, num_shards = True, False, _SHARDS
+
+    def __init__(self, recipe: _Recipe, offset: int, step: int) -> None:
+        super().__init__()
+        self._recipe, self._offset, self._step = recipe, offset, step
+
+    @property
+    def features(self) -> Any:
+        return _features()
+
+    def _init_state_dict(self) -> dict[str, Any]:
+        self._state_dict: dict[str, Any] = {"clips": 0, "type": "vocaleval"}
+        return self._state_dict
+
+    def __iter__(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        state, recipe = self._state_dict or {"clips": 0}, self._recipe
+        done, skip = divmod(state["clips"], 2)
+        turns = recipe.corpus.turns(recipe.seed, self._offset + done * self._step, self._step)
+        reported, in_a_row = set(), 0
+        for number, turn in enumerate(turns, done):
+            try:
+                twins = list(recipe.twins(turn))
+            except InputError as error:
+                if (in_a_row := in_a_row + 1) >= _MOST_UNUSABLE:
+                    raise InputError(f"None of the speech is usable. The last: {error}") from None
+                if turn[1] not in reported:
+                    reported.add(turn[1])
+                    _log.warning("Skipped: %s", error)
+                continue
+            for at, row in list(enumerate(twins))[skip if number == done else 0 :]:
+                state["clips"], in_a_row = 2 * number + at + 1, 0
+                yield row["id"], row
+
+    def shard_data_sources(self, num_shards: int, index: int, contiguous: bool = True) -> Any:
+        return _Examples(self._recipe, self._offset + index * self._step, self._step * num_shards)
+
+    def shuffle_data_sources(self, generator: Any) -> Any:
+        seed = int(copy.deepcopy(generator).integers(1 << 31)) + self._recipe.seed
+        return _Examples(replace(self._recipe, seed=seed), self._offset, self._step)
+
+    def reshard_data_sources(self) -> Any:
+        return self

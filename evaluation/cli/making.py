@@ -1,0 +1,118 @@
+"""``vocaleval data generate`` and ``vocaleval data export``."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from vocaleval._errors import InputError
+from vocaleval.evaluation.cli import options
+from vocaleval.evaluation.cli.output import guarded, printable, show_json, warn
+
+
+def generate(
+    task: Annotated[str, typer.Argument(metavar="TASK", help="vocalgrad.")],
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where to write. Repeat the command to resume.")
+    ],
+    speech: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Speech files, at any depth.")
+    ] = None,
+    category: options.Categories = None,
+    max_sources: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Use N recordings, spread over speakers.")
+    ] = None,
+    metadata: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A table with file_name, and speaker or transcript."),
+    ] = None,
+    splits: Annotated[
+        bool, typer.Option("--splits", help="Write train, validation and test, by speaker.")
+    ] = False,
+    include_test_speakers: Annotated[
+        bool,
+        typer.Option("--include-test-speakers", help="Let the benchmark's speakers into training."),
+    ] = False,
+    beeps: Annotated[
+        bool, typer.Option("--beeps", help="Make the beep set, which needs no speech.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Turn a folder of speech into a set in VocalGrad's layout."""
+    from vocaleval.dataset_scripts.vocalgrad.beeps import generate_beeps
+    from vocaleval.dataset_scripts.vocalgrad.generate import generate as generate_set
+    from vocaleval.dataset_scripts.vocalgrad.splits import generate_splits
+
+    given: dict[str, Any] = {"max_sources": max_sources, "metadata": metadata}
+    with guarded(resumable=True):
+        if task.lower() != "vocalgrad":
+            raise InputError(f"There is no generator for {task!r}. Use vocalgrad.")
+        if include_test_speakers and not splits:
+            raise InputError("--include-test-speakers goes with --splits, without which all stay.")
+        if beeps and (speech or splits or any(given.values())):
+            raise InputError(
+                "--beeps makes ten tones of its own. Give it only --out and --category."
+            )
+        given["categories"] = category or ()
+        if beeps:
+            summary = generate_beeps(out, given["categories"])
+        elif speech is None:
+            raise InputError("Give --speech DIR, a folder of speech, or else --beeps.")
+        elif splits:
+            given["include_test_speakers"] = include_test_speakers
+            summary = generate_splits(speech, out, **given)
+        else:
+            summary = generate_set(speech, out, **given)
+    if as_json:
+        show_json(summary)
+        return
+    sets = {out / name: part for name, part in summary.items()} if splits else {out: summary}
+    for folder, part in sets.items():
+        print(
+            f"{folder} holds {part['rows']:,} clips. Sources: {len(part['sources'])} used, "
+            f"{len(part['skipped'])} skipped. Categories: {len(part['categories'])}."
+        )
+    if not beeps:
+        print("The clips are modified copies of your speech: credit its source if you share them.")
+    data = shlex.quote(str([*sets][-1])) + " --variant beep" * beeps
+    print(f"Next: vocaleval run vocalgrad --data {data} --model baseline:acoustic")
+
+
+def export(
+    task: options.Task,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    data: options.Data = None,
+    protocol: options.Protocol = None,
+    prompts: options.Prompts = None,
+    audio_dir: options.AudioDirs = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write a task's data as Parquet, which plain datasets.load_dataset opens."""
+    from vocaleval.dataset_scripts.export.card import About
+    from vocaleval.dataset_scripts.export.shards import write_export
+    from vocaleval.evaluation.api import task_options
+    from vocaleval.evaluation.tasks import get_task
+    from vocaleval.loaders.inventory import missing_remedy
+
+    with guarded():
+        chosen = get_task(task, task_options(protocol, prompts, audio_dir))
+        release = chosen.open(data)
+        summary = write_export(
+            release,
+            list(map(chosen.row, release.items)),
+            out,
+            About(chosen.name, chosen.credit, chosen.licence, release.difference),
+            clips=chosen.clips,
+            by_category=chosen.has_categories,
+            withheld={i.id for i in release.items if i.audio and not chosen.may_share(i)},
+        )
+    if missing := summary["missing_audio"]:
+        warn(f"{missing:,} rows have no audio. {missing_remedy(release.items)}")
+    if withheld := summary["not_redistributed"]:
+        warn(f"{withheld:,} rows have audio that is not for redistribution. Keep it private.")
+    if as_json:
+        show_json(summary)
+        return
+    print(printable(f"{out} holds {summary['rows']:,} rows, in {summary['bytes'] / 1e6:,.1f} MB."))
+    print(printable(f'Open it with: datasets.load_dataset({str(out)!r}, split="test")'))

@@ -1,0 +1,1 @@
+"""VocalGrad: its main protocol, and the further ones of its paper."""

@@ -1,0 +1,1 @@
+"""What a training loop needs of the evaluation: its very prompts, and its scores."""
