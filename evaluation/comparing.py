@@ -118,6 +118,14 @@ def _place_of(run: StoredRun) -> str:
 
 
 def _add(found: Findings, first: StoredRun, second: StoredRun, *names: str) -> None:
+    if (first.task.headlines, first.task.answers.choices) != (
+        second.task.headlines,
+        second.task.answers.choices,
+    ):
+        raise InputError(
+            f"{first.folder} and {second.folder} answer different questions. Compare runs of one "
+            "--variant."
+        )
     task, items = first.task, _common_items(first, second)
     if len(items) < max(len(run.submission.items) for run in (first, second)):
         found.warnings.append(

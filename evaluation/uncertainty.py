@@ -35,7 +35,7 @@ def uncertainty_of(task: Task, submission: Submission, scores: Scores) -> Uncert
         return Uncertainty({}, {"interval": about}, [too_few(first)])
 
     details: dict[str, Any] = {"interval": about}
-    if task.has_categories:
+    if task.has_categories and first.rows.shape[1] == 1:  # Classes may span categories.
         positions: dict[str, list[int]] = {}
         for at, item in enumerate(submission.items):
             positions.setdefault(item.columns.get("category") or "unknown", []).append(at)

@@ -73,7 +73,8 @@ def lead(
             team.on_progress = None
         bar.update(len(plan.playable) - bar.n)
     journal.reload()
-    return next(report for report in reports if report["requests"]) | {"ranks": reports}
+    first = next(report for report in reports if report["requests"])
+    return {"batch_size": first["batch_size"], "model": first["model"], "ranks": reports}
 
 
 def follow(

@@ -47,7 +47,7 @@ def run_entry(result: Result, place: str, anchor: str | None = None) -> Entry:
 def leaderboard(task: Task, runs: Sequence[tuple[Result, Entry]]) -> Leaderboard:
     """Rank runs among the published figures, unless they answered another question."""
     is_variant = task.protocol_option == "variant" and task.protocol != "main"
-    metric, figures = task.headlines[0], () if is_variant else published.FIGURES[task.name]
+    metric, figures = task.headlines[0], () if is_variant else published.FIGURES.get(task.name, [])
     credits = list(dict.fromkeys(figure.credit for figure in figures))
     entries = [entry for _, entry in runs]
     for figure in figures:

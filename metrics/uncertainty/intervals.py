@@ -48,17 +48,19 @@ def interval(sample: Sample, baseline: Sample | None = None) -> Interval | None:
     from scipy.special import stdtrit
 
     t = float(stdtrit(sample.count - 1, 0.975))
+    least, most = max(value - t * error, -1 if baseline else 0), min(value + t * error, 1)
     if sample.count >= _BOOTSTRAP_CLUSTERS and not sample.overlaps:
         # Plain percentiles are too narrow for few clusters, by the same factor as z against t.
         z, values = t * math.sqrt(sample.count / (sample.count - 1)), _resampled(sample, baseline)
-        ends = _corrected(z, values, value, influences) if sample.rows.shape[1] > 1 else (-z, z)
+        is_pooled = sample.rows.shape[1] > 1
+        ends = _corrected(z, values, value, influences) if is_pooled else (-z, z)
         low, high = np.quantile(values, list(map(NormalDist().cdf, ends))).tolist()
+        if is_pooled:  # A rare class with no hit has none in any resample, which hides its spread.
+            low, high = min(low, least), max(high, most)
         if high - low > _ZERO:
             return Interval(min(low, value), max(high, value), "cluster bootstrap")
     method = "t, with overlapping clusters" if sample.overlaps else "t, with a cluster jackknife"
-    return Interval(
-        max(value - t * error, -1 if baseline else 0), min(value + t * error, 1), method
-    )
+    return Interval(least, most, method)
 
 
 def wilson(value: float, trials: float) -> Interval:

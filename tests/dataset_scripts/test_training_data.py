@@ -138,3 +138,9 @@ def test_splits_share_no_speaker(speech, tmp_path):
     assert (found["test"], len(found["validation"]), "(p226)" in said) == ({"p226"}, 1, True)
     assert split(tmp_path / "held")[0] == found
     assert "test speakers" not in split(tmp_path / "mixed", "--include-test-speakers")[1]
+
+
+def test_the_usual_operations_of_datasets_work_on_it(speech):
+    rows = stream(speech).shuffle(seed=0, buffer_size=4).map(lambda row: {"n": len(row["label"])})
+    taken = list(rows.filter(lambda row: row["direction"] == "up").skip(1).take(5))
+    assert ({row["n"] for row in taken}, len({row["id"] for row in taken})) == ({8}, 5)

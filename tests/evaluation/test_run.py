@@ -50,7 +50,7 @@ def test_the_run_folder(release, tmp_path):
     result = run(listener, release, out=tmp_path / "run")
     folder = tmp_path / "run" / "vocalgrad"
     assert (result.metrics["accuracy"], result.official) == (1, False)
-    assert [w for w in result.warnings if "custom" not in w] == []
+    assert [w for w in result.warnings if "custom" not in w and "no interval" not in w] == []
 
     rows = read_rows(folder / "responses.jsonl")
     for row, written in zip(rows, release_rows(), strict=True):

@@ -243,3 +243,11 @@ def test_sources_may_come_from_a_folder(release, tmp_path):
         soundfile.write(tmp_path / f"{name}.wav", np.zeros(800), 8000)
     result, _ = run("source-bias", release, audio_dir=tmp_path)
     assert result.metrics["n_parsed"] == 4
+
+
+def test_variants_compare_with_the_main_protocol_only_if_they_ask_the_same(sets, tmp_path):
+    for variant in ("main", "few-shot", "ternary"):
+        run(variant, sets / "test", last_clip, out=tmp_path / variant)
+    same = cli("compare", tmp_path / "main", tmp_path / "few-shot")
+    assert "protocol: main -> few-shot" in same.stdout
+    assert "different questions" in cli("compare", tmp_path / "main", tmp_path / "ternary").stderr

@@ -6,7 +6,7 @@ import torch
 import transformers
 
 import vocaleval
-from support import cli, read_rows, tiny_models
+from support import cells, cli, read_rows, tiny_models
 from support.other_releases import EMOTIONS, affect_release, empath
 from support.releases import write_csv
 from vocaleval import InputError
@@ -33,7 +33,7 @@ def test_a_run_and_its_table(affect):
     assert sorted(vocaleval.load_dataset("vocalaffect", affect, limit=7)["label"]) == list(EMOTIONS)
 
     table = cli("run", "vocalaffect", "--model", "baseline:majority", "--data", affect).stdout
-    lines = [line.split() for line in table.splitlines()]
+    lines = cells(table)
     for key, value in (("accuracy", "14.3%"), ("accuracy_all", "14.3%"), ("coverage", "100.0%")):
         assert [key, value, value] in lines
 
@@ -63,9 +63,9 @@ def test_whole_and_cut_clips_are_scored_apart(tmp_path):
         "whole": (14, 14),
         "cut": (7, 1),
     }
-    assert ["accuracy", "71.4%", "14.3%", "100.0%", "14.3%"] in [
-        line.split() for line in cli("score", "vocalaffect", path).stdout.splitlines()
-    ]
+    assert ["accuracy", "71.4%", "14.3%", "100.0%", "14.3%"] in cells(
+        cli("score", "vocalaffect", path).stdout
+    )
 
 
 def predictions(model, answer):
@@ -97,8 +97,8 @@ def test_the_releases_predictions_give_a_leaderboard(affect, tmp_path):
         ("flat", 1 / 7, 14, 0, 0),
     ]
     assert vocaleval.score("vocalaffect", path, affect, model="flat") == board["flat"]
-    lines = cli("score", "vocalaffect", path, "--data", affect).stdout.splitlines()
-    assert lines[2].split() == ["shy", "100.0%", "42.9%", "42.9%", "14"]
+    lines = cells(cli("score", "vocalaffect", path, "--data", affect).stdout)
+    assert lines[2] == ["shy", "100.0%", "42.9%", "42.9%", "14"]
     document = json.loads(cli("score", "vocalaffect", path, "--data", affect, "--json").stdout)
     assert [entry["model"] for entry in document["leaderboard"]] == ["shy", "flat"]
 

@@ -41,9 +41,10 @@ def test_python_examples(demo, page, monkeypatch):
     assert (failed, attempted > 0) == (0, True)
 
 
-def test_commands_print_what_the_readme_shows(demo, monkeypatch):
+def test_commands_print_what_the_guide_shows(demo, monkeypatch):
     monkeypatch.chdir(demo[0])
-    examples = re.findall(r"```console\n\$ vocaleval (.*?)\n(.*?)```", README, re.DOTALL)
+    guide = (ROOT / "docs/running.md").read_text()
+    examples = re.findall(r"```console\n\$ vocaleval (.*?)\n(.*?)```", guide, re.DOTALL)
     assert examples
     for command, output in examples:
         assert cli(*shlex.split(command)).stdout == output

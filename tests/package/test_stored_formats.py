@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 import vocaleval
-from support import ROOT, coaching, read_rows
-from support.other_releases import affect_release, coach_release
+from support import ROOT, cli, coaching, read_rows
+from support.other_releases import affect_release, coach_release, empath
 
 
 def test_version_1(tmp_path):
@@ -39,3 +39,12 @@ def test_version_1_of_a_judges_verdicts(tmp_path):
     result = vocaleval.score("vocalcoach-claims", ROOT / "tests/fixtures/v1/run", data)
     # Each of two replies finds one of two issues, and fills one of five slots with sound advice.
     assert (result.metrics["dx_strict"], result.metrics["rx_valid"]) == (2 / 4, 2 / 10)
+
+
+def test_version_1_of_an_export_and_an_audit(tmp_path):
+    stored = ROOT / "tests/fixtures/v1"
+    result = vocaleval.run("vocalaffect", empath, data=stored / "export")["vocalaffect"]
+    assert (result.metrics["n_correct"], result.metrics["n_rows"]) == (7, 7)
+    assert cli("report", stored / "run", "--out", tmp_path / "page.html").exit_code == 0
+    page = (tmp_path / "page.html").read_text()
+    assert ("The audio changes nothing" in page, page.count("To run it again")) == (True, 4)

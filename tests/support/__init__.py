@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -47,3 +48,8 @@ def write_rows(path, rows):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
     return path
+
+
+def cells(printed):
+    """Split a printed table into words, leaving out its intervals."""
+    return [re.sub(r"[\d.]+% to [\d.]+%", "", line).split() for line in printed.splitlines()]
