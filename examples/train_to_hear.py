@@ -11,6 +11,7 @@ import argparse
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import peft
 import torch
@@ -37,10 +38,11 @@ def command(*words: object) -> None:
     subprocess.run([sys.executable, "-m", "vocaleval", *map(str, words)], check=True)
 
 
+for link in (*out.glob("seen/*"), *out.glob("unseen/*")):
+    link.unlink()
 for path in arguments.speech.resolve().glob("*_*.*"):
     link = out / ("seen" if path.name.split("_")[0] in arguments.train else "unseen") / path.name
     link.parent.mkdir(parents=True, exist_ok=True)
-    link.unlink(missing_ok=True)
     link.symlink_to(path)
 categories = [f"--category={name}" for name in CATEGORIES]
 command(
@@ -74,7 +76,7 @@ tower.register_forward_hook(lambda tower, *_: fit_window(tower, ()))
 class Trainer(transformers.Trainer):
     """Runs the output head on the answer alone, and not on every token of the prompt."""
 
-    def compute_loss(self, model, inputs, return_outputs=False, **_):
+    def compute_loss(self, model: Any, inputs: Any, return_outputs: bool = False, **_: Any) -> Any:
         """Return the model's usual loss."""
         labels = inputs.pop("labels")[:, 1:]
         with head.register_forward_pre_hook(lambda _, given: given[0][:, :-1][labels >= 0]):

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from vocaleval._errors import InputError
 from vocaleval.evaluation.messages import Answers, Decoding, Question, Retry
-from vocaleval.evaluation.tasks import published
 from vocaleval.evaluation.tasks.base import Scores, Submission, Task, TaskOptions
-from vocaleval.evaluation.tasks.layout import INTERVAL, ScoreTable, format_interval, format_metric
-from vocaleval.evaluation.tasks.vocalgrad import files
+from vocaleval.evaluation.tasks.layout import ScoreTable
+from vocaleval.evaluation.tasks.vocalgrad import files, tables
 from vocaleval.evaluation.tasks.vocalgrad.items import Extras
 from vocaleval.evaluation.tasks.vocalgrad.variants import VARIANTS, variant_name
 from vocaleval.loaders import vocalgrad as loader
@@ -194,40 +193,10 @@ class VocalGrad(Task):
         )
 
     def table(self, result: "Result") -> ScoreTable:
-        """Show each category beside chance and the human figure."""
-        if matrix := result.breakdowns.get("cross_attribute"):
-            return _matrix_table(matrix, result)
-        categories, human = result.breakdowns.get("by_category", {}), published.VOCALGRAD_HUMAN
-        by_category = result.details.get("intervals_by_category", {})
-
-        def line(name: str, scores: Mapping[str, Any], ends: Any, over: list[str]) -> list[str]:
-            known = over and self.protocol == "main" and human.keys() >= set(over)
-            return [
-                name,
-                f"{scores['n_rows']:,}",
-                f"{scores['accuracy']:.1%}",
-                *[format_interval(ends)] * bool(result.intervals),
-                "50.0%",
-                f"{fmean(human[category] for category in over):.1%}" if known else "-",
-                f"{scores['n_unparsed'] / scores['n_rows']:.1%}",
-            ]
-
-        note = "Human: published by Ryu and Yanaka, on 50 official clips per category."
-        if (both := result.details.get("twins_both_right")) is not None:
-            note += f"\nUp/down twins both right: {both:.1%} of {result.details['n_twins']:,}."
-        interval = [INTERVAL] * bool(result.intervals)
-        return ScoreTable(
-            ["category", "clips", "accuracy", *interval, "chance", "human", "unparsed"],
-            [
-                [line(name, s, by_category.get(name), [name]) for name, s in categories.items()],
-                [
-                    line(n, s, None, [])
-                    for n, s in result.breakdowns.get("by_prompt_variant", {}).items()
-                ],
-                [line("all", result.metrics, result.intervals.get("accuracy"), [*categories])],
-            ],
-            note,
-        )
+        """Show each category, or the cross-attribute matrix."""
+        if "cross_attribute" in result.breakdowns:
+            return tables.matrix_table(result)
+        return tables.accuracy_table(result)
 
 
 def by_speaker(rows: Floats, items: Sequence[Item]) -> Sample:
@@ -245,26 +214,6 @@ def _examples(item: Item, shots: Sequence[Mapping[str, str]]) -> Iterator[str | 
         yield from (f"{text}\n\nExample {number}:", clip)
         text = f"Answer: {shot['label']}"
     yield from (f"{text}\n\nNow a new clip:", item.audio[-1])
-
-
-def _matrix_table(matrix: Mapping[str, Mapping[str, float]], result: "Result") -> ScoreTable:
-    names, metrics = loader.CATEGORIES, result.metrics
-    rows = [
-        [f"{names.index(name) + 1} {name}" if name in names else name]
-        + [f"{cells[asked]:.0%}" if asked in cells else "-" for asked in names]
-        for name, cells in matrix.items()
-    ]
-    means = (
-        f"{key} {format_metric(key, metrics[key])}"
-        for key in ("diagonal_mean", "off_diagonal_mean")
-    )
-    ends = format_interval(result.intervals.get("accuracy"), "no interval")
-    note = (
-        "Rows are what changes in the clip. Columns are what is asked: "
-        f"{', '.join(f'{at} {name}' for at, name in enumerate(names, 1))}.\n{', '.join(means)}. "
-        f"Accuracy {metrics['accuracy']:.1%} ({ends})."
-    )
-    return ScoreTable(["changed", *map(str, range(1, len(names) + 1))], [rows], note)
 
 
 def _twins_both_right(items: Sequence[Item], correct: Sequence[int]) -> dict[str, Any]:

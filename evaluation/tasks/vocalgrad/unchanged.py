@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from vocaleval.evaluation.tasks.base import Scores, Submission
-from vocaleval.evaluation.tasks.layout import INTERVAL, ScoreTable, format_interval, format_metric
+from vocaleval.evaluation.tasks.layout import ScoreTable
+from vocaleval.evaluation.tasks.vocalgrad.tables import category_table
 from vocaleval.evaluation.tasks.vocalgrad.task import VocalGrad, by_speaker
 from vocaleval.loaders.release import Item
 from vocaleval.metrics import vocalgrad, vocalgrad_change
@@ -20,18 +21,7 @@ class _OwnMetric(VocalGrad):
 
     def table(self, result: "Result") -> ScoreTable:
         """Show each category."""
-        key, ends = self.headlines[0], result.details.get("intervals_by_category", {})
-
-        def line(name: str, scores: Mapping[str, Any], interval: Any) -> list[str]:
-            cells = [format_metric(key, scores[key]), format_interval(interval)]
-            unparsed = scores["n_unparsed"] / scores["n_rows"]
-            return [name, f"{scores['n_rows']:,}", *cells, f"{unparsed:.1%}"]
-
-        parts = [line(n, s, ends.get(n)) for n, s in result.breakdowns["by_category"].items()]
-        overall = [line("all", result.metrics, result.intervals.get(key))]
-        return ScoreTable(
-            ["category", "clips", key, INTERVAL, "unparsed"], [parts, overall], self.note
-        )
+        return category_table(result, self.headlines[0], self.note)
 
 
 class ChangeDetection(_OwnMetric):
