@@ -13,7 +13,7 @@ from vocaleval.loaders.release import Item
 from vocaleval.metrics.uncertainty.intervals import interval
 from vocaleval.metrics.uncertainty.significance import LEVEL, holm, p_value
 
-BETTER, WORSE, UNCLEAR = "better", "worse", "no clear difference"
+BETTER, WORSE = "better", "worse"
 _LEAST_TESTABLE = 6  # With fewer clusters, not even a clean sweep is significant.
 
 
@@ -32,7 +32,7 @@ class Comparison:
         interval: Its 95% interval, with no correction, if there are enough clusters.
         p_value: With Holm's correction over all the comparisons that were made together.
         p_unadjusted: Without it.
-        verdict: ``better``, ``worse`` or ``no clear difference``, by ``p_value``.
+        verdict: ``better``, ``worse``, ``no clear difference`` or ``too little data to tell``.
         items: How many were common.
         clusters: How many clusters those fall into.
     """
@@ -86,10 +86,17 @@ def compare(baseline: Path, candidates: Sequence[Path], data: Any = None) -> Fin
             )
     adjusted = holm([comparison.p_value for comparison in found.comparisons])
     comparisons = [
-        replace(c, p_value=p, verdict=UNCLEAR if p > LEVEL else (WORSE, BETTER)[c.difference > 0])
+        replace(c, p_value=p, verdict=_verdict(c, p))
         for c, p in zip(found.comparisons, adjusted, strict=True)
     ]
     return Findings(comparisons, found.settings, list(dict.fromkeys(found.warnings)))
+
+
+def _verdict(comparison: Comparison, adjusted: float) -> str:
+    if adjusted <= LEVEL:
+        return BETTER if comparison.difference > 0 else WORSE
+    is_testable = comparison.clusters >= _LEAST_TESTABLE
+    return "no clear difference" if is_testable else "too little data to tell"
 
 
 def _paired(

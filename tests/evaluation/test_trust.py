@@ -151,6 +151,7 @@ def test_tables_keep_names_as_text(release, tmp_path, monkeypatch):
     assert r"| =a\|b\_\<i\>\&\\x |" in shown["markdown"]
     assert r"=a\textbar{}b\_\textless{}i\textgreater{}\&\textbackslash{}x & " in shown["latex"]
     (row,) = csv.DictReader(io.StringIO(shown["csv"]))
+    assert row["verdict"] == "too little data to tell"
     assert (row["candidate"], float(row["difference"]) < 0, row["interval_low"]) == (
         f"'{name}",
         True,
