@@ -16,11 +16,12 @@ from vocaleval.dataset_scripts.export import shards
 PLAIN = """
 import sys
 sys.modules["vocaleval"] = sys.modules["torchcodec"] = None
-import datasets, hashlib, json
+import datasets, json
 datasets.config.USE_PARQUET_EXPORT = False
-for source, name, streaming in (("out", None, False), ("out", "echo", True), ("lab/set", None, True)):
+for source, name, streaming in ("out", None, False), ("out", "echo", True), ("lab/set", None, True):
     rows = list(datasets.load_dataset(source, name, split="test", streaming=streaming))
-    print(json.dumps([[r["id"], r["prompt"], r["duration_sec"], r["audio"]["bytes"].hex()] for r in rows]))
+    cells = [[r["id"], r["prompt"], r["duration_sec"], r["audio"]["bytes"].hex()] for r in rows]
+    print(json.dumps(cells))
 """
 
 

@@ -110,8 +110,8 @@ trainer = trainer_of(pathlib.Path("out"), sys.argv[2], **options)
 callback = vocaleval.EvaluationCallback(trainer, data=sys.argv[3], limit=7, answer="choices")
 trainer.add_callback(callback)
 trainer.train()
-options = {"processor": trainer.processing_class, "data": sys.argv[3], "limit": 7, "answer": "choices"}
-alone = vocaleval.run("vocalgrad", trainer.model, **options)["vocalgrad"]
+options = {"processor": trainer.processing_class, "data": sys.argv[3], "answer": "choices"}
+alone = vocaleval.run("vocalgrad", trainer.model, limit=7, **options)["vocalgrad"]
 figures = [[r.metrics["n_rows"], r.metrics["mean_confidence"]] for r in (callback.result, alone)]
 pathlib.Path(f"rank{os.environ['RANK']}.json").write_text(json.dumps(figures))
 """

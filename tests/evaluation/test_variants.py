@@ -14,8 +14,6 @@ from support import cli, read_rows, write_rows
 from support.releases import CATEGORIES, listener, release_rows, write_release
 from vocaleval import InputError
 
-ONE_WORD = "\n\nAnswer with only one word: "
-
 
 @pytest.fixture(scope="module")
 def sets(speech, tmp_path_factory):
@@ -48,45 +46,25 @@ def last_clip(request):
     return "increase" if last.std() > first.std() else "decrease"
 
 
-@pytest.mark.parametrize(
-    ("variant", "prompt"),
-    [
-        (
-            "order-swap",
-            f'Does the volume decrease or increase over time?{ONE_WORD}"decrease" or "increase".',
-        ),
-        (
-            "audio-reference",
-            f'Does the volume of this audio clip increase or decrease over time?{ONE_WORD}"increase" or "decrease".',
-        ),
-        (
-            "audio-first",
-            f'Does the volume increase or decrease over time?{ONE_WORD}"increase" or "decrease".',
-        ),
-        (
-            "ternary",
-            f'How does the volume vary with time?{ONE_WORD}"increase", "decrease" or "constant".',
-        ),
-        ("variation-detection", f'Does the volume vary with time?{ONE_WORD}"yes" or "no".'),
-        (
-            "source-bias",
-            f'Does the volume increase or decrease over time?{ONE_WORD}"increase" or "decrease".',
-        ),
-        (
-            "paraphrases",
-            f'Does the loudness rise or fall as the audio progresses?{ONE_WORD}"rise" or "fall".',
-        ),
-        (
-            "cross-attribute",
-            f'Does the voice pitch increase or decrease over time?{ONE_WORD}"increase" or "decrease".',
-        ),
-        (
-            "few-shot",
-            f'Does the volume of this audio clip increase or decrease over time?{ONE_WORD}"increase" or "decrease".',
-        ),
-    ],
-)
-def test_each_is_worded_stored_rescored_and_shown(variant, prompt, sets, tmp_path):
+UP_DOWN = '"increase" or "decrease"'
+REFERENCE = "Does the volume of this audio clip increase or decrease over time?"
+WORDINGS = {
+    "order-swap": ("Does the volume decrease or increase over time?", '"decrease" or "increase"'),
+    "audio-reference": (REFERENCE, UP_DOWN),
+    "audio-first": ("Does the volume increase or decrease over time?", UP_DOWN),
+    "ternary": ("How does the volume vary with time?", '"increase", "decrease" or "constant"'),
+    "variation-detection": ("Does the volume vary with time?", '"yes" or "no"'),
+    "source-bias": ("Does the volume increase or decrease over time?", UP_DOWN),
+    "paraphrases": ("Does the loudness rise or fall as the audio progresses?", '"rise" or "fall"'),
+    "cross-attribute": ("Does the voice pitch increase or decrease over time?", UP_DOWN),
+    "few-shot": (REFERENCE, UP_DOWN),
+}
+
+
+@pytest.mark.parametrize("variant", WORDINGS)
+def test_each_is_worded_stored_rescored_and_shown(variant, sets, tmp_path):
+    question, words = WORDINGS[variant]
+    prompt = f"{question}\n\nAnswer with only one word: {words}."
     result, requests = run(variant, sets / "test", last_clip, out=tmp_path / "run")
     assert any(prompt in request.parts for request in requests)
     assert isinstance(requests[0].parts[0], str) == (variant != "audio-first")
