@@ -4,13 +4,16 @@ READY := .venv/.installed
 
 SPEECH ?= ../shared/audio/speech
 
+# pip compiles nothing, so Python must be free to keep the bytecode of what it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test bench lint format
 
 demo: $(READY)
 	$(BIN)/vocaleval demo
 
 test: $(READY)
-	$(BIN)/python -m pytest -q -n 3 --dist loadfile
+	$(BIN)/python -m pytest -q -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/speed.py --speech "$(SPEECH)" $(ARGS)

@@ -22,6 +22,13 @@ from support.releases import release_rows, write_release
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# These files take longest, so they start first.
+LONGEST = ("test_docs", "test_ranks", "test_install", "test_training", "test_app", "test_generate")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: [*LONGEST, item.path.stem].index(item.path.stem))
+
 
 @pytest.fixture
 def release(tmp_path):

@@ -69,7 +69,9 @@ def generate_from(
     for reason in skipped:
         _log.warning("Skipped: %s", reason)
     if not sources:
-        raise InputError(f"No file for {out} is usable. Add recordings with more speech.")
+        raise InputError(
+            f"None of the speech for {out} is usable. Add recordings with more speech."
+        )
     if narrow := [source.id for source in sources if source.sample_rate < RATE]:
         _log.warning(
             "%d of %d sources, such as %s, are below 48 kHz. They are resampled, but lack the "

@@ -133,11 +133,12 @@ def test_refusals(speech, tmp_path):
     silent = tmp_path / "silent"
     silent.mkdir()
     soundfile.write(silent / "a.wav", np.zeros(16_000), 16_000)
-    with pytest.raises(InputError, match=r"No file in .* is usable"):
+    with pytest.raises(InputError, match=r"None of the .* is usable"):
         generate(silent, out)
     assert not out.exists()
 
 
+@pytest.mark.slow
 def test_the_acoustic_baseline_solves_real_speech_that_it_was_not_tuned_on(tmp_path):
     (tmp_path / "speech").mkdir()
     for name in ("p228_016", "p272_219"):  # One trimmed and at 16 kHz, and one neither.

@@ -169,7 +169,9 @@ def test_another_run_is_refused_and_changes_nothing(run, journal, change, named)
 
 def test_another_prompt_is_refused(run, monkeypatch):
     run(limit=4)
-    monkeypatch.setattr("vocaleval.loaders.vocalgrad.prompt", lambda category: "Up or down?")
+    monkeypatch.setattr(
+        "vocaleval.evaluation.tasks.vocalgrad.variants.instruction", lambda _: "Up or down?"
+    )
     with pytest.raises(InputError, match="the prompt's hash"):
         run(limit=4)
 

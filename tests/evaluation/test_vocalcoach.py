@@ -230,8 +230,10 @@ def test_every_family_takes_a_pair(family, run, tmp_path, monkeypatch):
     assert [part["type"] for part in parts] == ["text", "audio"] * (1 if joined else 2)
     assert any("played as one clip" in warning for warning in result.warnings) == joined
     if joined:
-        first, gap, second = np.split(parts[1]["audio"], [32_000, 48_000])
-        assert (hertz_of(first, 16_000), gap.any(), hertz_of(second, 16_000)) == (200, False, 300)
+        # Requests are encoded side by side, so the last three come in any order.
+        played = (np.split(c[0][0]["content"][1]["audio"], [32_000, 48_000]) for c in sent[-3:])
+        heard = {(hertz_of(a, 16_000), gap.any(), hertz_of(b, 16_000)) for a, gap, b in played}
+        assert heard == {(400, False, 200), (400, False, 300), (200, False, 300)}
         assert "Audio B: from 3.0 s to 5.0 s" in parts[0]["text"]
 
 

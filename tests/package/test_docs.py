@@ -78,7 +78,8 @@ def test_links_between_pages_lead_somewhere():
     assert links
     for page, link in links:
         name, _, anchor = link.partition("#")
-        headings = re.findall(r"^#+ (.+)$", (page.parent / name).read_text(), re.MULTILINE)
+        text = (page.parent / name).read_text(errors="replace")
+        headings = re.findall(r"^#+ (.+)$", text, re.MULTILINE)
         assert anchor in [
             "",
             *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings),

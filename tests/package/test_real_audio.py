@@ -16,6 +16,7 @@ def data(tmp_path_factory):
     return real_releases(tmp_path_factory.mktemp("real"))
 
 
+@pytest.mark.slow
 def test_the_small_audio_lm(small_lm, data):
     options = {"data": data, "audio_dir": data / "singing", "limit": 1, "max_new_tokens": 2}
     results = vocaleval.run(TASKS, small_lm, **options)

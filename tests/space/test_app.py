@@ -29,7 +29,8 @@ def served(*arguments, cwd, env=None):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     settings = {"HF_HUB_OFFLINE": "1", "GRADIO_SERVER_PORT": str(port), "HF_HOME": str(cwd / "hf")}
-    settings["GRADIO_TEMP_DIR"] = str(cwd / "uploads")
+    # Bytecode shows which copy of the package was imported.
+    settings |= {"GRADIO_TEMP_DIR": str(cwd / "uploads"), "PYTHONDONTWRITEBYTECODE": ""}
     command = [sys.executable, *map(str, arguments)]
     with subprocess.Popen(command, cwd=cwd, env=os.environ | settings | (env or {})) as process:
         try:
@@ -198,4 +199,4 @@ def test_the_published_space_runs_from_its_own_files_without_the_hub(browser, ap
         assert len(samples_of(page.locator("#question audio"))) > 48_000
         page.get_by_role("tab", name="Leaderboard").click()
         expect(page.locator(".board:visible")).to_contain_text("<b>mine/vocalgrad")
-    assert (folder / "vocaleval/space/__pycache__").is_dir() or sys.flags.dont_write_bytecode
+    assert (folder / "vocaleval/space/__pycache__").is_dir()

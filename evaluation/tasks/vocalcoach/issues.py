@@ -126,4 +126,6 @@ class Segment(StructuredTask):
 
 
 def _by_recording(rows: Floats, items: Sequence[Item]) -> Sample:
-    return Sample(rows, [(str(item.columns["audio_id"]),) for item in items], "recordings")
+    return Sample(
+        rows, [(str(item.columns.get("audio_id", item.id)),) for item in items], "recordings"
+    )
