@@ -229,3 +229,9 @@ def test_variants_compare_with_the_main_protocol_only_if_they_ask_the_same(sets,
     same = cli("compare", tmp_path / "main", tmp_path / "few-shot")
     assert "protocol: main -> few-shot" in same.stdout
     assert "different questions" in cli("compare", tmp_path / "main", tmp_path / "ternary").stderr
+
+
+def test_a_misspelt_category_cannot_change_a_mean_over_categories(tmp_path):
+    row = {"category": "volume.", "gold_label": "up", "raw_response": "increase"}
+    with pytest.raises(InputError, match=r"line 1: Unknown category 'volume\.'"):
+        vocaleval.score("vocalgrad", write_rows(tmp_path / "r.jsonl", [row]), variant="ternary")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vocaleval._errors import InputError
+from vocaleval._errors import InputError, unknown_name
 from vocaleval.evaluation.messages import Response
 from vocaleval.evaluation.tasks.base import Submission
 from vocaleval.evaluation.tasks.reply_rows import is_set, read_response, require_gold, rows_by_id
@@ -152,6 +152,10 @@ def _find(row: Row, known: dict[str, Item], named: list[str], design: Variant) -
 
 def _own_item(row: Row, number: int, design: Variant) -> Item:
     columns: dict[str, Any] = {name: _field(row, name) for name in BREAKDOWNS}
+    # Their metric is a mean over categories, so a misspelt one would change it.
+    if design.detector and columns["category"] not in (None, *vocalgrad.CATEGORIES):
+        unknown = unknown_name("category", columns["category"], vocalgrad.CATEGORIES)
+        raise InputError(f"{row.where}: {unknown}")
     if "prompt_attribute" in design.balance_by:
         columns |= {
             n: normalise_name(row.needed(n)) for n in ("actual_attribute", "prompt_attribute")
