@@ -1,18 +1,19 @@
 """Opening finished and unfinished runs, for the commands that read them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
 from vocaleval.evaluation.judge.store import latest_judgement
-from vocaleval.evaluation.results import Result, make_result
+from vocaleval.evaluation.results import FORMAT_VERSION, Result, make_result
 from vocaleval.evaluation.scoring import read_replies
-from vocaleval.evaluation.store.record import RECORD, Record, read_record
+from vocaleval.evaluation.store.record import RECORD, RESULTS, Record, read_record
 from vocaleval.evaluation.tasks import data_for
 from vocaleval.evaluation.tasks.base import Submission, Task, TaskOptions
 from vocaleval.evaluation.tasks.vocalcoach.claims import Coaching
+from vocaleval.loaders import files
 from vocaleval.loaders.release import Release
 
 
@@ -55,3 +56,17 @@ def open_run(folder: Path, record: Record, data: Any = None) -> StoredRun:
         judgement = latest_judgement(task.reviews(submission), folder)
         submission = replace(submission, judgement=judgement)
     return StoredRun(folder, record, task, replies.release, submission)
+
+
+def stored_result(folder: Path) -> Result:
+    """Read ``results.json`` as it is, which needs neither the replies nor their data."""
+    if not (path := folder / RESULTS).is_file():
+        raise InputError(f"{folder} is unfinished. Repeat the command that began it.")
+    document = files.read_json(path)
+    files.check_format(document, FORMAT_VERSION, path)
+    try:
+        return Result(**{field.name: document[field.name] for field in fields(Result)})
+    except KeyError as error:
+        raise InputError(
+            f"{path} has no {error}. Repeat the run's command to rewrite it."
+        ) from None

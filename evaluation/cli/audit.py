@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from vocaleval._errors import InputError
+from vocaleval._errors import InputError, whole_number
 from vocaleval.evaluation.cli import model_options as of_model
 from vocaleval.evaluation.cli import options
 from vocaleval.evaluation.cli.output import guarded, printable, show_json, show_table, warn
@@ -46,7 +46,6 @@ def audit(
 ) -> None:
     """Does the model listen? Ask again with silence, with other audio, and in the other order."""
     given = dict(locals())
-    from vocaleval._errors import whole_number
     from vocaleval.evaluation import auditing
     from vocaleval.evaluation.api import task_options
     from vocaleval.evaluation.models import resolve_model

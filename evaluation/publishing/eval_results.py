@@ -8,10 +8,9 @@ from huggingface_hub import EvalResultEntry, eval_result_entries_to_yaml
 
 from vocaleval._errors import InputError
 from vocaleval.evaluation.publishing.upload import Upload
-from vocaleval.evaluation.report.page import stored_result
 from vocaleval.evaluation.results import Result
 from vocaleval.evaluation.store.record import Record
-from vocaleval.evaluation.stored import required_records
+from vocaleval.evaluation.stored import required_records, stored_result
 from vocaleval.evaluation.tasks import task_of
 from vocaleval.evaluation.tasks.layout import format_interval
 

@@ -63,8 +63,8 @@ def lead(
         Journal(path).rewrite(filter(None, failed))
         orders.append(common | {"journal": path.name, "positions": positions})
 
-    done, unit = len(plan.playable) - len(pending), "clip"
-    with progress_bar(plan.task.name, len(plan.playable), done, unit) as bar:
+    done = len(plan.playable) - len(pending)
+    with progress_bar(plan.task.name, len(plan.playable), done) as bar:
         team.give(orders[1:])
         team.on_progress = lambda rows: bar.update(done + rows - bar.n)
         try:

@@ -16,6 +16,7 @@ from vocaleval.evaluation.tasks.vocalcoach.claims import Coaching
 from vocaleval.loaders.release import Item, Release
 from vocaleval.loaders.selection import balanced_order
 from vocaleval.metrics.vocalcoach.claims import Review
+from vocaleval.metrics.vocalcoach.verdicts import HITS
 
 _log = logging.getLogger("vocaleval")
 
@@ -109,7 +110,7 @@ def _described(run: StoredRun, answers: Mapping[str, str | None]) -> dict[str, E
         answer, review = answers.get(item.id), reviews.get(item.id)
         is_right = task.is_right(item, answer)
         if review and review.diagnosis is not None and answer:
-            is_right = any(verdict["label"].endswith("_HIT") for verdict in review.diagnosis)
+            is_right = any(verdict["label"] in HITS for verdict in review.diagnosis)
         outcome = {True: "right", False: "wrong", None: "answered"}[is_right]
         outcome = "failed" if row.failed else "unparsed" if answer is None else outcome
         text = str(row.error if row.failed else row.response)

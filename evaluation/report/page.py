@@ -4,7 +4,7 @@ import base64
 import hashlib
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,17 @@ from vocaleval.evaluation.report.command import command_of
 from vocaleval.evaluation.report.examples import Allowance, Examples, examples_of
 from vocaleval.evaluation.report.leaderboard import Leaderboard, leaderboard, run_entry
 from vocaleval.evaluation.report.plots import audit_plot, plots_of
-from vocaleval.evaluation.results import FORMAT_VERSION, Result
+from vocaleval.evaluation.results import Result
 from vocaleval.evaluation.store.record import RESULTS, Record
-from vocaleval.evaluation.stored import StoredRun, open_run, required_records, task_records
+from vocaleval.evaluation.stored import (
+    StoredRun,
+    open_run,
+    required_records,
+    stored_result,
+    task_records,
+)
 from vocaleval.evaluation.tasks import get_task, task_of
 from vocaleval.evaluation.tasks.layout import ScoreTable
-from vocaleval.loaders import files
 
 _log = logging.getLogger("vocaleval")
 
@@ -84,20 +89,6 @@ def leaderboards(results: Sequence[tuple[Result, str, str | None]]) -> list[Lead
         runs = tasks.setdefault((result.task, result.details.get("variant")), [])
         runs.append((result, run_entry(result, place, anchor)))
     return [leaderboard(task_of(runs[0][0]), runs) for runs in tasks.values()]
-
-
-def stored_result(folder: Path) -> Result:
-    """Read ``results.json`` as it is, which needs neither the replies nor their data."""
-    if not (path := folder / RESULTS).is_file():
-        raise InputError(f"{folder} is unfinished. Repeat the command that began it.")
-    document = files.read_json(path)
-    files.check_format(document, FORMAT_VERSION, path)
-    try:
-        return Result(**{field.name: document[field.name] for field in fields(Result)})
-    except KeyError as error:
-        raise InputError(
-            f"{path} has no {error}. Repeat the run's command to rewrite it."
-        ) from None
 
 
 def _section(anchor: str, folder: Path, record: Record, data: Any, allowance: Allowance) -> Section:

@@ -34,12 +34,13 @@ class AdapterCheckpoint(Checkpoint):
     def __init__(self, spec: str, config: Path, options: ModelOptions) -> None:
         if importlib.util.find_spec("peft") is None:
             raise InputError(f"{spec} is a PEFT adapter. Run: pip install peft")
-        if not (base := read_json(config).get("base_model_name_or_path")):
+        settings = read_json(config)
+        if not (base := settings.get("base_model_name_or_path")):
             raise InputError(f"{config} has no base_model_name_or_path. Name the base model there.")
         self._adapter = str(Path(spec).expanduser())
         self._commit = None if Path(self._adapter).is_dir() else config.parent.name
         try:
-            super().__init__(base, replace(options, revision=read_json(config).get("revision")))
+            super().__init__(base, replace(options, revision=settings.get("revision")))
         except InputError as error:
             raise InputError(
                 f"The base model that {config} names cannot be used: {error}"
