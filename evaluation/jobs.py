@@ -1,8 +1,8 @@
 """From a question to a request with its audio, and from the reply to a stored row."""
 
-import hashlib
 from dataclasses import dataclass, field, replace
 
+from vocaleval.evaluation.hashing import request_hash
 from vocaleval.evaluation.messages import Decoding, Question, Reply, Request, Response, Retry
 from vocaleval.loaders.audio import audio_hash, decode_clip
 from vocaleval.loaders.sources import Source
@@ -62,9 +62,3 @@ def load_job(question: Question, source: Source, decoding: Decoding, retry: Retr
         request_hash=request_hash(question, source, decoding),
     )
     return Job(question.request(supplied, decoding, retry), row)
-
-
-def request_hash(question: Question, source: Source, decoding: Decoding) -> str:
-    """Name a request whatever its task and id, so that one which tasks share is asked once."""
-    content = (str(source), question.system, question.parts, question.answers.has_schema, decoding)
-    return hashlib.sha256(ascii(content).encode()).hexdigest()[:24]

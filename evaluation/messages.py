@@ -1,27 +1,44 @@
 """What passes between a task, the runner and a model."""
 
-import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from vocaleval.evaluation import hashing
 from vocaleval.loaders.audio import Clip
 from vocaleval.loaders.release import AudioFile
 
 #: The ``finish_reason`` of an item whose audio the user has not supplied.
 MISSING_AUDIO = "missing_audio"
+#: The keys of a row of ``responses.jsonl``. Add to them freely, and never rename one.
+RESPONSE_KEYS = (
+    *("id", "response", "error", "audio_seconds", "heard_seconds", "supplied_seconds"),
+    *("finish_reason", "retried", "joined", "latency_seconds", "usage", "raw", "scores"),
+    *("choice_scores", "audio_hash", "request_hash"),
+)
 
 
 @dataclass(frozen=True)
 class Decoding:
     """How to produce a reply. A temperature of 0 is greedy."""
 
+    hash_tag: ClassVar[str] = "Decoding"
+
     max_new_tokens: int
     temperature: float = 0.0
     top_p: float = 1.0
     seed: int = 0
+
+    def settings(self) -> dict[str, Any]:
+        """Return what is stored and hashed. Changing a key or the order changes every seed."""
+        return {
+            "max_new_tokens": self.max_new_tokens,
+            "temperature": self.temperature,
+            "top_p": self.top_p,
+            "seed": self.seed,
+        }
 
 
 @dataclass(frozen=True)
@@ -32,14 +49,24 @@ class JudgeDecoding(Decoding):
         json_mode: Ask for a JSON object, at temperature 0. Otherwise name no temperature.
     """
 
+    hash_tag = "JudgeDecoding"
+
     json_mode: bool = False
+
+    def settings(self) -> dict[str, Any]:
+        """Add ``json_mode``."""
+        return super().settings() | {"json_mode": self.json_mode}
 
 
 @dataclass(frozen=True)
 class ChoiceDecoding(Decoding):
     """Nothing is written: the reply is the allowed answer that is likeliest."""
 
-    answer: str = "choices"
+    hash_tag = "ChoiceDecoding"
+
+    def settings(self) -> dict[str, Any]:
+        """Add that the answer is chosen."""
+        return super().settings() | {"answer": "choices"}
 
 
 @dataclass(frozen=True)
@@ -138,10 +165,7 @@ class Request:
 
     def random_seed(self) -> int:
         """Derive a seed from the content, so that batching and resuming change no draw."""
-        digest = hashlib.sha256(repr((self.decoding, self.system, self.text)).encode())
-        for clip in self.audio:
-            digest.update(clip.samples.tobytes())
-        return int.from_bytes(digest.digest()[:7], "big")
+        return hashing.request_seed(self)
 
 
 @dataclass(frozen=True)
@@ -191,6 +215,10 @@ class Response:
     choice_scores: dict[str, float] | None = None
     audio_hash: str | None = None
     request_hash: str | None = None
+
+    def stored(self) -> dict[str, Any]:
+        """Return the row as it is stored."""
+        return {key: getattr(self, key) for key in RESPONSE_KEYS}
 
     @property
     def failed(self) -> bool:

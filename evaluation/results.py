@@ -2,7 +2,8 @@
 
 import hashlib
 from collections import Counter
-from dataclasses import asdict, dataclass, replace
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from typing import Any
 
 from vocaleval import __version__
@@ -14,6 +15,11 @@ from vocaleval.evaluation.uncertainty import uncertainty_of
 from vocaleval.loaders.release import Release
 
 FORMAT_VERSION = 1
+#: The keys of ``results.json``, after its format version.
+RESULT_KEYS = (
+    *("task", "model", "metrics", "breakdowns", "intervals", "details"),
+    *("signature", "official", "warnings"),
+)
 
 _PROMPT_DEPARTURES = {
     "unknown": "The prompt is unknown, since the file does not record it.",
@@ -50,14 +56,15 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the document that ``results.json`` holds."""
-        return {"format_version": FORMAT_VERSION, **asdict(self)}
+        values = {key: deepcopy(getattr(self, key)) for key in RESULT_KEYS}
+        return {"format_version": FORMAT_VERSION, **values}
 
 
 def decoding_settings(decoding: Decoding, retry: Retry | None) -> dict[str, Any]:
     """Return decoding as ``run.json`` records it."""
     return {
         "do_sample": decoding.temperature > 0,
-        **asdict(decoding),
+        **decoding.settings(),
         "retry_max_new_tokens": retry.max_new_tokens if retry else None,
     }
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError, RunError
-from vocaleval.evaluation.jobs import request_hash
+from vocaleval.evaluation.hashing import request_hash
 from vocaleval.evaluation.judge.finishing import judged_result
 from vocaleval.evaluation.judge.judge import Judge
 from vocaleval.evaluation.messages import Response

@@ -86,7 +86,7 @@ def _own_rows(path: Path, task: Task) -> list[Row]:
     rows = Journal(path).rows.values()
     if not rows:
         raise InputError(f"{path.parent} holds no replies yet. Repeat the command that began it.")
-    return [Row(vars(row), path, f"the row of {row.id!r}") for row in rows]
+    return [Row(row.stored(), path, f"the row of {row.id!r}") for row in rows]
 
 
 def _by_model(task: Task, rows: list[Row], model: str | None, path: Path) -> dict[str, list[Row]]:

@@ -1,13 +1,13 @@
 """Opening finished and unfinished runs, for the commands that read them."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
 from vocaleval.evaluation.judge.store import latest_judgement
-from vocaleval.evaluation.results import FORMAT_VERSION, Result, make_result
+from vocaleval.evaluation.results import FORMAT_VERSION, RESULT_KEYS, Result, make_result
 from vocaleval.evaluation.scoring import read_replies
 from vocaleval.evaluation.store.record import RECORD, RESULTS, Record, read_record
 from vocaleval.evaluation.tasks import data_for
@@ -65,7 +65,7 @@ def stored_result(folder: Path) -> Result:
     document = files.read_json(path)
     files.check_format(document, FORMAT_VERSION, path)
     try:
-        return Result(**{field.name: document[field.name] for field in fields(Result)})
+        return Result(**{key: document[key] for key in RESULT_KEYS})
     except KeyError as error:
         raise InputError(
             f"{path} has no {error}. Repeat the run's command to rewrite it."

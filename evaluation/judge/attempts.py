@@ -1,10 +1,10 @@
 """Putting jobs to a judge through the runner, up to three times each, and never twice over."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from vocaleval.evaluation.hashing import judge_job_id
 from vocaleval.evaluation.judge.jobs import BUDGETS, Job
 from vocaleval.evaluation.messages import JudgeDecoding, Question, Response
 from vocaleval.evaluation.models.base import Model
@@ -32,7 +32,7 @@ class Attempts:
 
     def verdicts(self, jobs: Mapping[str, Job], label: str) -> dict[str, Any]:
         """Return the first valid reply's object for each job of one phase that has one."""
-        keys = {name: _key(job) for name, job in jobs.items()}
+        keys = {name: judge_job_id(job.system, job.document) for name, job in jobs.items()}
         distinct = {keys[name]: job for name, job in jobs.items()}
         pending = {
             key: job
@@ -91,7 +91,3 @@ def _read(row: Response, job: Job) -> tuple[Any, str]:
     document = reply_object(row.response)
     ended = [] if row.finish_reason == "stop" else [f"finish reason {row.finish_reason}"]
     return document, ", ".join([*job.faults(document), *ended])
-
-
-def _key(job: Job) -> str:
-    return hashlib.sha256(ascii((job.system, job.document)).encode()).hexdigest()[:24]

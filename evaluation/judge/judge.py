@@ -1,6 +1,5 @@
 """A judge at work: splitting prose, then judging diagnoses and corrections."""
 
-import hashlib
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError, RunError, whole_number
+from vocaleval.evaluation.hashing import judge_id
 from vocaleval.evaluation.judge import jobs, store
 from vocaleval.evaluation.judge.attempts import Attempts
 from vocaleval.evaluation.messages import Decoding, Request
@@ -84,7 +84,7 @@ class Judge:
             "precision": identity.get("precision"),
             "max_tokens": self._max_tokens,
         }
-        name = hashlib.sha256(ascii(settings).encode()).hexdigest()[:12]
+        name = judge_id(identity["content"], identity.get("precision"), self._max_tokens)
         about = {"id": name, "name": self._model.name, "messages": "ours", **settings}
         if folder is None:
             return self._judge(reviews, Journal(), about, None)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,10 @@ from vocaleval.metrics.vocalcoach.verdicts import review_faults
 
 FORMAT_VERSION = 1
 JUDGES, RECORD, VERDICTS = "judges", "judge.json", "verdicts.jsonl"
+_VERDICT_KEYS = (
+    *("id", "subset", "expert_claims", "reply", "claims"),
+    *("diagnosis", "correction", "mismatched", "mismatched_id"),
+)
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class StoredJudge:
         reviews = {}
         for row in read_table(self.folder / VERDICTS, [["id"], ["diagnosis"]]):
             try:
-                review = Review(**{field.name: row.values[field.name] for field in fields(Review)})
+                review = Review(**{key: row.values[key] for key in _VERDICT_KEYS})
                 review = replace(review, claims=read_claims(review.claims))
                 faults = review_faults(review)
             except (KeyError, TypeError):
@@ -68,7 +72,10 @@ def begin(folder: Path, about: dict[str, Any]) -> None:
 
 def finish(folder: Path, judgement: Judgement) -> None:
     """Store the verdicts by recording, with the claims that they are about."""
-    rows = (vars(r) | {"claims": r.said.document()} for r in judgement.reviews.values())
+    rows = (
+        {key: getattr(review, key) for key in _VERDICT_KEYS} | {"claims": review.said.document()}
+        for review in judgement.reviews.values()
+    )
     files.write_atomically(folder / VERDICTS, "".join(json.dumps(r) + "\n" for r in rows).encode())
     update = {"finished": _now(), "judge": judgement.judge}
     files.write_json(folder / RECORD, _record(folder) | update)

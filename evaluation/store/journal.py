@@ -5,17 +5,16 @@ import logging
 import os
 import time
 from collections.abc import Collection, Iterable
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
 from vocaleval._errors import InputError, RunError
-from vocaleval.evaluation.messages import Response
+from vocaleval.evaluation.messages import RESPONSE_KEYS, Response
 from vocaleval.loaders.files import write_atomically
 
 _log = logging.getLogger("vocaleval")
 
-_FIELDS = [field.name for field in fields(Response)]
 _SYNC_SECONDS = 1.0
 
 
@@ -126,7 +125,7 @@ def _read(path: Path) -> dict[str, Response]:
 def _parse(line: bytes) -> Response | None:
     try:
         values = json.loads(line)
-        row = Response(**{name: values[name] for name in _FIELDS if name in values})
+        row = Response(**{name: values[name] for name in RESPONSE_KEYS if name in values})
     except (ValueError, TypeError):
         return None
     if not isinstance(row.id, str) or not isinstance(row.response, str | None):
@@ -136,4 +135,4 @@ def _parse(line: bytes) -> Response | None:
 
 def _line(row: Response) -> bytes:
     # ASCII only, so that no reader can split a row at a Unicode line separator.
-    return json.dumps(vars(row)).encode() + b"\n"
+    return json.dumps(row.stored()).encode() + b"\n"

@@ -1,0 +1,123 @@
+"""Runs that the first release wrote. Never edit or regenerate these fixtures.
+
+Their data is on the stand-in Hub, so that no request's hash depends on a temporary folder.
+"""
+
+import json
+import shutil
+
+import pytest
+import transformers
+
+import vocaleval
+from support import ROOT, cli, coaching, read_rows, write_rows
+from support.other_releases import affect_release, coach_release
+from support.releases import release_rows, write_release
+from vocaleval.evaluation.judge import sheet
+from vocaleval.evaluation.judge.store import finished_judges
+
+RELEASED = ROOT / "tests/fixtures/v1/released"
+MODEL = RELEASED / "model"  # A tiny Qwen2-Audio in float32, whose config.json names no dtype.
+SAMPLED = {"temperature": 0.9, "top_p": 0.95, "seed": 5}
+RUNS = {
+    "random": ("vocalgrad", "baseline:random", {"seed": 3}),
+    "emotion": ("vocalaffect", "baseline:random", {}),
+    "segments": ("vocalcoach-segment", "baseline:random", {}),
+    "top3": ("vocalcoach-top3", "baseline:random", {}),
+    "greedy": ("vocalgrad", MODEL, {"max_new_tokens": 4}),
+    "choices": ("vocalgrad", MODEL, {"answer": "choices"}),
+    "sampled": ("vocalgrad", MODEL, {"max_new_tokens": 4, **SAMPLED}),
+    "memory": ("vocalgrad", None, {"max_new_tokens": 4}),
+}
+
+
+@pytest.fixture
+def data(hub, tmp_path):
+    folder = write_release(tmp_path / "data", release_rows()[:4])
+    affect_release(folder, seconds=(1.0,))
+    hub.serve("lab/voices", coaching.add_claims(coach_release(folder, tmp_path / "extra")))
+    return "lab/voices"
+
+
+def run(name, data, out):
+    task, model, options = RUNS[name]
+    if model is None:
+        model = transformers.AutoModelForMultimodalLM.from_pretrained(MODEL)
+        options = options | {"processor": transformers.AutoProcessor.from_pretrained(MODEL)}
+    vocaleval.run(task, model, data=data, out=out, **options)
+
+
+def assert_same_rows(folder, released):
+    ours, theirs = (
+        {row["id"]: row for row in read_rows(next(place.glob("*/responses.jsonl")))}
+        for place in (folder, released)
+    )
+    assert ours.keys() == theirs.keys()
+    for name, expected in theirs.items():
+        row = ours[name]
+        assert row.keys() >= expected.keys()
+        for key in expected.keys() - {"latency_seconds", "choice_scores"}:
+            assert row[key] == expected[key], key
+        assert row["choice_scores"] == pytest.approx(expected["choice_scores"], abs=1e-3)
+
+
+def assert_holds(document, released):
+    """Check that all that was released is still there, at any depth."""
+    if isinstance(released, dict):
+        for key in released.keys() - {"warnings", "signature"}:
+            assert_holds(document[key], released[key])
+    elif isinstance(released, list):
+        for entry, expected in zip(document, released, strict=True):
+            assert_holds(entry, expected)
+    else:
+        assert document == pytest.approx(released, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_stopped_run_resumes_to_what_the_release_gave(name, data, tmp_path):
+    out = shutil.copytree(RELEASED / name, tmp_path / "run")
+    (journal,) = out.glob("*/responses.jsonl")
+    kept = read_rows(journal)[:1]
+    write_rows(journal, kept)
+    run(name, data, out)
+    assert read_rows(journal)[:1] == kept
+    assert_same_rows(out, RELEASED / name)
+
+    ours, theirs = (
+        json.loads(next(place.glob("*/results.json")).read_text())
+        for place in (out, RELEASED / name)
+    )
+    assert_holds(ours, theirs | {"model": ours["model"]})
+    assert ours["signature"].split("|")[:-1] == theirs["signature"].split("|")[:-1]
+
+
+def audit(data, out):
+    options = ("--model", "baseline:random", "--data", data, "--out", out)
+    assert cli("audit", "vocalgrad", *options).exit_code == 0
+    return out / "vocalgrad@audit"
+
+
+def test_an_audits_controls_keep_their_folders_and_requests(data, tmp_path):
+    folder = audit(data, tmp_path)
+    controls = list((RELEASED / "audit/vocalgrad@audit").glob("*/"))
+    assert len(controls) == 4
+    for control in controls:
+        assert_same_rows(folder / control.name, control)
+
+
+def judged(data, out, provider):
+    provider.say = lambda call: coaching.verdict(call.texts[0])
+    options = {"judge": "openai:judge", "judge_url": provider.url}
+    vocaleval.run("vocalcoach-claims", "baseline:majority", data=data, out=out, **options)
+    (judge,) = finished_judges(out)
+    return judge
+
+
+def test_a_judge_keeps_its_id_its_jobs_and_its_cases(data, provider, tmp_path):
+    judge = judged(data, tmp_path / "run", provider)
+    (released,) = finished_judges(RELEASED / "judged")
+    assert judge.folder.name == released.folder.name
+    assert_same_rows(judge.folder.parent, released.folder.parent)
+    verdicts = [read_rows(found.folder / "verdicts.jsonl") for found in (judge, released)]
+    assert verdicts[0] == verdicts[1]
+    assert sorted(sheet.cases(judge.judgement())) == (RELEASED / "cases.txt").read_text().split()
