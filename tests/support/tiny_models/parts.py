@@ -25,36 +25,68 @@ ENCODER = {
     "num_attention_heads": 2,
     "initializer_range": 0.2,
 }
+WINDOW = 32  # Of sliding attention. Prompts are longer, so a shortcut that ignores it shows.
+
+EVERY_TEXT = "{{ m['content'] | selectattr('text') | map(attribute='text') | join }}"
+FIRST_TEXT = "{{ m['content'] | selectattr('text') | map(attribute='text') | first }}"
+THINKS_BY_DEFAULT = "<think>{% if enable_thinking is false %}</think>{% endif %}"
 
 
-def template(audio):
+def template(audio, reply=""):
+    """Return a chat template that keeps every part in its place."""
+    return turns(in_order(audio), reply)
+
+
+def turns(content, reply=""):
+    """Return a chat template, given what it writes for a message ``m`` and to start the reply."""
     return (
-        "{% for m in messages %}<|im_start|>{{ m['role'] }}\n{% for c in m['content'] %}"
-        "{% if c['type'] == 'audio' %}" + audio + "{% else %}{{ c['text'] }}{% endif %}"
-        "{% endfor %}<|im_end|>\n{% endfor %}"
-        "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+        "{% for m in messages %}<|im_start|>{{ m['role'] }}\n" + content + "<|im_end|>\n"
+        "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n" + reply + "{% endif %}"
     )
 
 
-def byte_tokenizer(named):
-    symbols = [
-        "<|pad|>",
-        "<|im_start|>",
-        "<|im_end|>",
-        *sorted(pre_tokenizers.ByteLevel.alphabet()),
-    ]
-    core = Tokenizer(models.BPE({s: i for i, s in enumerate([*symbols, *named.values()])}, []))
+def in_order(audio):
+    return (
+        "{% for c in m['content'] %}{% if c['type'] == 'audio' %}" + audio + "{% else %}"
+        "{{ c['text'] }}{% endif %}{% endfor %}"
+    )
+
+
+def every_clip(audio):
+    return "{% for c in m['content'] if c['type'] == 'audio' %}" + audio + "{% endfor %}"
+
+
+def by_role(user, others=EVERY_TEXT):
+    return "{% if m['role'] == 'user' %}" + user + "{% else %}" + others + "{% endif %}"
+
+
+def byte_tokenizer(named, *unnamed, pad_token="<|pad|>", eos_token="<|im_end|>", **settings):
+    """Return a tokenizer of bytes and special tokens. The ``named`` ones become attributes."""
+    first, last = [pad_token, "<|im_start|>", "<|im_end|>"], [*unnamed, *named.values()]
+    symbols = [*first, *sorted(pre_tokenizers.ByteLevel.alphabet()), *last]
+    core = Tokenizer(models.BPE({symbol: i for i, symbol in enumerate(symbols)}, []))
     core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     core.decoder = decoders.ByteLevel()
-    core.add_special_tokens([*symbols[:3], *named.values()])
+    core.add_special_tokens([*first, *last])
     return tf.PreTrainedTokenizerFast(
         tokenizer_object=core,
-        pad_token="<|pad|>",
-        eos_token="<|im_end|>",
+        pad_token=pad_token,
+        eos_token=eos_token,
         padding_side="right",
         model_input_names=["input_ids", "attention_mask"],
         extra_special_tokens=named,
+        **settings,
     )
+
+
+def decoder(tokenizer, **settings):
+    """Return the configuration of a tiny decoder with the tokenizer's vocabulary."""
+    ids = token_ids(tokenizer, "pad", "bos", "eos")
+    return {**TEXT, "vocab_size": len(tokenizer), **ids, **settings}
+
+
+def token_ids(tokenizer, *kinds):
+    return {f"{kind}_token_id": getattr(tokenizer, f"{kind}_token_id") for kind in kinds}
 
 
 def whisper_features(**settings):

@@ -2,7 +2,19 @@
 
 import transformers as tf
 
-from .parts import TEXT, WHISPER_LIKE, byte_tokenizer, template, whisper_features
+from .parts import (
+    TEXT,
+    WHISPER_LIKE,
+    by_role,
+    byte_tokenizer,
+    decoder,
+    every_clip,
+    template,
+    token_ids,
+    turns,
+    whisper_features,
+)
+from .stand_ins import image_processor, video_processor
 
 _OMNI_TOKENS = {
     "image_token": "<|IMAGE|>",
@@ -12,6 +24,15 @@ _OMNI_TOKENS = {
     "audio_eos_token": "<|audio_eos|>",
     "vision_bos_token": "<|vision_bos|>",
     "vision_eos_token": "<|vision_eos|>",
+}
+QWEN3_TOKENS = {
+    "image_token": "<|image_pad|>",
+    "video_token": "<|video_pad|>",
+    "audio_token": "<|audio_pad|>",
+    "audio_bos_token": "<|audio_start|>",
+    "audio_eos_token": "<|audio_end|>",
+    "vision_bos_token": "<|vision_start|>",
+    "vision_eos_token": "<|vision_end|>",
 }
 _QWEN_AUDIO = "<|audio_bos|><|AUDIO|><|audio_eos|>"
 
@@ -28,11 +49,9 @@ def qwen2_audio(folder):
 
 
 def _omni_processor(processor_class, tokenizer):
-    class WithoutVision(processor_class):
-        def check_argument_for_proper_class(self, name, argument):
-            return argument and super().check_argument_for_proper_class(name, argument)
-
-    return WithoutVision(None, None, whisper_features(), tokenizer, template(_QWEN_AUDIO))
+    return processor_class(
+        image_processor(), video_processor(), whisper_features(), tokenizer, template(_QWEN_AUDIO)
+    )
 
 
 def _omni_settings(tokenizer):
@@ -66,8 +85,8 @@ def qwen2_5_omni(folder):
     return model, _omni_processor(tf.Qwen2_5OmniProcessor, tokenizer)
 
 
-def qwen3_omni(folder):
-    tokenizer = byte_tokenizer(_OMNI_TOKENS)
+def qwen3_omni(folder, tokens=_OMNI_TOKENS):
+    tokenizer = byte_tokenizer(tokens)
     settings = _omni_settings(tokenizer)
     settings["text_config"] |= {
         "num_experts": 2,
@@ -84,3 +103,17 @@ def qwen3_omni(folder):
     )
     model = tf.Qwen3OmniMoeThinkerForConditionalGeneration(config)
     return model, _omni_processor(tf.Qwen3OmniMoeProcessor, tokenizer)
+
+
+def qwen3_asr(folder):
+    tokenizer = byte_tokenizer({k: v for k, v in QWEN3_TOKENS.items() if k.startswith("audio")})
+    config = tf.Qwen3ASRConfig(
+        audio_config={**WHISPER_LIKE, "output_dim": 32, "downsample_hidden_size": 8},
+        text_config=decoder(tokenizer, model_type="qwen3", head_dim=16),
+        initializer_range=0.2,
+        **token_ids(tokenizer, "audio", "pad", "eos"),
+    )
+    # The real template drops the user's text too.
+    chat = turns(by_role(every_clip("<|audio_start|><|audio_pad|><|audio_end|>")))
+    processor = tf.Qwen3ASRProcessor(tf.Qwen3ASRFeatureExtractor(), tokenizer, chat)
+    return tf.Qwen3ASRForConditionalGeneration(config), processor
