@@ -1,4 +1,7 @@
-"""A stand-in Hub on loopback, for the real huggingface_hub client."""
+"""A stand-in Hub on loopback, for the real huggingface_hub and hf_xet clients.
+
+The routes follow huggingface_hub's source and the Xet protocol (huggingface.co/docs/xet).
+"""
 
 import base64
 import hashlib
@@ -7,17 +10,20 @@ import re
 import tempfile
 import threading
 import time
+from fnmatch import fnmatchcase
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlencode, urlsplit
 
 COMMIT = "c0ffee" + "0" * 34
 
 _RESOLVE = re.compile(r"/(?:datasets/|spaces/)?([^/]+/[^/]+)/resolve/([^/]+)/(.+)")
 _API = re.compile(
-    r"/api/(?:datasets|models|spaces)/([^/]+/[^/]+)(?:/(revision|tree)/([^/]+)(/.*)?)?"
+    r"/api/(?:datasets|models|spaces)/([^/]+/[^/]+)"
+    r"(?:/(revision|tree|xet-read-token)/([^/]+)(/.*)?)?"
 )
 _WRITE = re.compile(r"/api/(?:datasets|models|spaces)/([^/]+/[^/]+)/(preupload|commit)/main")
+_CHUNK_BYTES = 1 << 16
 
 
 class StandInHub:
@@ -31,13 +37,47 @@ class StandInHub:
         self.delay = 0
         self.in_flight = self.most_in_flight = 0
         self.lock = threading.Lock()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.hub = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        self.page_size = 1000  # The Hub's, by the documentation of `list_repo_tree`.
+        # What follows a listing's first page: a status, "cut" mid-body, or an Event to wait for.
+        self.listing_fault = None
+        self.storage_refusals = 0  # How many more requests to Xet storage get a 429.
+        self.transfers = []  # Requests to the storage behind the Hub, which is another host.
+        self.objects = {}  # The files in that storage, by hash.
+        self._patterns = {}
+        self._server, self._storage = _Server(self, _Handler), None
+        self.url = self._server.url
 
-    def serve(self, repo, folder, commit=COMMIT, tags=()):
+    def serve(self, repo, folder, commit=COMMIT, tags=(), lfs="", xet=""):
+        """Files are in git, unless their names match the pattern `lfs` or `xet`."""
         self.repos[repo] = (folder, commit, tags)
+        self._patterns[repo] = (lfs, xet)
+        if (lfs or xet) and not self._storage:
+            self._storage = _Server(self, _StorageHandler)
+
+    @property
+    def storage_url(self):
+        return self._storage.url
+
+    def entry(self, repo, name):
+        """Describe a file as the tree route does. Git holds only a pointer to a large file."""
+        path = self.repos[repo][0] / name
+        if path.is_dir():
+            return {"type": "directory", "path": name, "size": 0, "oid": self.repos[repo][1]}
+        blob = path.read_bytes()
+        entry = {"type": "file", "path": name, "size": len(blob)}
+        in_lfs, in_xet = (fnmatchcase(name, pattern) for pattern in self._patterns[repo])
+        if in_lfs or in_xet:
+            digest, size = hashlib.sha256(blob).hexdigest(), len(blob)
+            version = "https://git-lfs.github.com/spec/v1"
+            blob = f"version {version}\noid sha256:{digest}\nsize {size}\n".encode()
+            entry["lfs"] = {"oid": digest, "size": size, "pointerSize": len(blob)}
+            self.objects[digest] = path
+        if in_xet:
+            import hf_xet
+
+            entry["xetHash"] = hf_xet.hash_files([str(path)])[0].hash
+            self.objects[entry["xetHash"]] = path
+        return entry | {"oid": hashlib.sha1(b"blob %d\0%b" % (len(blob), blob)).hexdigest()}
 
     def create(self, repo):
         (folder := Path(self._uploads.name, repo)).mkdir(parents=True)
@@ -50,13 +90,77 @@ class StandInHub:
     def audio_downloads(self):
         return [path for method, path in self.requests if method == "GET" and ".wav" in path]
 
+    def count(self, part):
+        """Count the requests to the Hub whose path has this part."""
+        return sum(part in path for _, path in self.requests)
+
     def close(self):
-        self._server.shutdown()
-        self._server.server_close()
+        for server in filter(None, (self._server, self._storage)):
+            server.shutdown()
+            server.server_close()
         self._uploads.cleanup()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self, hub, handler):
+        super().__init__(("127.0.0.1", 0), handler)
+        self.hub, self.url = hub, f"http://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+
+class _Responder(BaseHTTPRequestHandler):
+    def _send(self, status, headers, body=b""):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **headers}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    def _send_file(self, headers, body):
+        if span := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
+            return self._send(206, headers, body[int(span[1]) : int(span[2]) + 1])
+        return self._send(200, headers, body)
+
+    def log_message(self, *arguments):
+        pass
+
+
+class _StorageHandler(_Responder):
+    """The CDN and Xet's content store. Each Xet file is one xorb of uncompressed chunks."""
+
+    def do_GET(self):
+        hub = self.server.hub
+        route, _, name = urlsplit(self.path).path.rpartition("/")
+        with hub.lock:
+            hub.transfers.append(self.path)
+            refuse = route.endswith("/reconstructions") and hub.storage_refusals > 0
+            hub.storage_refusals -= refuse
+        if refuse:
+            return self._send(429, {})
+        if name not in hub.objects or route not in ("/cdn", "/xorbs", "/v1/reconstructions"):
+            return self._send(404, {})  # hf_xet falls back from version 2 of the protocol.
+        body = hub.objects[name].read_bytes()
+        if route == "/cdn":
+            return self._send_file({}, body)
+        chunks = [body[at : at + _CHUNK_BYTES] for at in range(0, len(body), _CHUNK_BYTES)]
+        # A chunk's header: the version, the stored size, the compression and the true size.
+        xorb = b"".join((b"\0" + len(chunk).to_bytes(3, "little")) * 2 + chunk for chunk in chunks)
+        if route == "/xorbs":
+            return self._send_file({}, xorb)
+        if int(re.search(r"\d+", self.headers.get("Range", "0"))[0]) >= len(body):
+            return self._send(416, {})
+        span = {"start": 0, "end": len(chunks)}
+        place = {"url": f"{hub.storage_url}/xorbs/{name}", "range": span}
+        place["url_range"] = {"start": 0, "end": len(xorb) - 1}
+        terms = [{"hash": name, "unpacked_length": len(body), "range": span}]
+        answer = {"offset_into_first_range": 0, "terms": terms, "fetch_info": {name: [place]}}
+        return self._send(200, {}, json.dumps(answer).encode())
+
+
+class _Handler(_Responder):
     def do_GET(self):
         hub, path = self.server.hub, unquote(urlsplit(self.path).path)
         with hub.lock:
@@ -81,24 +185,62 @@ class _Handler(BaseHTTPRequestHandler):
         if (file[2] if file else api[3]) not in (None, "main", commit, *tags):
             return self._send(404, {"X-Error-Code": "RevisionNotFound"})
         if file and (folder / file[3]).is_file():
-            body = (folder / file[3]).read_bytes()
-            headers = {"ETag": f'"{hashlib.sha256(body).hexdigest()}"', "X-Repo-Commit": commit}
-            if span := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
-                return self._send(206, headers, body[int(span[1]) : int(span[2]) + 1])
-            return self._send(200, headers, body)
+            return self._resolve(repo, file[3])
         top = folder / ((api and api[4]) or "").strip("/")
         if file or not top.is_dir():
             return self._send(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
-        tree = [
-            {"type": "file" if p.is_file() else "directory", "size": p.stat().st_size}
-            | {"path": p.relative_to(folder).as_posix(), "oid": commit}
-            for p in top.glob("**/*" if "recursive=true" in self.path.lower() else "*")
-        ]
-        names = [{"rfilename": entry["path"]} for entry in tree if entry["type"] == "file"]
-        info = {"id": repo, "sha": commit, "siblings": names, "private": repo in hub.private}
-        return self._send(200, {}, json.dumps(tree if api[2] == "tree" else info).encode())
+        if api[2] == "xet-read-token":
+            return self._send_token()
+        paths = top.glob("**/*" if "recursive=true" in self.path.lower() else "*")
+        names = sorted(path.relative_to(folder).as_posix() for path in paths)
+        if api[2] == "tree":
+            return self._send_page(repo, names)
+        files = [{"rfilename": name} for name in names if (folder / name).is_file()]
+        info = {"id": repo, "sha": commit, "siblings": files, "private": repo in hub.private}
+        return self._send(200, {}, json.dumps(info).encode())
 
     do_HEAD = do_GET
+
+    def _resolve(self, repo, name):
+        hub = self.server.hub
+        folder, commit, _ = hub.repos[repo]
+        entry, headers = hub.entry(repo, name), {"X-Repo-Commit": commit}
+        if "lfs" not in entry:
+            body = (folder / name).read_bytes()
+            headers["ETag"] = f'"{hashlib.sha256(body).hexdigest()}"'
+            return self._send_file(headers, body)
+        digest = entry["lfs"]["oid"]
+        headers["Location"] = f"{hub.storage_url}/cdn/{digest}"
+        headers |= {"X-Linked-Etag": f'"{digest}"', "X-Linked-Size": entry["size"]}
+        if "xetHash" in entry:
+            route = f"{hub.url}/api/datasets/{repo}/xet-read-token/{commit}"
+            headers |= {"X-Xet-Hash": entry["xetHash"], "Link": f'<{route}>; rel="xet-auth"'}
+        return self._send(302, headers)
+
+    def _send_token(self):
+        url, token, expiry = self.server.hub.storage_url, "stand-in", int(time.time()) + 900
+        headers = {"X-Xet-Cas-Url": url, "X-Xet-Access-Token": token}
+        headers["X-Xet-Token-Expiration"] = expiry
+        answer = {"casUrl": url, "accessToken": token, "exp": expiry}
+        return self._send(200, headers, json.dumps(answer).encode())
+
+    def _send_page(self, repo, names):
+        hub, url = self.server.hub, urlsplit(self.path)
+        query = {key: values[0] for key, values in parse_qs(url.query).items()}
+        start = int(query.get("cursor", 0))
+        end, fault = start + hub.page_size, hub.listing_fault if start else None
+        if isinstance(fault, int):
+            return self._send(fault, {})
+        if isinstance(fault, threading.Event):
+            fault.wait(60)
+        body = json.dumps([hub.entry(repo, name) for name in names[start:end]]).encode()
+        if fault == "cut":
+            return self._send(200, {"Content-Length": len(body)}, body[: len(body) // 2])
+        headers = {}
+        if end < len(names):
+            following = urlencode(query | {"limit": hub.page_size, "cursor": end})
+            headers["Link"] = f'<{hub.url}{url.path}?{following}>; rel="next"'
+        return self._send(200, headers, body)
 
     def do_POST(self):
         hub, path = self.server.hub, unquote(urlsplit(self.path).path)
@@ -132,14 +274,3 @@ class _Handler(BaseHTTPRequestHandler):
             f"{hub.url}/{repo}/discussions/1" if "create_pr" in self.path else None
         )
         return self._send(200, {}, json.dumps(answer).encode())
-
-    def _send(self, status, headers, body=b""):
-        self.send_response(status)
-        for name, value in {**headers, "Content-Length": len(body)}.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(body)
-
-    def log_message(self, *arguments):
-        pass
