@@ -24,6 +24,8 @@ from vocaleval.loaders.sources import Source
 # 120 divides evenly by 1 to 6 and by 8.
 _MOST_SHARDS = 120
 _LEAST_SHARD_ROWS = 32
+# Few enough that reading only the first row does not list a Hub repository.
+_ROWS_AHEAD = 16
 
 
 def build(
@@ -83,7 +85,8 @@ class _Rows:
         } | item.columns
 
     def tables(self, schema: Any, shards: list[_Shard]) -> Iterator[tuple[str, Any]]:
-        for row in prefetch(self.read, (item for shard in shards for item in shard.items)):
+        items = (item for shard in shards for item in shard.items)
+        for row in prefetch(self.read, items, _ROWS_AHEAD):
             yield row["id"], pa.Table.from_pylist([row], schema=schema)
 
     def _audio(self, clip: AudioFile) -> dict[str, Any]:

@@ -1,44 +1,71 @@
 """Fetching one file of a Hub dataset into the standard cache, waiting out rate limits."""
 
-import logging
-import threading
+import errno
 import time
 from pathlib import Path
-from typing import Any
 
-from huggingface_hub import constants, errors, get_session, hf_hub_download
-from huggingface_hub.utils.tqdm import tqdm
+from huggingface_hub import (
+    _CACHED_NO_EXIST,
+    constants,
+    errors,
+    hf_hub_download,
+    try_to_load_from_cache,
+)
+from huggingface_hub.file_download import REGEX_COMMIT_HASH
 
 from vocaleval._errors import InputError, RunError, describe
-
-_log = logging.getLogger("vocaleval")
+from vocaleval.loaders import hub_listing
+from vocaleval.loaders.hub_notices import RATE_LIMIT_NOTICE, RATE_LIMIT_REMEDY, NoBar
 
 _PAUSE_SECONDS = 30.0
 _PATIENCE_SECONDS = 3600.0
-_REMEDY = (
-    "A token raises the limit: run `hf auth login` or set HF_TOKEN. "
-    "`vocaleval data download` fills the cache once, ahead of a run."
-)
+_UNWRITABLE = (errno.EACCES, errno.EROFS, errno.ENOSPC, errno.EDQUOT)
 
 
 class MissingFileError(InputError):
     """The repository lacks the file, or the cache does while offline."""
 
 
-class _NoBar(tqdm):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **{**kwargs, "disable": True})  # type: ignore[no-untyped-call]
-
-
 def download(repo: str, name: str, revision: str) -> Path:
-    """Return the file's place in the cache. By commit hash, a cached file costs no request."""
+    """Return the file's place in the cache.
+
+    By commit hash, a cached file costs no request, nor does one that is known to be absent.
+    """
+    if REGEX_COMMIT_HASH.fullmatch(revision):
+        try:
+            cached = try_to_load_from_cache(repo, name, revision=revision, repo_type="dataset")
+        except (OSError, ValueError) as error:
+            raise _explain(error, repo, name, revision) from None
+        if cached is _CACHED_NO_EXIST:
+            raise _absent(repo, name)
+        if cached is None:
+            hub_listing.before_download(repo, revision)
+    return _download(repo, name, revision, force=False)
+
+
+def download_again(repo: str, name: str, revision: str) -> Path:
+    """Replace a cached file with the Hub's copy."""
+    if constants.HF_HUB_OFFLINE:
+        raise InputError(
+            f"{name} of {repo} is damaged in the cache, and HF_HUB_OFFLINE is set. "
+            "Run `vocaleval data check --repair` with the same --data where there is internet."
+        )
+    return _download(repo, name, revision, force=True)
+
+
+def _download(repo: str, name: str, revision: str, *, force: bool) -> Path:
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:
-        _NOTICE.watch()
+        RATE_LIMIT_NOTICE.watch()
         try:
             return Path(
                 hf_hub_download(
-                    repo, name, repo_type="dataset", revision=revision, tqdm_class=_NoBar
+                    repo,
+                    name,
+                    repo_type="dataset",
+                    revision=revision,
+                    force_download=force,
+                    tqdm_class=NoBar,
                 )
             )
         except Exception as error:
@@ -46,8 +73,15 @@ def download(repo: str, name: str, revision: str) -> Path:
             if not _is_rate_limit(error):
                 raise _explain(error, repo, name, revision) from None
             if time.monotonic() > deadline:
-                raise RunError(f"The Hub's rate limit held for an hour. {_REMEDY}") from None
+                raise RunError(
+                    f"The Hub's rate limit held for an hour. {RATE_LIMIT_REMEDY}"
+                ) from None
+        RATE_LIMIT_NOTICE.warn()
         time.sleep(_PAUSE_SECONDS)
+
+
+def _absent(repo: str, name: str) -> MissingFileError:
+    return MissingFileError(f"{repo} has no file {name}. Check --data.")
 
 
 def _explain(error: Exception, repo: str, name: str, revision: str) -> Exception:
@@ -64,7 +98,12 @@ def _explain(error: Exception, repo: str, name: str, revision: str) -> Exception
             "for a private dataset run `hf auth login` or set HF_TOKEN."
         )
     if isinstance(error, errors.RemoteEntryNotFoundError):
-        return MissingFileError(f"{repo} has no file {name}. Check --data.")
+        return _absent(repo, name)
+    if isinstance(error, OSError) and error.errno in _UNWRITABLE:
+        return RunError(
+            f"Could not store {name} of {repo} in {constants.HF_HUB_CACHE} ({error.strerror}). "
+            "Set HF_HUB_CACHE to a writable folder with enough space."
+        )
     if constants.HF_HUB_OFFLINE:
         return MissingFileError(
             f"{name} of {repo} is not in the cache, and HF_HUB_OFFLINE is set. "
@@ -77,32 +116,11 @@ def _explain(error: Exception, repo: str, name: str, revision: str) -> Exception
     )
 
 
-class _RateLimitNotice:
-    """Says why nothing is happening. The client waits inside its call, so watch its responses."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self.quiet_until = 0.0
-
-    def watch(self) -> None:
-        with self._lock:
-            hooks = get_session().event_hooks["response"]
-            if self not in hooks:
-                hooks.append(self)
-
-    def __call__(self, response: Any) -> None:
-        with self._lock:
-            if response.status_code == 429 and time.monotonic() >= self.quiet_until:
-                self.quiet_until = time.monotonic() + 60
-                _log.warning("The Hub's rate limit was reached; waiting it out. %s", _REMEDY)
-
-
-_NOTICE = _RateLimitNotice()
-
-
 def _is_rate_limit(error: BaseException | None) -> bool:
     while error is not None:
         if getattr(getattr(error, "response", None), "status_code", None) == 429:
+            return True
+        if "429 Too Many Requests" in str(error):  # hf_xet gives the status only as text.
             return True
         error = error.__cause__
     return False

@@ -10,6 +10,7 @@ from support.hub import COMMIT
 from support.releases import listener, official_rows, release_rows, write_release
 from vocaleval import InputError
 from vocaleval.loaders import hub as hub_loader
+from vocaleval.loaders.hub_notices import RATE_LIMIT_NOTICE
 from vocaleval.loaders.vocalgrad import open_release
 
 PINNED = "00e66e7aef76a453b3c98eeadd6c7ca7ced0cf78"
@@ -72,7 +73,7 @@ def test_a_rate_limit_is_waited_out(hub, release, monkeypatch, caplog, refusals)
     waits = []
     monkeypatch.setattr(_http, "time", SimpleNamespace(**vars(time) | {"sleep": waits.append}))
     monkeypatch.setattr(hub_loader, "_PAUSE_SECONDS", 0)
-    monkeypatch.setattr(hub_loader._NOTICE, "quiet_until", 0)
+    monkeypatch.setattr(RATE_LIMIT_NOTICE, "quiet_until", 0)
     hub.serve("lab/set", release)
     hub.refusals, hub.retry_after = refusals, 55
     result = vocaleval.run("vocalgrad", listener, data="lab/set", limit=1)["vocalgrad"]
