@@ -43,9 +43,10 @@ class ExportSource(Source):
                 table = file.read_row_group(group, ["audio"], use_threads=False)
             audio = table["audio"][row - starts[group]].as_py()
         except (OSError, IndexError, pa.ArrowException) as error:
-            raise InputError(
-                f"{path} cannot be read ({describe(error)}). Export it again."
-            ) from None
+            remedy = "Export it again."
+            if self.revision:
+                remedy = "Run `vocaleval data check --repair` with the same --data."
+            raise InputError(f"{path} cannot be read ({describe(error)}). {remedy}") from None
         return bytes((audio[position] if isinstance(audio, list) else audio)["bytes"])
 
 

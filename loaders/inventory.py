@@ -11,6 +11,7 @@ from typing import Any
 import soundfile
 
 from vocaleval._errors import InputError
+from vocaleval.loaders import checksums
 from vocaleval.loaders.audio import decode_clip
 from vocaleval.loaders.prefetch import prefetch
 from vocaleval.loaders.progress import progress_bar
@@ -22,7 +23,7 @@ _LENGTH_TOLERANCE_SECONDS = 0.06  # A release may round to a tenth.
 
 def download(source: Source, items: Sequence[Item]) -> int:
     """Fetch the audio files that the cache lacks, and return how many the items have."""
-    names = {source.holder(name): None for item in items for name in item.files}
+    names = _holders(source, items)
     if source.revision is None or not names:
         return len(names)
     with (
@@ -32,6 +33,11 @@ def download(source: Source, items: Sequence[Item]) -> int:
         for _ in fetched:
             bar.update()
     return len(names)
+
+
+def _holders(source: Source, items: Sequence[Item]) -> list[str]:
+    """Name each file that holds these items' audio, once."""
+    return list(dict.fromkeys(source.holder(name) for item in items for name in item.files))
 
 
 def missing_sources(items: Sequence[Item]) -> list[dict[str, Any]]:
@@ -80,15 +86,25 @@ def _seconds(source: Source, item: Item) -> float:
 
 
 def check(
-    release: Release, items: Sequence[Item], fields: Sequence[str], *, audio: bool
+    release: Release,
+    items: Sequence[Item],
+    fields: Sequence[str],
+    *,
+    audio: bool,
+    repair: bool = False,
 ) -> dict[str, Any]:
-    """Count the items by each field, and decode every file unless ``audio`` is false."""
+    """Count the items by each field, and hash and decode every file unless ``audio`` is false.
+
+    With ``repair``, a cached file that differs from the Hub's is downloaded again first.
+    """
     counts = {
         field: dict(Counter(str(item.columns.get(field) or "unknown") for item in items))
         for field in fields
     }
     faults: dict[str, list[str]] = {"missing": [], "unreadable": [], "wrong_length": []}
+    hashes = checksums.HashReport(skipped="The audio was not checked.")
     if audio:
+        hashes = checksums.verify(release.source, _holders(release.source, items), repair=repair)
         # A recording may serve several items.
         distinct = list({item.audio: item for item in items if item.audio}.values())
         with (
@@ -100,7 +116,7 @@ def check(
                     faults[fault[0]].append(fault[1])
                 bar.update()
     difference = release.difference
-    if difference is None and any(faults.values()):
+    if difference is None and (hashes.wrong or any(faults.values())):
         difference = "its ids and labels are the official ones, but its audio has faults"
     return {
         "data": str(release.source),
@@ -111,6 +127,11 @@ def check(
         "unbalanced": [field for field in fields if len(set(counts[field].values())) > 1],
         "audio_checked": audio,
         **{kind: list(dict.fromkeys(found)) for kind, found in faults.items()},
+        "hashes_checked": hashes.skipped is None,
+        "hashes_skipped": hashes.skipped,
+        "hashes_compared": hashes.compared,
+        "wrong_hash": hashes.wrong,
+        "repaired": hashes.repaired,
         "playable": sum(not item.missing for item in items),
         "missing_sources": missing_sources(items),
     }

@@ -25,6 +25,10 @@ def check(
     no_audio: Annotated[
         bool, typer.Option("--no-audio", help="Check the index alone, and fetch no audio.")
     ] = False,
+    repair: Annotated[
+        bool,
+        typer.Option("--repair", help="Download again each cached file whose hash is wrong."),
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Report counts, balance, missing or faulty files and whether this is the official release."""
@@ -34,11 +38,13 @@ def check(
 
     reports = {}
     with guarded(resumable=True):
+        if repair and no_audio:
+            raise InputError("--repair needs to read the audio. Leave out --no-audio.")
         chosen = get_tasks(tasks, task_options(None, None, audio_dir))
         for task, release in opened(chosen, options.sources(data)):
             items = release.in_categories(category or ())
             fields = (*task.balance_by, task.cluster_by)
-            report = inventory.check(release, items, fields, audio=not no_audio)
+            report = inventory.check(release, items, fields, audio=not no_audio, repair=repair)
             reports[task] = {"task": task.name, **report}
     if as_json:
         _show_reports(list(reports.values()))
@@ -46,6 +52,13 @@ def check(
         _show_check(report, task.noun)
         print(f"{task.credit}\n" if report["official"] else "")
     with guarded():
+        if damaged := sorted({name for r in reports.values() for name in r["wrong_hash"]}):
+            remedy = "Repeat this command with --repair, where there is internet."
+            if repair:
+                remedy = "A new download differed too. Check the disk, and any proxy or mirror."
+            raise InputError(
+                f"{len(damaged)} cached files differ from the Hub's, such as {damaged[0]}. {remedy}"
+            )
         if faults := {fault for r in reports.values() for kind in _FAULTS for fault in r[kind]}:
             raise InputError(
                 f"{len(faults)} audio files are missing or faulty. Fetch or generate them again."
@@ -78,10 +91,22 @@ def _show_check(report: dict[str, Any], noun: str) -> None:
     heading = "Audio at hand:" if report["missing_sources"] else "Audio:"
     print(f"\n{heading}", ", ".join(f"{len(report[k])} {k.replace('_', ' ')}" for k in _FAULTS))
     for kind in _FAULTS:
-        for fault in report[kind][:_FAULTS_SHOWN]:
-            print(f"  {kind.replace('_', ' ')}: {printable(fault)}")
-        if len(report[kind]) > _FAULTS_SHOWN:
-            print("  ... --json lists them all.")
+        _show_files(kind, report[kind])
+    if report["hashes_compared"]:
+        compared, wrong = report["hashes_compared"], len(report["wrong_hash"])
+        print(f"Hashes: {compared:,} files compared with the Hub's listing, {wrong} wrong")
+        _show_files("wrong_hash", report["wrong_hash"])
+        _show_files("repaired", report["repaired"])
+    if not report["hashes_checked"]:
+        which = "Some hashes" if report["hashes_compared"] else "Hashes"
+        print(printable(f"{which} were not checked. {report['hashes_skipped']}"))
+
+
+def _show_files(kind: str, lines: list[str]) -> None:
+    for line in lines[:_FAULTS_SHOWN]:
+        print(f"  {kind.replace('_', ' ')}: {printable(line)}")
+    if len(lines) > _FAULTS_SHOWN:
+        print("  ... --json lists them all.")
 
 
 @app.command()

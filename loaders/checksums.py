@@ -1,0 +1,96 @@
+"""Comparing the cached files of a Hub dataset with the hashes in the Hub's listing."""
+
+import hashlib
+import os
+import re
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from vocaleval._errors import RunError
+from vocaleval.loaders.prefetch import prefetch
+from vocaleval.loaders.progress import progress_bar
+from vocaleval.loaders.sources import Source
+
+if TYPE_CHECKING:
+    from vocaleval.loaders.hub_listing import FileHash
+
+_DIGEST = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+
+
+@dataclass
+class HashReport:
+    """What comparing a release's files with their hashes found.
+
+    Attributes:
+        compared: How many files were compared.
+        wrong: The names of those that differ from the Hub's.
+        repaired: The names of those that differed, and matched when downloaded again.
+        skipped: Why some or all of the files were not compared, or None if all were.
+    """
+
+    compared: int = 0
+    wrong: list[str] = field(default_factory=list)
+    repaired: list[str] = field(default_factory=list)
+    skipped: str | None = None
+
+
+def verify(source: Source, names: Sequence[str], *, repair: bool) -> HashReport:
+    """Fetch and hash these files. With ``repair``, download again any that differs.
+
+    A file that cannot be found is left for the caller to report as missing.
+    """
+    if (commit := source.revision) is None:
+        return HashReport(skipped="A folder has no listing to compare with.")
+    if not (names := [name for name in names if not os.path.isabs(name)]):
+        return HashReport(skipped="None of the audio comes from the Hub.")
+    from vocaleval.loaders import hub, hub_listing
+
+    try:
+        hashes = hub_listing.file_hashes(source.location, commit)
+    except RunError as error:
+        return HashReport(skipped=str(error))
+
+    def compare(name: str) -> str:
+        if (path := source.find(name)) is None:
+            return "missing"
+        expected = hashes.get(name)
+        if expected is None or not _DIGEST.fullmatch(expected.lfs_sha256 or expected.blob_id):
+            return "unlisted"
+        if _matches(path, expected):
+            return "right"
+        if repair and _matches(hub.download_again(source.location, name, commit), expected):
+            return "repaired"
+        return "wrong"
+
+    outcomes: dict[str, list[str]] = {
+        outcome: [] for outcome in ("missing", "unlisted", "right", "repaired", "wrong")
+    }
+    with (
+        progress_bar("Hashing", len(names), unit="file") as bar,
+        closing(prefetch(compare, names)) as compared,
+    ):
+        for name, outcome in zip(names, compared, strict=True):
+            outcomes[outcome].append(name)
+            bar.update()
+    count = len(names) - len(outcomes["missing"]) - len(outcomes["unlisted"])
+    report = HashReport(count, outcomes["wrong"], outcomes["repaired"])
+    if unlisted := outcomes["unlisted"]:
+        report.skipped = (
+            f"The Hub's listing has no hash for {len(unlisted):,} files, such as {unlisted[0]}."
+        )
+    return report
+
+
+def _matches(path: Path, expected: "FileHash") -> bool:
+    if expected.lfs_sha256:
+        digest, wanted = hashlib.sha256(), expected.lfs_sha256
+    else:
+        # Git hashes a header and then the content, with SHA-1 or, in newer repositories, SHA-256.
+        wanted = expected.blob_id
+        header = f"blob {path.stat().st_size}\0".encode()
+        digest = hashlib.new("sha1" if len(wanted) == 40 else "sha256", header)
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: digest).hexdigest() == wanted
