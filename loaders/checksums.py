@@ -85,12 +85,12 @@ def verify(source: Source, names: Sequence[str], *, repair: bool) -> HashReport:
 
 
 def _matches(path: Path, expected: "FileHash") -> bool:
-    if expected.lfs_sha256:
-        digest, wanted = hashlib.sha256(), expected.lfs_sha256
-    else:
-        # Git hashes a header and then the content, with SHA-1 or, in newer repositories, SHA-256.
-        wanted = expected.blob_id
-        header = f"blob {path.stat().st_size}\0".encode()
-        digest = hashlib.new("sha1" if len(wanted) == 40 else "sha256", header)
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, lambda: digest).hexdigest() == wanted
+    wanted = expected.lfs_sha256 or expected.blob_id
+    digest = hashlib.sha1() if len(wanted) == 40 else hashlib.sha256()
+    try:
+        if not expected.lfs_sha256:  # Git hashes a header before the content.
+            digest.update(f"blob {path.stat().st_size}\0".encode())
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, lambda: digest).hexdigest() == wanted
+    except OSError:
+        return False  # Decoding reports the cause.

@@ -57,7 +57,8 @@ def check(
             if repair:
                 remedy = "A new download differed too. Check the disk, and any proxy or mirror."
             raise InputError(
-                f"{len(damaged)} cached files differ from the Hub's, such as {damaged[0]}. {remedy}"
+                f"The cached {damaged[0]} differs from the Hub's copy "
+                f"({len(damaged):,} damaged in all). {remedy}"
             )
         if faults := {fault for r in reports.values() for kind in _FAULTS for fault in r[kind]}:
             raise InputError(

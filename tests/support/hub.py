@@ -210,7 +210,8 @@ class _Handler(_Responder):
             headers["ETag"] = f'"{hashlib.sha256(body).hexdigest()}"'
             return self._send_file(headers, body)
         digest = entry["lfs"]["oid"]
-        headers["Location"] = f"{hub.storage_url}/cdn/{digest}"
+        # By another host name, or huggingface_hub 1.33 takes the CDN for the Hub.
+        headers["Location"] = f"{hub.storage_url.replace('127.0.0.1', 'localhost')}/cdn/{digest}"
         headers |= {"X-Linked-Etag": f'"{digest}"', "X-Linked-Size": entry["size"]}
         if "xetHash" in entry:
             route = f"{hub.url}/api/datasets/{repo}/xet-read-token/{commit}"
