@@ -185,6 +185,8 @@ def run(
         assessor.check()
     folder = _path(out)
     is_shared = not dry_run and _is_shared(distributed, folder)
+    if is_shared:
+        options.require_own_devices()
     with joined(folder) if is_shared and folder else nullcontext() as team:
         plans = []
         for chosen, release in opened(tasks, data):

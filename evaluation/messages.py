@@ -22,7 +22,11 @@ RESPONSE_KEYS = (
 
 @dataclass(frozen=True)
 class Decoding:
-    """How to produce a reply. A temperature of 0 is greedy."""
+    """How to produce a reply. A temperature of 0 is greedy.
+
+    ``sampler`` is the version of our own sampler, for a model that uses it. Runs that record
+    none were drawn by version 1. It does not enter a request's hash or seed.
+    """
 
     hash_tag: ClassVar[str] = "Decoding"
 
@@ -30,6 +34,7 @@ class Decoding:
     temperature: float = 0.0
     top_p: float = 1.0
     seed: int = 0
+    sampler: int | None = None
 
     def settings(self) -> dict[str, Any]:
         """Return what is stored and hashed. Changing a key or the order changes every seed."""

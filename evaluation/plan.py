@@ -67,9 +67,10 @@ class Plan:
     def suited_to(self, model: Model, budget: int | None) -> "Plan":
         """Settle the decoding, given the model and any token budget that the user has set."""
         if not self.task.by_likelihood:
+            plan = self.with_sampler(model.sampler)
             if not (budget := budget or model.max_new_tokens):
-                return self
-            return replace(self, decoding=replace(self.decoding, max_new_tokens=budget), retry=None)
+                return plan
+            return replace(plan, decoding=replace(plan.decoding, max_new_tokens=budget), retry=None)
         if not model.scores_choices:
             raise InputError(
                 f"--answer choices needs likelihoods, which {model.name} does not give. Use a "
@@ -80,6 +81,12 @@ class Plan:
                 "--answer choices samples nothing. Drop --temperature, --top-p, --seed."
             )
         return replace(self, decoding=ChoiceDecoding(max_new_tokens=0), retry=None)
+
+    def with_sampler(self, version: int | None) -> "Plan":
+        """Name the version of the sampler, if the decoding samples at all."""
+        if not self.decoding.temperature:
+            return self
+        return replace(self, decoding=replace(self.decoding, sampler=version))
 
     def missing_notice(self) -> str | None:
         """Say what cannot be played, and how to mend that."""
@@ -117,7 +124,7 @@ class Plan:
             "model": {
                 "name": model.name,
                 "revision": identity.get("revision"),
-                "content": identity["content"],
+                **{key: identity[key] for key in ("content", "former_content") if key in identity},
                 "options": model.options.recorded(),
             },
             "precision": identity.get("precision"),

@@ -62,11 +62,14 @@ class Result:
 
 def decoding_settings(decoding: Decoding, retry: Retry | None) -> dict[str, Any]:
     """Return decoding as ``run.json`` records it."""
-    return {
+    settings = {
         "do_sample": decoding.temperature > 0,
         **decoding.settings(),
         "retry_max_new_tokens": retry.max_new_tokens if retry else None,
     }
+    if decoding.sampler:
+        settings["sampler"] = decoding.sampler
+    return settings
 
 
 class _Outcomes:
@@ -178,6 +181,8 @@ def make_result(task: Task, release: Release, submission: Submission) -> Result:
     diagnosis = diagnose(task, submission, scores, uncertainty.intervals)
     details = {"prompt": submission.prompt} | scores.details | outcomes.counts()
     details |= uncertainty.details
+    if submission.precision:
+        details["precision"] = submission.precision
     details["diagnosis"] = {"findings": [*diagnosis.findings], **diagnosis.figures}
     warnings = [*departures, *submission.caveats, *scores.warnings, *uncertainty.warnings]
 

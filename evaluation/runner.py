@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import count, islice, takewhile
 from typing import Any, Protocol
 
 from vocaleval._errors import InputError, RunError, describe
@@ -69,7 +69,7 @@ class Runner:
             questions: What to ask.
             journal: Where the rows go.
             progress: The label of a progress bar, or something to tell of each row, or None.
-            ahead: How many to keep loaded and waiting. A large batch may take four times that.
+            ahead: How many to keep loading, beyond the next window of two batches.
             has_worked: Some request outside this journal has been answered.
 
         Raises:
@@ -83,14 +83,17 @@ class Runner:
         earlier = {q.id: journal.rows[q.id] for q in pending if q.id in journal.rows}
         done = len(questions) - len(pending)
         journal.forget(earlier)
-        ahead = max(ahead, min(self._model.batch_size, 4 * ahead))
         loaded = prefetch(lambda q: self._load(q, earlier.get(q.id)), pending, ahead)
+        ended = threading.Event()
+        wanted = takewhile(lambda _: not ended.is_set(), loaded)
+        # The whole of the next window is gathered while the model answers this one.
+        windows = prefetch(lambda _: self._window(wanted), count(), ahead=2, workers=1)
         taking = threading.Lock()
 
         def work() -> None:
             while not self._model.stopping.is_set():
                 with taking:
-                    window = self._window(loaded)
+                    window = next(windows, None)
                 if not window:
                     return
                 for row in self._responses(window):
@@ -108,8 +111,10 @@ class Runner:
                 _side_by_side(work, self._model.concurrency, self._model.stopping)
             finally:
                 tally.close()
-                with suppress(ValueError):  # After Ctrl-C, a thread may still be waiting on it.
-                    loaded.close()
+                ended.set()
+                for generator in (windows, loaded):
+                    with suppress(ValueError):  # A thread is waiting on it, and will let it go.
+                        generator.close()
 
     def _job(self, question: Question) -> Job | Response:
         try:
@@ -233,10 +238,10 @@ class _Tally:
             self._open = False
 
 
-def _side_by_side(work: Callable[[], None], count: int, stopping: threading.Event) -> None:
+def _side_by_side(work: Callable[[], None], workers: int, stopping: threading.Event) -> None:
     """Do the work in so many threads. When one fails, the rest finish what they have begun."""
     stopping.clear()
-    if count == 1:
+    if workers == 1:
         return work()
     errors: list[BaseException] = []
 
@@ -247,7 +252,7 @@ def _side_by_side(work: Callable[[], None], count: int, stopping: threading.Even
             errors.append(error)
             stopping.set()
 
-    threads = [threading.Thread(target=guarded, daemon=True) for _ in range(count)]
+    threads = [threading.Thread(target=guarded, daemon=True) for _ in range(workers)]
     try:
         for thread in threads:
             thread.start()

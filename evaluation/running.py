@@ -17,6 +17,7 @@ from vocaleval.evaluation.messages import Response
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.plan import Plan
 from vocaleval.evaluation.ranks import shares
+from vocaleval.evaluation.ranks.agreement import precision_in
 from vocaleval.evaluation.ranks.team import Team
 from vocaleval.evaluation.results import Result, make_result
 from vocaleval.evaluation.runner import Runner
@@ -35,6 +36,14 @@ class Estimate:
 
     requests: int
     audio_minutes: float
+
+
+@dataclass(frozen=True)
+class _SharedReply:
+    """Another task's reply to the same request, and the true precision that it was made in."""
+
+    row: Response
+    precision: str | None
 
 
 class Run:
@@ -57,9 +66,10 @@ class Run:
         self._model, self._out, self._team = model, out, team
         clips = Counter(clip for plan in plans for item in plan.playable for clip in item.audio)
         model.audio_recurs = clips.total() > len(clips)
-        self._steps = [(plan, plan.record(model, identity)) for plan in plans if plan.playable]
+        plans = [self._with_earlier_sampler(plan) for plan in plans if plan.playable]
+        self._steps = [(plan, plan.record(model, identity)) for plan in plans]
         self.submissions: dict[str, Submission] = {}
-        self._answered: dict[str, Response] = {}
+        self._answered: dict[str, _SharedReply] = {}
         for plan, record in self._steps if out else ():
             folder = self._folder(plan)
             earlier = store.read_record(folder)
@@ -72,7 +82,7 @@ class Run:
         planned: set[str] = set()
         for plan, record in self._steps:
             journal = Journal(self._folder(plan) / store.RESPONSES if self._out else None)
-            known = {row.id for row in self._shared(plan, record, journal)}
+            known = {shared.row.id for shared in self._shared(plan, record, journal)}
             hashes = [request_hash(q, plan.release.source, plan.decoding) for q in plan.questions]
             items = [
                 item
@@ -96,6 +106,15 @@ class Run:
 
     def _folder(self, plan: Plan) -> Path:
         return Path(self._out or "", plan.task.folder_name)
+
+    def _with_earlier_sampler(self, plan: Plan) -> Plan:
+        """Finish a sampled run with the sampler that began it, as a seed's draws depend on that."""
+        if not (self._out and plan.decoding.sampler):
+            return plan
+        earlier = store.read_record(self._folder(plan))
+        if earlier and "sampler" not in earlier["decoding"] and _has_replies(self._folder(plan)):
+            return plan.with_sampler(None)
+        return plan
 
     def _result(self, plan: Plan, record: store.Record, judge: Judge | None) -> Result:
         if self._out is None:
@@ -131,7 +150,10 @@ class Run:
         shared = self._shared(plan, record, journal)
         if shared:
             _log.info("%s: %d replies are shared with another task.", task.name, len(shared))
-        ready = shared + [row for row in plan.unplayed_rows() if not journal.has_reply(row.id)]
+        for precision in {reply.precision for reply in shared}:
+            store.set_true_precision(record, precision, self._folder(plan))
+        ready = [reply.row for reply in shared]
+        ready += [row for row in plan.unplayed_rows() if not journal.has_reply(row.id)]
         must_ask = done + len(ready) < len(plan.items)
         if must_ask or ready:
             self._ask(plan, record, journal, ready, must_ask)
@@ -141,7 +163,7 @@ class Run:
                 f"{journal.rows[plan.playable[0].id].error}"
             )
         if len(self._steps) > 1 and not self._out:
-            self._answered |= _by_request(journal)
+            self._answered |= _by_request(journal, record)
 
         items = task.selected(plan.release.items, task.selection_ids(plan.items))
         submission = Submission(items, journal.rows, parser=task.parser)
@@ -153,6 +175,7 @@ class Run:
         """Store the rows that are ready, and if there are more, have the model answer them."""
         runner = Runner(self._model, plan.release.source, plan.decoding, plan.retry)
         settings = runner.start(plan.questions) if more and not self._team else {}
+        store.set_true_precision(record, precision_in(settings), self._folder(plan))
         with self._invocation(plan, record, settings) as entry:
             if ready:  # It rewrites the journal, as the runner does anyway before it appends.
                 journal.forget({row.id for row in ready})
@@ -181,25 +204,37 @@ class Run:
         yield entry
         entry |= {"seconds": round(time.perf_counter() - started, 3)}
 
-    def _shared(self, plan: Plan, record: store.Record, journal: Journal) -> list[Response]:
+    def _shared(self, plan: Plan, record: store.Record, journal: Journal) -> list[_SharedReply]:
         """Find the model's replies to these very requests in its runs of other tasks."""
         known = dict(self._answered)
         for folder in self._out.glob(f"{plan.task.benchmark}*") if self._out else ():
             other = store.read_record(folder) if folder != self._folder(plan) else None
-            if other and store.is_same_model(other, record):
-                known |= _by_request(Journal(folder / store.RESPONSES))
+            if not other or other["decoding"].get("sampler") != plan.decoding.sampler:
+                continue
+            if store.is_same_model(other, record):
+                known |= _by_request(Journal(folder / store.RESPONSES), other)
         if not known:
             return []
-        source, rows = plan.release.source, []
+        source, replies = plan.release.source, []
         for item, question in zip(plan.playable, plan.questions, strict=True):
-            row = known.get(request_hash(question, source, plan.decoding))
-            if row and not journal.has_reply(item.id) and not store.has_changed(source, item, row):
-                rows.append(replace(row, id=item.id, usage={}))  # Its tokens are counted once.
-        return rows
+            found = known.get(request_hash(question, source, plan.decoding))
+            if (
+                not found
+                or journal.has_reply(item.id)
+                or store.has_changed(source, item, found.row)
+            ):
+                continue
+            row = replace(found.row, id=item.id, usage={})  # Its tokens are counted once.
+            replies.append(_SharedReply(row, found.precision))
+        return replies
 
 
-def _by_request(journal: Journal) -> dict[str, Response]:
-    return {r.request_hash: r for r in journal.rows.values() if r.request_hash and not r.failed}
+def _by_request(journal: Journal, record: store.Record) -> dict[str, _SharedReply]:
+    return {
+        row.request_hash: _SharedReply(row, store.true_precision(record))
+        for row in journal.rows.values()
+        if row.request_hash and not row.failed
+    }
 
 
 def _has_replies(folder: Path) -> bool:
@@ -223,6 +258,8 @@ def _join_earlier_run(record: store.Record, plan: Plan, journal: Journal, folder
     store.require_same_run(earlier, record, folder)
     store.require_same_audio(earlier, plan.release, replies, folder)
     record["invocations"] = earlier.get("invocations", [])
+    if replies:
+        store.set_true_precision(record, store.true_precision(earlier), folder)
     if outside := len({row.id for row in replies}.difference(item.id for item in plan.items)):
         _log.warning(
             "%s also holds %d replies outside this selection. They are kept, but %s will now "

@@ -21,6 +21,11 @@ def local_rank() -> int:
     return _number("LOCAL_RANK", 0)
 
 
+def local_world_size() -> int:
+    """Return how many of them share this machine. Unless the launcher says, that is all of them."""
+    return _number("LOCAL_WORLD_SIZE", world_size())
+
+
 def has_process_group() -> bool:
     """Tell whether the program coordinates its processes itself, as a training script does."""
     distributed = getattr(sys.modules.get("torch"), "distributed", None)

@@ -10,10 +10,10 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-_WORKERS = 8
 
-
-def prefetch(work: Callable[[T], R], items: Iterable[T], ahead: int = 32) -> Generator[R]:
+def prefetch(
+    work: Callable[[T], R], items: Iterable[T], ahead: int = 32, workers: int = 8
+) -> Generator[R]:
     """Yield ``work(item)`` in order, with at most ``ahead`` results waiting.
 
     The threads are daemons, unlike an executor's, so that Ctrl-C does not have to wait for a
@@ -31,7 +31,7 @@ def prefetch(work: Callable[[T], R], items: Iterable[T], ahead: int = 32) -> Gen
                 except BaseException as error:
                     future.set_exception(error)
 
-    for _ in range(_WORKERS):
+    for _ in range(workers):
         threading.Thread(target=serve, name="vocaleval-prefetch", daemon=True).start()
     try:
         for item in items:
@@ -44,5 +44,5 @@ def prefetch(work: Callable[[T], R], items: Iterable[T], ahead: int = 32) -> Gen
     finally:
         for future in waiting:
             future.cancel()
-        for _ in range(_WORKERS):
+        for _ in range(workers):
             jobs.put(None)

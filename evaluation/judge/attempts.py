@@ -21,6 +21,7 @@ class Attempts:
 
     Attributes:
         failures: What went wrong in each attempt, by the name of each job that has no verdict.
+        precision: What a local judge computes in, once it has been loaded.
     """
 
     def __init__(self, model: Model, journal: Journal, max_tokens: int | None) -> None:
@@ -29,6 +30,7 @@ class Attempts:
         self._used: dict[str, Response] = {}
         self._settled: set[str] = set()
         self.failures: dict[str, list[str]] = {}
+        self.precision: str | None = None
 
     def verdicts(self, jobs: Mapping[str, Job], label: str) -> dict[str, Any]:
         """Return the first valid reply's object for each job of one phase that has one."""
@@ -71,7 +73,7 @@ class Attempts:
         if all(self._journal.has_reply(question.id) for question in questions):
             return
         if not self._started:
-            self._model.start(questions[0].example(decoding))
+            self.precision = self._model.start(questions[0].example(decoding)).get("precision")
             self._started = True
         Runner(self._model, Source(""), decoding, None).run(questions, self._journal, label, 1)
 

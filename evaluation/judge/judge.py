@@ -90,7 +90,8 @@ class Judge:
             return self._judge(reviews, Journal(), about, None)
         own = folder / store.JUDGES / name
         with files.exclusive(own), closing(Journal(own / RESPONSES)) as journal:
-            store.begin(own, about)
+            # An earlier command may have loaded the weights, and found their true precision.
+            about["precision"] = store.begin(own, about).get("precision", about["precision"])
             judgement = self._judge(reviews, journal, about, own)
             store.finish(own, judgement)
             return judgement
@@ -132,7 +133,9 @@ class Judge:
             )
             for r in reviews
         }
-        return Judgement(judged, about | {"extracted": len(prose), "usage": attempts.usage()})
+        precision = attempts.precision or about["precision"]
+        spent = {"precision": precision, "extracted": len(prose), "usage": attempts.usage()}
+        return Judgement(judged, about | spent)
 
 
 def _by_recording(attempts: Attempts, asked: Mapping[str, jobs.Job], kind: str) -> dict[str, Any]:

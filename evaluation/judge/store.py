@@ -63,11 +63,12 @@ class StoredJudge:
         return Judgement(reviews, self.record["judge"])
 
 
-def begin(folder: Path, about: dict[str, Any]) -> None:
-    """Say whose journal a folder holds, before its first reply."""
+def begin(folder: Path, about: dict[str, Any]) -> dict[str, Any]:
+    """Say whose journal a folder holds, before its first reply. Return what is stored of it."""
     if not _record(folder):
         record = {"format_version": FORMAT_VERSION, "started": _now(), "judge": about}
         files.write_json(folder / RECORD, record)
+    return dict(_record(folder)["judge"])
 
 
 def finish(folder: Path, judgement: Judgement) -> None:

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from vocaleval._errors import InputError, RunError
+from vocaleval._errors import InputError
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.models.options import ModelOptions
 
@@ -72,13 +72,14 @@ def _function(function: Any, spec: str | None, options: ModelOptions) -> Model:
 
 def _transformers(model: Any, processor: Any, options: ModelOptions) -> Model:
     from vocaleval.evaluation.models.transformers.adapter import TransformersModel
-    from vocaleval.evaluation.models.transformers.checkpoint import InMemory
     from vocaleval.evaluation.models.transformers.classifier import Classifier
+    from vocaleval.evaluation.models.transformers.in_memory import InMemory
+    from vocaleval.evaluation.models.transformers.peft_adapter import open_checkpoint
 
     loaded = processor is not None
     loading = () if loaded else ("dtype", "device_map", "revision", "trust_remote_code")
     options.allow("a loaded model" if loaded else model, "label_map", *loading)
-    weights = InMemory(model, processor) if loaded else _checkpoint(model, options)
+    weights = InMemory(model, processor) if loaded else open_checkpoint(model, options)
     if options.judge:
         from vocaleval.evaluation.models.transformers.text import TextModel
 
@@ -87,15 +88,3 @@ def _transformers(model: Any, processor: Any, options: ModelOptions) -> Model:
         return Classifier(weights, options.label_map)
     options.allow(weights.name, *loading)
     return TransformersModel(weights, options)
-
-
-def _checkpoint(spec: str, options: ModelOptions) -> Any:
-    from vocaleval.evaluation.models.transformers import peft_adapter
-    from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint
-
-    try:
-        return Checkpoint(spec, options)
-    except (InputError, RunError):  # An adapter has no config.json.
-        if (config := peft_adapter.adapter_config(spec, options.revision)) is None:
-            raise
-    return peft_adapter.AdapterCheckpoint(spec, config, options)

@@ -24,6 +24,7 @@ class Model(ABC):
         concurrency: How many calls of ``answer`` may be in flight.
         max_new_tokens: The budget that its own published settings give it, if they give one.
         scores_choices: It can give each allowed answer's likelihood.
+        sampler: The version of our own sampler, if the model samples with that.
         audio_recurs: The run says that it will play some recording more than once.
     """
 
@@ -34,7 +35,13 @@ class Model(ABC):
     concurrency: int = 1
     max_new_tokens: int | None = None
     scores_choices = False
+    sampler: int | None = None
     audio_recurs = False
+
+    @cached_property
+    def fallbacks(self) -> dict[str, str]:
+        """The shortcuts that the model does without, and why. ``start`` obeys and adds to these."""
+        return {}
 
     @cached_property
     def stopping(self) -> threading.Event:
@@ -43,7 +50,11 @@ class Model(ABC):
 
     @abstractmethod
     def identity(self) -> dict[str, Any]:
-        """Return the ``content`` that a resumed run must share, with any precision and revision."""
+        """Return the model's fingerprint, which is available before its weights load.
+
+        A resumed run must share its ``content`` and any ``precision``. It may also have a
+        ``revision``, and the ``former_content`` by which an earlier release knew the same model.
+        """
 
     def caveats(self, example: Request) -> list[str]:
         """Say what readers should know of its answers to requests like this one.
@@ -56,6 +67,7 @@ class Model(ABC):
     def start(self, example: Request, own: Iterable[Request] = ()) -> dict[str, Any]:
         """Get ready for requests like this one, and return settings worth recording.
 
+        Those include the ``precision`` that the loaded weights really compute in, if it is known.
         ``own`` yields the run's first requests, and loads each only if it is asked for.
 
         Raises:

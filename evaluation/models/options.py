@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from vocaleval._errors import InputError, whole_number
+from vocaleval.loaders import launch
 
 LabelMap = Mapping[str, str | None] | str | os.PathLike[str] | None
 
@@ -50,6 +51,18 @@ class ModelOptions:
         if isinstance(self.label_map, str | os.PathLike):
             given["label_map"] = os.fspath(self.label_map)
         return given
+
+    def require_own_devices(self) -> None:
+        """Refuse a device map under which the ranks of one machine would take the same GPUs."""
+        own_devices = (f"cuda:{launch.local_rank()}", f"xpu:{launch.local_rank()}", "cuda", "xpu")
+        if self.device_map in (None, "cpu", *own_devices) or launch.local_world_size() == 1:
+            return
+        raise InputError(
+            f"With --device-map {self.device_map}, the {launch.local_world_size()} processes on "
+            "this machine would all take the same GPUs. Leave it out to give each its own GPU. To "
+            "spread one model over several GPUs, start one process per machine. If each process "
+            "sees only its own GPUs, set LOCAL_WORLD_SIZE=1."
+        )
 
     def allow(self, model: str, *names: str) -> None:
         """Refuse any other option that was given. One that changes no result passes."""

@@ -12,11 +12,12 @@ from typing import Any
 from vocaleval._errors import InputError
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.plan import Plan
+from vocaleval.evaluation.ranks.agreement import start_on_all_ranks
 from vocaleval.evaluation.ranks.team import Document, Team
 from vocaleval.evaluation.runner import Runner
 from vocaleval.evaluation.store import record as store
 from vocaleval.evaluation.store.journal import Journal, rank_journal
-from vocaleval.loaders import inventory
+from vocaleval.loaders import files, inventory
 from vocaleval.loaders.progress import progress_bar
 
 
@@ -52,7 +53,9 @@ def lead(
     journal.forget(())  # This takes in the journals of an earlier launch's ranks.
     common = {
         "task": plan.task.name,
-        "record": {key: record[key] for key in store.IDENTITY},
+        "record": {
+            k: record[k] for k in (*store.IDENTITY, store.REQUESTED_PRECISION) if k in record
+        },
         "questions": _digest(plan),
         "has_worked": any(map(journal.has_reply, journal.rows)),
     }
@@ -68,7 +71,8 @@ def lead(
         team.give(orders[1:])
         team.on_progress = lambda rows: bar.update(done + rows - bar.n)
         try:
-            reports = [_carry_out(team, model, plan, orders[0], folder), *team.reports()]
+            own = orders[0] | {"record": record}
+            reports = [_carry_out(team, model, plan, own, folder), *team.reports()]
         finally:
             team.on_progress = None
         bar.update(len(plan.playable) - bar.n)
@@ -103,12 +107,15 @@ def _carry_out(team: Team, model: Model, plan: Plan, order: Document, folder: Pa
             "system that all the machines share."
         )
     questions = [plan.questions[at] for at in order["positions"]]
-    if not questions:
-        return {"requests": 0}
     team.on_failure = model.stopping.set
     runner = Runner(model, plan.release.source, plan.decoding, plan.retry)
+    settings, precision = start_on_all_ranks(runner, model, questions, team.all_gather)
+    store.set_true_precision(order["record"], precision, folder)
+    if team.rank == 0:
+        files.write_json(folder / store.RECORD, order["record"])
+    if not questions:
+        return {"requests": 0}
     with closing(Journal(path)) as journal:
-        settings = runner.start(questions)
         team.check()
         runner.run(questions, journal, team, plan.task.ahead, has_worked=order["has_worked"])
     team.check()

@@ -55,6 +55,7 @@ class Team:
             self._others, ({}, time.monotonic())
         )
         self._failure: str | None = None
+        self._gatherings = itertools.count()
         self._speaking, self._closed = threading.Lock(), threading.Event()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
@@ -78,6 +79,15 @@ class Team:
                 return
             self._say(order=number, rows=0, report=None)
             yield order
+
+    def all_gather(self, document: Document) -> list[Document]:
+        """Publish a document, and return every rank's once all have published theirs."""
+        number = next(self._gatherings)
+        keys = [f"gathered/{number}/{rank}" for rank in range(self.size)]
+        with self._in_contact():
+            self._store.set(keys[self.rank], json.dumps(document))
+            self._wait(lambda: self._store.check(keys))
+            return [json.loads(self._store.get(key)) for key in keys]
 
     def update(self) -> None:
         """Count a finished row, as a progress bar would."""

@@ -25,6 +25,8 @@ FORMAT_VERSION = 1
 RECORD, RESPONSES, RESULTS = "run.json", "responses.jsonl", "results.json"
 #: The parts of a record that say how its replies were made.
 IDENTITY = ("task", "model", "data", "prompt", "decoding", "precision")
+#: Once the weights are loaded, ``precision`` is the true one, and this key has the one asked for.
+REQUESTED_PRECISION = "requested_precision"
 
 _LIBRARIES = (
     "torch",
@@ -38,6 +40,7 @@ _LIBRARIES = (
     "google-genai",
     "oruk",
 )
+_CONTENT, _PRECISION = "the model's content", "the precision (--dtype)"
 _ELSEWHERE = "Choose another --out, or repeat the first command to resume it."
 
 Record = dict[str, Any]
@@ -83,22 +86,44 @@ def of_run(submission: Submission, record: Record) -> Submission:
         model=record["model"]["name"],
         prompt=record["prompt"].get("name", "official"),
         decoding=record["decoding"],
+        precision=record["precision"],
         caveats=record.get("caveats", ()),
     )
 
 
-def is_same_model(one: Record, other: Record) -> bool:
+def is_same_model(old: Record, new: Record) -> bool:
     """Tell whether two runs had the same model, at the same precision."""
-    same_content = one["model"]["content"] == other["model"]["content"]
-    return bool(same_content and one["precision"] == other["precision"])
+    return _has_same_content(old, new) and _has_same_precision(old, new)
+
+
+def true_precision(record: Record) -> str | None:
+    """Return the precision that a run's weights were found to have, if that is recorded."""
+    return record["precision"] if REQUESTED_PRECISION in record else None
+
+
+def set_true_precision(record: Record, precision: str | None, folder: Path) -> None:
+    """Record the precision that replies are made in, unless earlier ones were made in another."""
+    if precision is None:
+        return
+    if true_precision(record) not in (None, precision):
+        raise InputError(
+            f"{folder} holds replies made in {record['precision']}, but the model now computes in "
+            f"{precision}. Use the same libraries and kind of device, or choose another --out."
+        )
+    record.setdefault(REQUESTED_PRECISION, record["precision"])
+    record["precision"] = precision
 
 
 def differences(old: Record, new: Record) -> list[str]:
     """Name each way in which two runs' replies could differ."""
-    was = _identity(old)
+    was, now = _identity(old), _identity(new)
+    if _has_same_content(old, new):
+        del now[_CONTENT]
+    if _has_same_precision(old, new):
+        del now[_PRECISION]
     return [
         f"{what} was {was.get(what)} and is now {value}"
-        for what, value in _identity(new).items()
+        for what, value in now.items()
         if was.get(what) != value
     ]
 
@@ -136,12 +161,23 @@ def require_same_audio(
             )
 
 
+def _has_same_content(old: Record, new: Record) -> bool:
+    model = new["model"]
+    return old["model"]["content"] in (model["content"], model.get("former_content", ""))
+
+
+def _has_same_precision(old: Record, new: Record) -> bool:
+    """Compare what was asked for, or what is known. ``set_true_precision`` checks the rest."""
+    was, now = ({r["precision"], r.get(REQUESTED_PRECISION, r["precision"])} for r in (old, new))
+    return bool(was & now)
+
+
 def _identity(record: Record) -> dict[str, object]:
     return {
         "the task": record["task"],
-        "the model's content": record["model"]["content"],
+        _CONTENT: record["model"]["content"],
         "the data": f"{record['data']['fingerprint'][:12]} ({record['data']['items']} items)",
         "the prompt's hash": record["prompt"]["sha256"][:12],
-        "the precision (--dtype)": record["precision"],
+        _PRECISION: record["precision"],
         **{f"the decoding's {name}": value for name, value in record["decoding"].items()},
     }

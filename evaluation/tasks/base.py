@@ -85,6 +85,7 @@ class Submission:
         swapped: The ids of pairs that were presented in the other order.
         prompt: ``official``, or else ``ours``, ``other`` or ``unknown``.
         decoding: The settings of our own run. None for an outside file.
+        precision: What the model computed in, if it ran on this machine.
         parser: The task's name for the parser that the replies need.
         model: The model, if it is known.
         departures: Other ways in which this is not the official protocol.
@@ -98,6 +99,7 @@ class Submission:
     swapped: Collection[str] = ()
     prompt: str = "unknown"
     decoding: dict[str, Any] | None = None
+    precision: str | None = None
     parser: str = "main"
     model: str | None = None
     departures: Sequence[str] = ()

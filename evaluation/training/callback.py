@@ -14,6 +14,7 @@ from vocaleval.evaluation.messages import Response
 from vocaleval.evaluation.models import resolve_model
 from vocaleval.evaluation.models.options import ModelOptions
 from vocaleval.evaluation.plan import Plan
+from vocaleval.evaluation.ranks.agreement import start_on_all_ranks
 from vocaleval.evaluation.ranks.shares import shares_by_duration
 from vocaleval.evaluation.results import Result, decoding_settings, make_result
 from vocaleval.evaluation.runner import Runner
@@ -43,7 +44,8 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
         batch_size: By default, what memory allows.
 
     Attributes:
-        result: The latest result in full.
+        result: The latest result in full. Its ``details`` have the ``precision`` that was used,
+            which includes the trainer's autocast.
     """
 
     def __init__(
@@ -88,13 +90,17 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
         outcomes = gather_object([self._answer(shares[args.process_index])])
         if errors := [outcome for outcome in outcomes if isinstance(outcome, str)]:
             raise RunError(f"The evaluation failed: {errors[0]}")
-        rows = {row.id: row for outcome in outcomes for row in outcome}
+        rows = {row.id: row for answered, _ in outcomes for row in answered}
         if all(errors := [str(row.error or "") for row in rows.values()]):
             raise RunError(f"Every request of the evaluation failed: {errors[0]}")
         plan, task = self._plan, self._plan.task
-        decoding = decoding_settings(plan.decoding, plan.retry)
         submission = Submission(
-            plan.items, rows, prompt=task.prompt_name(), decoding=decoding, parser=task.parser
+            plan.items,
+            rows,
+            prompt=task.prompt_name(),
+            decoding=decoding_settings(plan.decoding, plan.retry),
+            precision=outcomes[0][1],
+            parser=task.parser,
         )
         self.result = make_result(task, plan.release, submission)
         figures = _figures(task.headlines[0], self.result)
@@ -104,21 +110,26 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
     def _model(self) -> Any:
         return resolve_model(self._trainer.model, self._processor, self._options)
 
-    def _answer(self, positions: list[int]) -> list[Response] | str:
-        """Return this process's rows or its error, so that the others do not wait for it."""
+    def _answer(self, positions: list[int]) -> tuple[list[Response], str | None] | str:
+        """Return this process's rows and precision, or its error, so that no other one hangs."""
         plan, journal, model = self._plan, Journal(), self._model()
         runner = Runner(model, plan.release.source, plan.decoding, plan.retry)
         questions, device = [plan.questions[at] for at in positions], self._trainer.model.device
         try:
-            with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            with (
+                torch.random.fork_rng([device] if device.type == "cuda" else []),
+                self._trainer.accelerator.autocast(),
+            ):
+                _, precision = start_on_all_ranks(
+                    runner, model, questions, lambda report: gather_object([report])
+                )
                 if questions:
-                    runner.start(questions)
                     runner.run(questions, journal, None, plan.task.ahead)
         except Exception as error:
             return describe(error)
         finally:
             model.release()
-        return list(journal.rows.values())
+        return list(journal.rows.values()), precision
 
 
 def _figures(metric: str, result: Result) -> dict[str, float]:

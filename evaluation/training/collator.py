@@ -7,9 +7,14 @@ import torch
 
 from vocaleval._errors import InputError
 from vocaleval.evaluation.messages import Decoding, Request
-from vocaleval.evaluation.models.transformers.checkpoint import require_audio_processor
 from vocaleval.evaluation.models.transformers.families import family_of_processor
-from vocaleval.evaluation.models.transformers.inputs import PER_TOKEN, Encoder, Inputs, collate
+from vocaleval.evaluation.models.transformers.inputs import (
+    PER_TOKEN,
+    Encoder,
+    Inputs,
+    collate,
+    require_audio_processor,
+)
 from vocaleval.loaders.audio import Clip, read_audio
 
 _IGNORED = -100

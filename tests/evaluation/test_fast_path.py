@@ -8,14 +8,14 @@ import torch
 
 import vocaleval
 from support import read_rows, tiny_models
-from support.adapters import inputs_of, plain, request_for, started
+from support.adapters import dictated, plain, request_for, started
 from vocaleval.evaluation.batching import within_budget
 from vocaleval.evaluation.messages import Decoding, Retry
 from vocaleval.evaluation.models.transformers.families import family_of
 from vocaleval.evaluation.models.transformers.fast import engine as engines
-from vocaleval.evaluation.models.transformers.fast import kernels
-from vocaleval.evaluation.models.transformers.fast.batch import Tile
+from vocaleval.evaluation.models.transformers.fast import kernels, onednn
 from vocaleval.evaluation.models.transformers.fast.encoders import ENCODERS
+from vocaleval.evaluation.models.transformers.fast.prompts import Prompts
 from vocaleval.evaluation.models.transformers.generation import Generator
 from vocaleval.evaluation.models.transformers.inputs import Encoder
 
@@ -31,12 +31,16 @@ def engine_of(model, processor):
     return engines.Engine(model, Generator(model, processor.tokenizer))
 
 
+def prompts_of(model, processor):
+    return Prompts(model, Encoder(processor, family_of(model.config)))
+
+
 def assert_same_logits(engine, model, processor, requests, steps=3):
-    encoder = Encoder(processor, family_of(model.config))
-    prompts = [engine.prompt(encoder.encode(request, unpadded=True)) for request in requests]
-    for request, logits in zip(requests, engine.logits(prompts, steps), strict=True):
-        _, expected = plain(model, processor, replace(request, decoding=Decoding(steps)))
-        torch.testing.assert_close(logits[: len(expected)], expected, atol=1e-4, rtol=0)
+    reply, prompts = [70, 80, 90][:steps], prompts_of(model, processor)
+    found = engine.logits(list(map(prompts.of, requests)), reply)
+    for request, logits in zip(requests, found, strict=True):
+        expected = dictated(model, processor, request, reply)
+        torch.testing.assert_close(logits, expected, atol=1e-4, rtol=0)
 
 
 def count_calls(module, measure):
@@ -63,9 +67,12 @@ def test_no_features_are_extracted_from_padding_that_is_masked(family):
     assert (row["input_features"].shape[-1] < 210) == (model.config.model_type != "voxtral")
 
 
-@pytest.mark.parametrize("tile", [Tile(10_000, 10_000), Tile(40, 16)])
-def test_unequal_prompts_and_clips_in_one_batch(family, tile, monkeypatch):
-    monkeypatch.setattr(engines, "_CPU_TILE", tile)
+@pytest.mark.parametrize(("pass_tokens", "row_by_row"), [(10_000, False), (40, False), (90, True)])
+def test_unequal_prompts_and_clips_in_one_batch(family, pass_tokens, row_by_row, monkeypatch):
+    monkeypatch.setattr(engines, "_CPU_TOKENS", pass_tokens)
+    monkeypatch.setattr(kernels, "_LEAST_WEIGHTS", 1)
+    monkeypatch.setattr(kernels, "_where_linear_is_faster", lambda *_: (False,) * 3)
+    monkeypatch.setattr(kernels, "_attention_is_faster", lambda *_: row_by_row)
     monkeypatch.setattr(engines, "_CPU_FRAMES", 100_000)
     cases = [(1, "Up?"), (4.003, "Up or down?"), (2.51, "Up?"), (31.5, "Down?"), (1.5, "Up? Or?")]
     requests = [request_for(s, seed, text) for seed, (s, text) in enumerate(cases)]
@@ -98,11 +105,11 @@ def test_kept_recordings_are_bounded(qwen):
 def test_a_prefix_is_read_once_and_the_head_sees_one_position(family):
     model, processor = family
     engine, requests = engine_of(*family), [request_for(1, s, "Louder? " * 9) for s in range(3)]
-    prompts = [engine.prompt(inputs_of(model, processor, request)) for request in requests]
+    prompts = list(map(prompts_of(model, processor).of, requests))
     decoder = model.model.language_model
     read, one = count_calls(decoder, lambda inputs_embeds, **_: inputs_embeds[..., 0].numel())
     headed, other = count_calls(model.lm_head, lambda hidden: hidden[..., 0].numel())
-    engine.logits(prompts[:2], 1), engine.logits(prompts[2:], 1)
+    engine.logits(prompts[:2], [70]), engine.logits(prompts[2:], [70])
     one.remove(), other.remove()
     assert len(prompts[0].prefix) > 70
     assert (sum(read), sum(headed)) == (len(prompts[0].prefix) + 3 * len(prompts[0].rest), 3)
@@ -142,9 +149,10 @@ def test_a_greedy_retry_goes_on_from_the_first_attempt(family):
 def test_packed_kernels_change_nothing_and_are_taken_off_again(family, monkeypatch):
     model, processor = family
     monkeypatch.setattr(kernels, "_LEAST_WEIGHTS", 1)
-    monkeypatch.setattr(kernels, "_where_faster", lambda *_: (True, True, True))
-    calls, multiply = [], kernels._multiply
-    monkeypatch.setattr(kernels, "_multiply", lambda *given: calls.append(1) or multiply(*given))
+    monkeypatch.setattr(kernels, "_where_linear_is_faster", lambda *_: (True, True, True))
+    monkeypatch.setattr(kernels, "_attention_is_faster", lambda *_: True)
+    calls, multiply = [], onednn.linear
+    monkeypatch.setattr(onednn, "linear", lambda *given: calls.append(1) or multiply(*given))
     before = {name: dict(vars(module)) for name, module in model.named_modules()}
     engine = engine_of(model, processor)
     assert_same_logits(engine, model, processor, [request_for(1), request_for(2.2, 1)])
@@ -157,8 +165,9 @@ def test_a_kernel_that_is_wrong_or_missing_is_not_chosen(monkeypatch):
         raise AttributeError
 
     for multiply in (missing, lambda x, packed: torch.zeros(len(x), 64)):
-        monkeypatch.setattr(kernels, "_multiply", multiply)
-        assert not any(kernels._where_faster.__wrapped__(64, 64, 1))
+        monkeypatch.setattr(onednn, "linear", multiply)
+        assert not any(kernels._where_linear_is_faster.__wrapped__(64, 64, torch.float32, 1))
+        assert not kernels._attention_is_faster.__wrapped__(torch.float32, 1)
 
 
 @pytest.mark.parametrize("options", [{}, {"temperature": 0.8, "max_new_tokens": 5}])
@@ -225,3 +234,4 @@ def test_batches_are_budgeted_by_padded_tokens():
     sizes = [10, 90, 12, 300, 11, 100, 9, 8]
     assert list(within_budget(sizes, int, 200, 3)) == [[300], [100, 90], [12, 11, 10], [9, 8]]
     assert list(within_budget(sizes[:3], int, None)) == [[90, 12, 10]]
+    assert list(within_budget(sizes[:3], int, 0)) == [[90], [12], [10]]

@@ -110,7 +110,15 @@ def test_a_model_that_padding_disturbs_answers_one_clip_at_a_time(qwen, release,
 
     model.model.language_model.register_forward_pre_hook(ignore_the_mask, with_kwargs=True)
     for size in (1, 4):
-        run(model, processor, release, limit=8, batch_size=size, out=tmp_path / str(size))
+        run(
+            model,
+            processor,
+            release,
+            limit=8,
+            batch_size=size,
+            fast_path=False,
+            out=tmp_path / str(size),
+        )
     assert caplog.text.count("will answer one clip at a time") == 1
     single, fallen = (read_rows(tmp_path / f"{size}/vocalgrad/responses.jsonl") for size in (1, 4))
     assert [row["response"] for row in single] == [row["response"] for row in fallen]

@@ -60,3 +60,18 @@ def plain(model, processor, request, **settings):
     )
     new = output.sequences[0, inputs["input_ids"].shape[1] :]
     return processor.tokenizer.decode(new, skip_special_tokens=True), torch.cat(output.logits)
+
+
+def dictated(model, processor, request, tokens):
+    """Return the library's logits before each of these tokens, when it is made to write them."""
+    inputs = inputs_of(model, processor, request)
+    start = inputs["input_ids"].shape[1]
+    output = model.generate(
+        **inputs.to(model.dtype),
+        max_new_tokens=len(tokens),
+        do_sample=False,
+        prefix_allowed_tokens_fn=lambda _, written: [tokens[len(written) - start]],
+        output_logits=True,
+        return_dict_in_generate=True,
+    )
+    return torch.cat(output.logits).float()

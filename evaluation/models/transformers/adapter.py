@@ -10,48 +10,59 @@ from vocaleval.evaluation.messages import ChoiceDecoding, Reply, Request
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.models.options import ModelOptions
 from vocaleval.evaluation.models.transformers import sizes
-from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint, InMemory
+from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint
 from vocaleval.evaluation.models.transformers.checks import StartupChecks
+from vocaleval.evaluation.models.transformers.devices import input_device
 from vocaleval.evaluation.models.transformers.families import family_of
-from vocaleval.evaluation.models.transformers.fast.engine import Engine, Prompt, obstacle
+from vocaleval.evaluation.models.transformers.fast.engine import Engine, obstacle
+from vocaleval.evaluation.models.transformers.fast.prompts import Prompt, Prompts
 from vocaleval.evaluation.models.transformers.generation import Generator
+from vocaleval.evaluation.models.transformers.in_memory import InMemory
 from vocaleval.evaluation.models.transformers.inputs import Encoder, Inputs, is_batchable
+from vocaleval.evaluation.models.transformers.precision import dtype_name
+from vocaleval.evaluation.models.transformers.sampling import SAMPLER_VERSION
 
 _log = logging.getLogger("vocaleval")
 
-_TURNED_OFF = "--no-fast-path was given"
+# The shortcuts that a model may have to do without, as keys of ``fallbacks``.
+_FAST_PATH, _BATCHING = "fast path", "batching"
 
 
 class TransformersModel(Model):
     """Serves every family through its chat template, and the fast path or else ``generate``."""
 
     scores_choices = True
+    sampler = SAMPLER_VERSION
 
     def __init__(self, weights: Checkpoint | InMemory, options: ModelOptions) -> None:
         self.name = weights.name
         self._weights, self._asked_batch_size = weights, options.batch_size
         self._engine: Engine | None = None
-        self._fallback = None if options.fast_path else _TURNED_OFF
+        if not options.fast_path:
+            self.fallbacks[_FAST_PATH] = "--no-fast-path was given"
 
     def identity(self) -> dict[str, Any]:
         """Return the content of the weights, and their precision."""
         return self._weights.identity()
 
+    def caveats(self, example: Request) -> list[str]:
+        """Pass on what is doubtful about the weights."""
+        return self._weights.caveats()
+
     def start(self, example: Request, own: Iterable[Request] = ()) -> dict[str, Any]:
-        """Load the model, and check that it hears audio and that no shortcut changes it."""
+        """Load the model. Check that it gets the whole prompt, and that each shortcut is right."""
         model, processor = self._weights.load()
         self._encoder = Encoder(processor, family_of(model.config))
         self._plain = Generator(model, processor.tokenizer)
         self._answers = list(map(self._plain.tokens_of, example.answers.scored))
-        checks = StartupChecks(self._encoder, self._plain, example, model.dtype)
+        checks = StartupChecks(model, self._encoder, self._plain, example)
         try:
-            checks.require_audio_tokens(self.name)
+            checks.require_whole_prompt(self.name)
             self._choose_path(model, checks, own)
             checks.require_hearing(
                 self.name, self._fast_logits if self._engine else checks.plain_logits
             )
-            must_check = not self._engine and self._asked_batch_size != 1
-            fault = checks.batching_fault() if must_check else None
+            self._choose_batching(checks)
         except InputError:
             raise
         except Exception as error:
@@ -61,24 +72,23 @@ class TransformersModel(Model):
             ) from None
 
         automatic = sizes.fast_batch(model) if self._engine else sizes.plain_batch(model)
-        asked = 1 if fault else self._asked_batch_size
+        asked = 1 if _BATCHING in self.fallbacks else self._asked_batch_size
         self.batch_size, self.batch_tokens = (asked, None) if asked else automatic
-        if fault:
-            _log.warning("%s will answer one clip at a time, because %s.", self.name, fault)
         if self._engine:
-            self._engine.recordings.most_bytes = sizes.recording_bytes() * self.audio_recurs
+            self._engine.recordings.most_bytes = sizes.recording_bytes() if self.audio_recurs else 0
             self._engine.recordings.reused = 0
             self._engine.seconds.clear()
         return {
             "class": type(model).__name__,
-            "device": str(model.device),
-            "dtype": str(model.dtype).removeprefix("torch."),
+            "device": str(input_device(model)),
+            "dtype": dtype_name(model.dtype),
+            "precision": self._weights.precision(),
             "sample_rate": self._encoder.sample_rate,
             "fast_path": self._engine is not None,
-            "fallback_reason": self._fallback,
+            "fallback_reason": self.fallbacks.get(_FAST_PATH),
             "kernels": self._engine.kernels.name if self._engine else "default",
             "batch_tokens": self.batch_tokens,
-            "batching_fault": fault,
+            "batching_fault": self.fallbacks.get(_BATCHING),
             "overridden_generation_config": self._plain.overridden_settings(),
         }
 
@@ -91,14 +101,15 @@ class TransformersModel(Model):
 
     def release(self) -> None:
         """Free the weights, unless they are the caller's."""
-        vars(self).pop("_plain", None)
+        for holder in ("_plain", "_prompts"):
+            vars(self).pop(holder, None)
         self._engine = None
         self._weights.release()
 
     def prepare(self, request: Request) -> Prompt | Inputs:
         """Extract the features and the tokens."""
         if self._engine and is_batchable(request):
-            return self._engine.prompt(self._encoder.encode(request, unpadded=True))
+            return self._prompts.of(request)
         return self._encoder.encode(request)
 
     def size(self, request: Request) -> int:
@@ -139,19 +150,29 @@ class TransformersModel(Model):
 
     def _choose_path(self, model: Any, checks: StartupChecks, own: Iterable[Request]) -> None:
         """Keep the engine of an earlier task, with what it has heard, but check it again."""
-        if self._fallback:
-            return
-        self._fallback = obstacle(model, self._plain)
-        if not self._fallback:
-            try:
-                self._engine = self._engine or Engine(model, self._plain)
-            except (AttributeError, RuntimeError) as error:
-                self._fallback = f"the fast path fails ({describe(error)})"
-        self._fallback = self._fallback or checks.shortcut_fault(own, self._fast_logits)
-        if self._fallback:
+        if _FAST_PATH not in self.fallbacks and (fault := self._fast_fault(model, checks, own)):
+            self.fallbacks[_FAST_PATH] = fault
+            _log.warning("%s takes the plain, slower path, because %s.", self.name, fault)
+        if _FAST_PATH in self.fallbacks:
             self._engine = None
-            _log.warning("%s takes the plain, slower path, because %s.", self.name, self._fallback)
 
-    def _fast_logits(self, requests: Sequence[Request], steps: int) -> Any:
+    def _fast_fault(self, model: Any, checks: StartupChecks, own: Iterable[Request]) -> str | None:
+        if reason := obstacle(model, self._plain):
+            return reason
+        try:
+            self._engine = self._engine or Engine(model, self._plain)
+            self._prompts = Prompts(model, self._encoder)
+        except (AttributeError, RuntimeError) as error:
+            return f"the fast path fails ({describe(error)})"
+        return checks.shortcut_fault(own, self._fast_logits)
+
+    def _choose_batching(self, checks: StartupChecks) -> None:
+        if self._engine or self._asked_batch_size == 1 or _BATCHING in self.fallbacks:
+            return
+        if fault := checks.batching_fault():
+            self.fallbacks[_BATCHING] = fault
+            _log.warning("%s will answer one clip at a time, because %s.", self.name, fault)
+
+    def _fast_logits(self, requests: Sequence[Request], tokens: list[int]) -> Any:
         prompts: list[Any] = list(map(self.prepare, requests))
-        return self._engine and self._engine.logits(prompts, steps)
+        return self._engine and self._engine.logits(prompts, tokens)

@@ -1,8 +1,6 @@
-"""Where a model's weights come from: the Hub, a folder, or the caller's memory."""
+"""A model's checkpoint, on the Hub or in a folder."""
 
 import gc
-import importlib.util
-import json
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,11 +11,13 @@ import accelerate
 import torch
 import transformers
 import xxhash
-from huggingface_hub import constants, errors
 
-from vocaleval._errors import InputError, RunError, describe, unknown_name
+from vocaleval._errors import InputError, unknown_name
 from vocaleval.evaluation.models.options import ModelOptions
-from vocaleval.evaluation.models.transformers.families import FAMILIES, family_of
+from vocaleval.evaluation.models.transformers import load_errors, precision
+from vocaleval.evaluation.models.transformers.families import FAMILIES, family_of, require_scorable
+from vocaleval.evaluation.models.transformers.inputs import require_audio_processor
+from vocaleval.evaluation.models.transformers.peft_loading import ADAPTER_CONFIG, apply_adapter
 from vocaleval.loaders import launch
 
 _log = logging.getLogger("vocaleval")
@@ -62,9 +62,16 @@ class Checkpoint:
                 if file is None:
                     raise InputError(f"{spec} has no config.json. Name a Transformers model.")
                 self._revision = Path(file).parent.name
+            # Before any code of the checkpoint's own is needed, or run.
+            settings, _ = transformers.PreTrainedConfig.get_config_dict(
+                self._location, revision=self._revision
+            )
+            require_scorable(settings.get("model_type", ""), spec)
             self.config = self._from_pretrained(transformers.AutoConfig)
         self._packages = family_of(self.config).packages
-        self.is_classifier = _is_classifier(self.config, self.config.architectures or ())
+        self._quantisation = precision.quantisation_of(self.config)
+        self._own_adapter = self._find_own_adapter()
+        self.is_classifier = is_classifier(self.config, self.config.architectures or ())
         self._loaded: tuple[Any, Any] | None = None
         self._is_text_only = not (self.is_classifier or _takes_audio(self.config))
         if self._is_text_only and not (options.trust_remote_code or options.judge):
@@ -77,14 +84,30 @@ class Checkpoint:
 
         self._dtype = _DTYPES[options.dtype or "auto"]
         if self._dtype == "auto" and self.config.dtype is not None:
-            self._dtype = str(self.config.dtype).removeprefix("torch.")
+            self._dtype = precision.dtype_name(self.config.dtype)
 
     def identity(self) -> dict[str, Any]:
-        """Name the content by its commit, or for a folder by a hash of its files."""
-        if not self._is_folder:
-            content = f"commit {self._revision}"
-            return {"content": content, "revision": self._revision, "precision": self._dtype}
-        return {"content": f"files {folder_hash(self._path)}", "precision": self._dtype}
+        """Name the content by its commit, or for a folder by a hash of its files.
+
+        The precision is the one that is asked for, which is ``auto`` if nobody names any.
+        """
+        content = (
+            f"files {folder_hash(self._path)}" if self._is_folder else f"commit {self._revision}"
+        )
+        if self._is_folder and self._own_adapter:
+            content += f" with {self._own_adapter} {folder_hash(self._path / self._own_adapter)}"
+        # The first release dropped a quantised thinker's scales, so its replies are not reused.
+        if self._thinker_config():
+            content += " quantised"
+        return {"content": content, "revision": self._revision, "precision": self._dtype}
+
+    def caveats(self) -> list[str]:
+        """Return no caveat, since a checkpoint that lacks a part is refused."""
+        return []
+
+    def precision(self) -> str:
+        """Describe the precision of the model as it was loaded."""
+        return precision.precision_of(self.load()[0], self._quantisation)
 
     def load(self) -> tuple[Any, Any]:
         """Return the model, on the device that accelerate picks, and its processor."""
@@ -110,28 +133,68 @@ class Checkpoint:
             else:
                 processor = self._from_pretrained(transformers.AutoProcessor)
                 require_audio_processor(processor, self.name)
+            settings = {}
+            if thinker := self._thinker_config():
+                settings["config"] = thinker
+            if find_file(self._location, ADAPTER_CONFIG, self._revision):
+                # Transformers would apply the adapter unchecked, and hide the model's own report.
+                settings["adapter_kwargs"] = {"subfolder": "no-adapter"}
             model, report = self._from_pretrained(
                 self._model_class(),
                 dtype=self._dtype,
-                device_map=self._options.device_map or self._default_device(),
+                device_map=self._device_map(),
                 output_loading_info=True,
+                **settings,
             )
+        precision.require_scales_used(report["unexpected_keys"], self.name)
         # The embedding that masks frames in training is often left out, and is never used here.
         if missing := sorted(k for k in report["missing_keys"] if "masked_spec_embed" not in k):
             raise InputError(
                 f"{self.name} lacks {len(missing)} of its weights, such as {missing[0]}, which "
                 "would be random. Save the whole model again."
             )
+        if self._own_adapter is not None:
+            place = {"revision": self._revision, "subfolder": self._own_adapter}
+            model = apply_adapter(model, self.name, self._location, **place)
         return model, processor
 
-    def _default_device(self) -> Any:
+    def _find_own_adapter(self) -> str | None:
+        """Return the subfolder of an adapter that belongs with the weights. The top one is ''."""
+        subfolder = family_of(self.config).audio_adapter or ""
+        is_for_audio = bool(subfolder or getattr(self.config, "has_lora_adapter", False))
+        if is_for_audio and self._options.judge:
+            return None
+        file = f"{subfolder}/{ADAPTER_CONFIG}".lstrip("/")
+        if find_file(self._location, file, self._revision):
+            return subfolder
+        if is_for_audio:
+            raise InputError(
+                f"{self.name} lacks {file}, the adapter without which it mishears audio. Fetch "
+                "the whole repository. If the adapter was merged into the weights, load the model "
+                "yourself and pass it to vocaleval.run."
+            )
+        return None
+
+    def _thinker_config(self) -> Any:
+        """Return a quantised Omni thinker's configuration, which would lack the quantisation."""
+        thinker = getattr(self.config, "thinker_config", None)
+        if thinker is None or not getattr(self.config, "quantization_config", None):
+            return None
+        thinker.quantization_config = self.config.quantization_config
+        return thinker
+
+    def _device_map(self) -> Any:
+        asked, is_launched = self._options.device_map, launch.world_size() > 1
+        if asked and not (is_launched and asked in ("cuda", "xpu")):
+            return asked
         # A judge has the machine to itself, and the official one is larger than most GPUs.
-        spread = self._options.judge and torch.cuda.device_count() > 1
-        if spread or launch.world_size() == 1:
-            return "auto" if spread else accelerate.PartialState().device
+        if self._options.judge and torch.cuda.device_count() > 1:
+            return "auto"
+        if not is_launched:
+            return accelerate.PartialState().device
         # Asking accelerate would start a process group, which waits for every rank.
         if not torch.accelerator.is_available():
-            return torch.device("cpu")
+            return asked or torch.device("cpu")
         index = launch.local_rank() % torch.accelerator.device_count()
         torch.accelerator.set_device_index(index)
         return torch.device(torch.accelerator.current_accelerator().type, index)
@@ -163,87 +226,17 @@ class Checkpoint:
         except InputError:
             raise
         except Exception as error:
-            raise self._explain(error) from None
-
-    def _explain(self, error: Exception) -> Exception:
-        name, cause = self.name, describe(error)
-        chain: list[BaseException] = [error]
-        while earlier := chain[-1].__cause__ or chain[-1].__context__:
-            chain.append(earlier)
-
-        def caused_by(*kinds: type[BaseException]) -> bool:
-            return any(isinstance(link, kinds) for link in chain)
-
-        if caused_by(errors.GatedRepoError):
-            return InputError(
-                f"{name} is gated. Accept its terms at https://huggingface.co/{name}, then run "
-                "`hf auth login` or set HF_TOKEN."
-            )
-        if caused_by(errors.RevisionNotFoundError):
-            return InputError(
-                f"{name} has no revision {self._options.revision!r}. Check --revision."
-            )
-        if caused_by(errors.RepositoryNotFoundError, errors.HFValidationError):
-            return InputError(
-                f"{name!r} is neither a folder nor a model on the Hub. Check the name; for a "
-                "private model run `hf auth login` or set HF_TOKEN."
-            )
-        if caused_by(errors.LocalEntryNotFoundError):
-            remedy = f"Run `hf download {name}` where there is internet, or give a folder."
-            if constants.HF_HUB_OFFLINE:
-                return InputError(f"{name} is not cached, and HF_HUB_OFFLINE is set. {remedy}")
-            return RunError(f"{name} is not cached, and the Hub did not supply it. {remedy}")
-        if caused_by(MemoryError, torch.OutOfMemoryError):
-            return RunError(
-                f"{name} does not fit in memory. Try --dtype bfloat16, or --device-map auto to "
-                "spread it over several GPUs."
-            )
-        if "trust_remote_code" in str(error):
-            return InputError(
-                f"{name} brings its own code, which would run on this machine. If you trust "
-                "it, pass --trust-remote-code."
-            )
-        if absent := [package for package in self._packages if not _is_installed(package)]:
-            quoted = " ".join(f'"{p}"' if "[" in p else p for p in absent)
-            return InputError(f"{name} needs more libraries. Run: pip install {quoted}")
-        if caused_by(ImportError):
-            return InputError(f"{name} needs a library that is missing or broken: {cause}")
-        return InputError(
-            f"Cannot load {name}: {cause} Check that Transformers' auto classes can load it. "
-            "If not, use --model python:module:function."
-        )
+            revision = self._options.revision
+            raise load_errors.explain(error, self.name, revision, self._packages) from None
 
 
-class InMemory:
-    """A model that the caller loaded."""
-
-    def __init__(self, model: Any, processor: Any) -> None:
-        model = unwrapped(model)
-        self.name = getattr(model, "name_or_path", "") or type(model).__name__
-        self.config = model.config
-        self.is_classifier = _is_classifier(self.config, [type(model).__name__])
-        if not self.is_classifier:
-            require_audio_processor(processor, self.name)
-        self._model = getattr(model, "thinker", model)
-        self._processor = processor
-
-    def identity(self) -> dict[str, Any]:
-        """Name the content by a hash of the weights as they are now, and its template or labels."""
-        labels = self.config.id2label if self.is_classifier else None
-        digest = xxhash.xxh3_128(json.dumps(labels or self._processor.chat_template).encode())
-        for name, tensor in self._model.state_dict().items():
-            digest.update(name.encode())
-            if isinstance(tensor, torch.Tensor) and not tensor.is_meta:
-                digest.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy())
-        precision = str(self._model.dtype).removeprefix("torch.")
-        return {"content": f"weights {digest.hexdigest()}", "precision": precision}
-
-    def load(self) -> tuple[Any, Any]:
-        """Return the model and its processor, where the caller put them."""
-        return self._model, self._processor
-
-    def release(self) -> None:
-        """Leave the caller's model where it is."""
+def find_file(location: str, name: str, revision: str | None) -> Path | None:
+    """Return a small file of a folder or a Hub model, or None if it cannot be had."""
+    try:
+        found = transformers.utils.cached_file(location, name, revision=revision)
+    except (OSError, ValueError):
+        return None
+    return Path(found) if found else None
 
 
 def folder_hash(folder: Path) -> str:
@@ -258,34 +251,8 @@ def folder_hash(folder: Path) -> str:
     return digest.hexdigest()
 
 
-def unwrapped(model: Any) -> Any:
-    """Return the model inside PEFT's wrapper, which has the adapter's layers in it."""
-    if not hasattr(model, "get_base_model"):
-        return model
-    if model.active_peft_config.is_prompt_learning:
-        raise InputError(
-            "An adapter that learns a prompt is not supported. Use --model python:module:function."
-        )
-    return model.get_base_model()
-
-
-def audio_extractor(processor: Any) -> Any:
-    """Return the part of a processor that takes audio, or None."""
-    return getattr(processor, "feature_extractor", None) or getattr(
-        processor, "audio_processor", None
-    )
-
-
-def require_audio_processor(processor: Any, name: str) -> None:
-    """Refuse a processor that cannot take both audio and text."""
-    if audio_extractor(processor) is None or not hasattr(processor, "tokenizer"):
-        raise InputError(
-            f"{name} has no processor for audio and text (found {type(processor).__name__}), so "
-            "it is text-only or incomplete. Use an audio language model, and its AutoProcessor."
-        )
-
-
-def _is_classifier(config: Any, classes: Iterable[str]) -> bool:
+def is_classifier(config: Any, classes: Iterable[str]) -> bool:
+    """Tell from its configuration and its classes' names whether a model classifies audio."""
     kinds = transformers.models.auto.modeling_auto.MODEL_FOR_AUDIO_CLASSIFICATION_MAPPING_NAMES
     return config.model_type in kinds and any(name.endswith("Classification") for name in classes)
 
@@ -300,8 +267,3 @@ def _takes_audio(config: Any) -> bool:
         )
 
     return config.model_type in FAMILIES or mentions_audio(config.to_dict())
-
-
-def _is_installed(package: str) -> bool:
-    module = package.partition("[")[0].replace("-", "_")
-    return importlib.util.find_spec({"pillow": "PIL"}.get(module, module)) is not None

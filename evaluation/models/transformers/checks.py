@@ -11,48 +11,62 @@ import torch
 from vocaleval._errors import InputError, describe
 from vocaleval.evaluation.messages import Request
 from vocaleval.evaluation.models.transformers.generation import Generator
-from vocaleval.evaluation.models.transformers.inputs import Encoder, is_batchable
+from vocaleval.evaluation.models.transformers.inputs import DroppedTextError, Encoder, is_batchable
+from vocaleval.evaluation.models.transformers.rounding import logit_shift, rounded_differently
 from vocaleval.loaders.audio import Clip
 
-#: Takes requests and a number of greedy steps.
-Logits = Callable[[Sequence[Request], int], Any]
+#: Takes requests and a reply's tokens, and gives the logits before each of those tokens.
+Logits = Callable[[Sequence[Request], list[int]], Any]
 
-# The most that batching or a shortcut may move a logit, as a share of the largest logit.
-_TOLERANCE = {torch.float16: 1e-2, torch.bfloat16: 5e-2}
-_FLOAT32_TOLERANCE = 1e-3
-_STEPS = 2  # The second step shows faults in positions and in the cache.
+_STEPS = 3  # The decode steps show faults in positions and in the cache.
 # The run's own clips are cut to these unequal lengths, to be quick and to need padding.
 _OWN_SECONDS = (1.1, 2.3)
+_NEGLIGIBLE_SHIFT = 1e-3
+_NOISE_MARGIN = 2.0  # A shortcut may move the logits this many times as far as rounding does.
+_MOST_NOISE_TRIALS = 4
 
 
 class StartupChecks:
     """Asks the run's own prompt about a few clips, and compares logits."""
 
-    def __init__(self, encoder: Encoder, plain: Generator, example: Request, dtype: object) -> None:
-        self._encoder, self._plain, self._example = encoder, plain, example
-        self._tolerance = _TOLERANCE.get(dtype, _FLOAT32_TOLERANCE)
+    def __init__(self, model: Any, encoder: Encoder, plain: Generator, example: Request) -> None:
+        self._model, self._encoder, self._plain, self._example = model, encoder, plain, example
+        self._reply = plain.tokens_of("The answer is this")[:_STEPS]
 
-    def plain_logits(self, requests: Sequence[Request], steps: int) -> Any:
+    def plain_logits(self, requests: Sequence[Request], tokens: list[int]) -> Any:
         """Return the logits of ``generate``."""
-        return self._plain.logits(list(map(self._encoder.encode, requests)), steps)
+        return self._plain.logits(list(map(self._encoder.encode, requests)), tokens)
 
-    def require_audio_tokens(self, name: str) -> None:
-        """Stop unless the processor puts a clip in the prompt."""
+    def require_whole_prompt(self, name: str) -> None:
+        """Stop unless the processor puts all the text, and audio tokens, in the prompt."""
         try:
             self._encoder.encode(self._probe(1.3, 220))
+        except DroppedTextError as error:
+            raise InputError(
+                f"The question does not reach {name} whole: {error}. Its chat template drops or "
+                "cuts text, as a transcription model's does. Use a model that follows "
+                "instructions, or give it a template that renders every text part."
+            ) from None
         except Exception as error:
             raise _unheard(name, describe(error)) from None
 
     def require_hearing(self, name: str, logits: Logits) -> None:
-        """Stop unless two different clips of one length give different logits."""
-        one, other = (logits([self._probe(1.0, hertz)], 1) for hertz in (220, 1700))
-        if one.isnan().any():
+        """Stop unless changing any one clip of the prompt changes the logits."""
+        request = self._probe(1.0, 220)
+        before = logits([request], self._reply[:1])
+        if before.isnan().any():
             raise InputError(f"{name} gives NaN logits. Try --dtype bfloat16 or float32.")
-        if torch.equal(one, other):
-            raise _unheard(name, "two different clips give the same logits")
+        places = [at for at, part in enumerate(request.parts) if isinstance(part, Clip)]
+        for number, at in enumerate(places, 1):
+            parts = (*request.parts[:at], self._chirp(1.0, 1700), *request.parts[at + 1 :])
+            if torch.equal(before, logits([replace(request, parts=parts)], self._reply[:1])):
+                which = f" as clip {number} of {len(places)}" if len(places) > 1 else ""
+                raise _unheard(name, f"two different clips give the same logits{which}")
 
     def batching_fault(self) -> str | None:
         """Say how a batch of unequal clips differs from the same clips alone, if it does."""
+        if self._encoder.family.hears_padding:
+            return "its encoder hears the padding in a batch"
         return self._fault(self._unequal_probes(), self.plain_logits, "padding in a batch")
 
     def shortcut_fault(self, own: Iterable[Request], logits: Logits) -> str | None:
@@ -65,32 +79,40 @@ class StartupChecks:
         return self._fault(requests + self._unequal_probes(len(requests)), logits, "the fast path")
 
     def _fault(self, requests: Sequence[Request], logits: Logits, subject: str) -> str | None:
-        alone = torch.cat([self.plain_logits([request], _STEPS) for request in requests])
+        """Compare with one clip at a time, allowing for the model's own rounding noise."""
+        rows = list(map(self._encoder.encode, requests))
+
+        def alone() -> Any:
+            return torch.cat([self._plain.logits([row], self._reply) for row in rows])
+
+        expected = alone()
         try:
-            together = logits(requests, _STEPS)
+            shift = logit_shift(expected, logits(requests, self._reply))
         except Exception as error:
             return f"{subject} fails ({describe(error)})"
-        # After a near tie falls the other way, the next step rightly differs. So it does after
-        # an end token, which the plain path is not allowed to choose here.
-        first = alone[:, 0].argmax(-1)
-        comparable = torch.ones(alone.shape[:2], dtype=torch.bool)
-        comparable[:, 1] = first == together[:, 0].argmax(-1)
-        comparable[:, 1] &= ~torch.isin(first, torch.tensor(self._plain.end_tokens))
-        finite = alone.isfinite() & comparable[..., None]
-        if not finite.any():
+        if not np.isfinite(shift):
             return f"{subject} cannot be checked on logits that are not finite"
-        gap = float((alone - together)[finite].abs().max() / alone[finite].abs().max())
-        return None if gap <= self._tolerance else f"{subject} moves its logits by {gap:.1%}"
+        if shift <= _NEGLIGIBLE_SHIFT:
+            return None
+        noise = 0.0
+        for trial in range(_MOST_NOISE_TRIALS):
+            with rounded_differently(self._model, trial):
+                noise = max(noise, logit_shift(expected, alone()))
+            if shift <= _NOISE_MARGIN * noise:
+                return None
+        return f"{subject} moves its logits by {shift:.1%}, and rounding only by {noise:.1%}"
 
     def _unequal_probes(self, skipped: int = 0) -> list[Request]:
         return [self._probe(*chirp) for chirp in ((1.3, 220), (3.1, 440))[skipped:]]
 
     def _probe(self, seconds: float, hertz: float) -> Request:
+        return _with_clips(self._example, lambda _: self._chirp(seconds, hertz))
+
+    def _chirp(self, seconds: float, hertz: float) -> Clip:
         rate = self._encoder.sample_rate
         time = np.arange(round(seconds * rate)) / rate
         noise = np.random.default_rng(int(hertz)).normal(0, 0.01, len(time))
-        chirp = Clip((0.3 * np.sin(2 * np.pi * hertz * time**1.5) + noise).astype(np.float32), rate)
-        return _with_clips(self._example, lambda _: chirp)
+        return Clip((0.3 * np.sin(2 * np.pi * hertz * time**1.5) + noise).astype(np.float32), rate)
 
 
 def _with_clips(request: Request, change: Callable[[Clip], Clip]) -> Request:

@@ -10,8 +10,10 @@ from vocaleval.evaluation.messages import Reply, Request
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.models.label_maps import UNMAPPED, Labels
 from vocaleval.evaluation.models.options import LabelMap
-from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint, InMemory
-from vocaleval.evaluation.models.transformers.generation import evaluating
+from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint
+from vocaleval.evaluation.models.transformers.devices import input_device
+from vocaleval.evaluation.models.transformers.in_memory import InMemory
+from vocaleval.evaluation.models.transformers.state import evaluating
 from vocaleval.evaluation.models.transformers.window import Window
 from vocaleval.loaders.audio import Clip
 
@@ -35,7 +37,8 @@ class Classifier(Model):
         mapping = (
             f" with the label map {json.dumps(overrides, sort_keys=True)}" if overrides else ""
         )
-        return identity | {"content": identity["content"] + mapping}
+        contents = identity.keys() & {"content", "former_content"}
+        return identity | {key: identity[key] + mapping for key in contents}
 
     def caveats(self, example: Request) -> list[str]:
         """Report the classes that it cannot produce."""
@@ -50,7 +53,8 @@ class Classifier(Model):
         self._window = Window(self._encode, self._rate, None)
         return {
             "class": type(self._model).__name__,
-            "device": str(self._model.device),
+            "device": str(input_device(self._model)),
+            "precision": self._weights.precision(),
             "sample_rate": self._rate,
             "label_map": {n: self._labels.to(n, example.answers.choices) for n in self._natives},
         }
@@ -66,7 +70,9 @@ class Classifier(Model):
     def _classify(self, request: Request) -> Reply:
         (clip,), model = request.audio, self._model
         with evaluating(model), torch.no_grad():
-            logits = model(**self._encode(clip).to(model.device, dtype=model.dtype)).logits[0]
+            logits = model(**self._encode(clip).to(input_device(model), dtype=model.dtype)).logits[
+                0
+            ]
         if logits.isnan().any():
             raise ValueError("the classifier's logits are NaN; try --dtype float32")
         native = self._natives[int(logits.argmax())]

@@ -1,14 +1,24 @@
 """Calling ``generate`` with the decoding that was asked for, and no other."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import torch
 import transformers
 
 from vocaleval.evaluation.messages import Reply, Request
-from vocaleval.evaluation.models.transformers.inputs import Inputs, collate, to_device
+from vocaleval.evaluation.models.transformers.devices import (
+    audio_dtype,
+    input_device,
+    on_device,
+    onloaded,
+)
+from vocaleval.evaluation.models.transformers.inputs import Inputs, collate
+from vocaleval.evaluation.models.transformers.prefill import SharedPrefill
+from vocaleval.evaluation.models.transformers.sampling import sampler_for
+from vocaleval.evaluation.models.transformers.state import evaluating, memory_errors
 
 # A checkpoint's generation_config.json may ask for sampling, beams or penalties. A repetition
 # penalty is not harmless here: the prompt holds both answers, and a batch adds padding.
@@ -42,6 +52,7 @@ class Generator:
 
     def __init__(self, model: Any, tokenizer: Any) -> None:
         self._model, self._tokenizer = model, tokenizer
+        self._device, self._audio_dtype = input_device(model), audio_dtype(model)
         # An Omni thinker's configuration can lack its end token, and would never stop.
         ends = model.generation_config.eos_token_id
         ends = tokenizer.eos_token_id if ends is None else ends
@@ -83,51 +94,67 @@ class Generator:
         return [self.reply(row["input_ids"].shape[1], tokens) for row, tokens in generated]
 
     def likelihoods(self, rows: Sequence[Inputs], answers: Sequence[list[int]]) -> Any:
-        """Return each answer's log-likelihood after each prompt, by making ``generate`` say it."""
-        totals = []
+        """Return each answer's log-likelihood after each prompt, which is prefilled only once."""
+        prefill, totals = SharedPrefill(self._model), []
         for tokens in answers:
-            output, _ = self._generate(
-                rows,
-                max_new_tokens=len(tokens),
-                logits_processor=transformers.LogitsProcessorList([_Dictation(tokens)]),
-                output_logits=True,
-            )
-            steps = zip(output.logits, tokens, strict=True)
+            steps = zip(self._dictate(rows, tokens, prefill), tokens, strict=True)
             totals.append(sum(logits.float().log_softmax(-1)[:, token] for logits, token in steps))
         return torch.stack(totals, dim=1).cpu()
 
+    def logits(self, rows: Sequence[Inputs], tokens: list[int]) -> Any:
+        """Return the logits before each token of a reply, of shape (rows, tokens, vocabulary)."""
+        return torch.stack(self._dictate(rows, tokens), dim=1).float().cpu()
+
     def _tokens(self, rows: Sequence[Inputs], requests: Sequence[Request]) -> list[list[int]]:
         """Return each row's new tokens, up to and including the one that ends it."""
-        decoding = requests[0].decoding
-        sampler = [Sampler(requests)] if decoding.temperature else []
-        output, start = self._generate(
-            rows,
-            max_new_tokens=decoding.max_new_tokens,
-            logits_processor=transformers.LogitsProcessorList(sampler),
-        )
+        sampler = sampler_for(requests)
+        draw = partial(sampler.draw, requests=range(len(rows))) if sampler else None
+        output, start = self._generate(rows, requests[0].decoding.max_new_tokens, draw)
         replies = []
         for tokens in output.sequences[:, start:].tolist():
             ends = (at + 1 for at, token in enumerate(tokens) if token in self.end_tokens)
             replies.append(tokens[: next(ends, None)])
         return replies
 
-    def logits(self, rows: Sequence[Inputs], steps: int) -> Any:
-        """Return the logits of the first greedy steps, of shape (rows, steps, vocabulary)."""
+    def _dictate(
+        self, rows: Sequence[Inputs], tokens: list[int], prefill: SharedPrefill | None = None
+    ) -> Any:
+        """Make ``generate`` write these tokens, and return its logits at each step."""
+        remaining = iter(tokens)
         output, _ = self._generate(
-            rows, max_new_tokens=steps, min_new_tokens=steps, output_logits=True
+            rows,
+            len(tokens),
+            lambda scores: torch.full((len(scores),), next(remaining)),
+            prefill,
+            output_logits=True,
         )
-        return torch.stack(output.logits, dim=1).float().cpu()
+        return output.logits
 
-    def _generate(self, rows: Sequence[Inputs], **settings: Any) -> tuple[Any, int]:
+    def _generate(
+        self,
+        rows: Sequence[Inputs],
+        max_new_tokens: int,
+        choose: Callable[[Any], Any] | None,
+        prefill: SharedPrefill | None = None,
+        **settings: Any,
+    ) -> tuple[Any, int]:
+        """Return the output of ``generate``, and the column of its first new token."""
         model = self._model
-        with memory_errors(), evaluating(model):
-            inputs = {
-                name: to_device(value, model.device) if torch.is_tensor(value) else value
-                for name, value in collate(rows, self._pad_token).items()
-            }
+        with (
+            memory_errors(),
+            evaluating(model),
+            onloaded(model),
+            prefill.applied() if prefill else nullcontext(),
+        ):
+            inputs = on_device(collate(rows, self._pad_token), self._device, self._audio_dtype)
             output = model.generate(
-                **transformers.BatchFeature(inputs).to(model.device, dtype=model.dtype),
+                **inputs,
                 **(_GREEDY | settings),
+                max_new_tokens=max_new_tokens,
+                logits_processor=transformers.LogitsProcessorList(
+                    [_Choosing(choose)] if choose else []
+                ),
+                use_cache=True,  # A checkpoint saved from training often turns it off.
                 eos_token_id=self.end_tokens or None,
                 pad_token_id=self._pad_token,
                 return_dict_in_generate=True,
@@ -135,61 +162,12 @@ class Generator:
         return output, 1 if model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
 
 
-class Sampler:
-    """Draws each row's token from that row's own generator.
+class _Choosing:
+    """A logits processor that leaves ``generate`` one choice for each row."""
 
-    The library samples a whole batch from the global generator, which would make a reply
-    depend on its neighbours, and disturb the caller's random state.
-    """
-
-    def __init__(self, requests: Sequence[Request]) -> None:
-        self._decoding = requests[0].decoding
-        self._generators = [torch.Generator().manual_seed(r.random_seed()) for r in requests]
-
-    def draw(self, scores: Any, requests: Iterable[int]) -> Any:
-        """Return a token for each row, given which request each row is for."""
-        scaled = scores.float() / self._decoding.temperature
-        if self._decoding.top_p < 1:
-            scaled = transformers.TopPLogitsWarper(self._decoding.top_p)(None, scaled)
-        rows = zip(scaled.softmax(dim=-1).cpu(), requests, strict=True)
-        return torch.cat([torch.multinomial(p, 1, generator=self._generators[n]) for p, n in rows])
+    def __init__(self, choose: Callable[[Any], Any]) -> None:
+        self._choose = choose
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
-        """Serve ``generate``, by leaving the drawn token the only choice."""
-        return _only(self.draw(scores, range(len(scores))), scores)
-
-
-class _Dictation:
-    def __init__(self, tokens: list[int]) -> None:
-        self._tokens = iter(tokens)
-
-    def __call__(self, input_ids: Any, scores: Any) -> Any:
-        return _only(torch.full((len(scores),), next(self._tokens)), scores)
-
-
-def _only(tokens: Any, scores: Any) -> Any:
-    return torch.full_like(scores, -torch.inf).scatter(1, tokens[:, None].to(scores.device), 0)
-
-
-@contextmanager
-def evaluating(model: Any) -> Iterator[None]:
-    """Turn dropout off, and give a model in training back as it was."""
-    training = [module for module in model.modules() if module.training]
-    model.eval()
-    try:
-        yield
-    finally:
-        for module in training:
-            module.training = True
-
-
-@contextmanager
-def memory_errors() -> Iterator[None]:
-    """Report running out of memory in one way, whatever the device."""
-    try:
-        yield
-    except RuntimeError as error:
-        signs = ("out of memory", "can't allocate memory", "not enough memory")
-        if isinstance(error, torch.OutOfMemoryError) or any(s in str(error) for s in signs):
-            raise MemoryError(str(error)) from None
-        raise
+        tokens = self._choose(scores).to(scores.device)
+        return torch.full_like(scores, -torch.inf).scatter(1, tokens[:, None], 0)

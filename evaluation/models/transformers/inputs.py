@@ -6,19 +6,21 @@ whole batch is not the same: some families then give the shorter clips extra aud
 
 import base64
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
+from vocaleval._errors import InputError
 from vocaleval.evaluation.messages import Decoding, Request
-from vocaleval.evaluation.models.transformers.checkpoint import audio_extractor
 from vocaleval.evaluation.models.transformers.families import Family
 from vocaleval.evaluation.models.transformers.window import Window
 from vocaleval.loaders.audio import Clip
 
 Inputs = dict[str, Any]
+_Turns = Mapping[str, Sequence[str | Clip]]
 
 _GAP_SECONDS = 1
 _SPARE_HOPS = 8  # The frames that the convolutions look at past the end, and their windows.
@@ -26,50 +28,63 @@ _LEAST_BATCHED_SECONDS = 1.0
 PER_TOKEN = ("input_ids", "attention_mask", "token_type_ids", "mm_token_type_ids")
 
 
+class DroppedTextError(ValueError):
+    """The chat template or the tokenizer leaves out some of a request's text."""
+
+
 class Encoder:
     """Applies a processor's chat template, and knows how much audio gets through it."""
 
     def __init__(self, processor: Any, family: Family) -> None:
-        self._processor = processor
-        self._family = family
-        self.sample_rate = int(getattr(audio_extractor(processor), "sampling_rate", 16_000))
+        self._processor, self.family = processor, family
+        self.extractor = _audio_extractor(processor)
+        self.sample_rate = int(getattr(self.extractor, "sampling_rate", 16_000))
         self._window = Window(
             lambda clip: self.encode(Request(("?", clip), Decoding(1))),
             self.sample_rate,
-            family.window_seconds(processor) if family.window_seconds else None,
+            family.audio_limit.seconds(processor) if family.audio_limit else None,
         )
 
     def encode(self, request: Request, *, unpadded: bool = False) -> Inputs:
         """Return the tensors for one request, with a batch dimension.
 
         With ``unpadded``, no features are extracted from padding that the encoder would ignore.
-        Only the fast path can take those.
+        Only the fast path can take those, unless the family drops padding anyway.
+
+        Raises:
+            DroppedTextError: Some of the request's text would not reach the model.
+            ValueError: Its audio would not.
         """
-        parts = self._as_one_clip(request) if self.joins(request) else request.parts
-        messages = [{"role": "user", "content": [self._part(part) for part in parts]}]
+        given = self._as_one_clip(request) if self.joins(request) else request.parts
+        # No processor resamples an array.
+        parts = [p if isinstance(p, str) else p.at_rate(self.sample_rate) for p in given]
+        turns: _Turns = {"user": parts}
         if request.system is not None:
-            messages.insert(0, {"role": "system", "content": [self._part(request.system)]})
-        inputs = dict(
-            self._processor.apply_chat_template(
-                [messages],
-                add_generation_prompt=True,
-                tokenize=True,
-                return_dict=True,
-                return_tensors="pt",
-                **(self._least_padding(parts) if unpadded else {}),
-            )
-        )
+            turns = {"system": [request.system], **turns}
+        if self.family.audio_as == "token":
+            inputs = self._encode_strings(turns)
+        else:
+            inputs = self._encode_parts(turns, unpadded or self.family.drops_padding)
+
         token = getattr(self._processor, "audio_token_id", None)
         if request.audio and token is not None and not (inputs["input_ids"] == token).any():
             raise ValueError(
                 "the prompt has no audio tokens: the clip is too short, or the chat template "
                 "drops the audio part"
             )
+        self._require_text(turns, inputs["input_ids"][0].tolist())
         return inputs
+
+    def least_padded_length(self, samples: int) -> int:
+        """Return how far so many samples must be padded for their features to be the usual ones."""
+        if not self.family.masks_padding:
+            return samples
+        hop = self.extractor.hop_length
+        return int(min((math.ceil(samples / hop) + _SPARE_HOPS) * hop, self.extractor.n_samples))
 
     def joins(self, request: Request) -> bool:
         """Tell whether the request's clips have to be played as one."""
-        return self._family.one_clip and len(request.audio) > 1
+        return self.family.one_clip and len(request.audio) > 1
 
     def heard_seconds(self, request: Request) -> float:
         """Return how much of the request's audio reaches the model."""
@@ -80,15 +95,61 @@ class Encoder:
         end = self._window.heard(starts[-1] + lengths[-1] + _GAP_SECONDS)
         return sum(min(max(end - at, 0), n) for at, n in zip(starts, lengths, strict=True))
 
-    def _least_padding(self, parts: Sequence[str | Clip]) -> dict[str, Any]:
-        if not self._family.masks_padding:
-            return {}
-        extractor = audio_extractor(self._processor)
-        seconds = max(part.duration_seconds for part in parts if isinstance(part, Clip))
-        hops = math.ceil(seconds * self.sample_rate / extractor.hop_length) + _SPARE_HOPS
-        if (length := hops * extractor.hop_length) >= extractor.n_samples:
-            return {}
-        return {"processor_kwargs": {"audio_kwargs": {"max_length": length}}}
+    def _encode_parts(self, turns: _Turns, unpadded: bool) -> Inputs:
+        settings: dict[str, Any] = {}
+        lengths = [len(part.samples) for part in turns["user"] if isinstance(part, Clip)]
+        if unpadded and lengths and self.family.masks_padding:
+            length = self.least_padded_length(max(lengths))
+            settings["processor_kwargs"] = {"audio_kwargs": {"max_length": length}}
+        template = getattr(self._processor.tokenizer, "chat_template", None)
+        if template and not self._processor.chat_template:  # Loading drops Phi-4's template.
+            settings["chat_template"] = template
+        messages = [
+            {"role": role, "content": list(map(self._part, parts))} for role, parts in turns.items()
+        ]
+        return dict(
+            self._processor.apply_chat_template(
+                [messages],
+                add_generation_prompt=True,
+                tokenize=True,
+                return_dict=True,
+                return_tensors="pt",
+                **settings,
+            )
+        )
+
+    def _encode_strings(self, turns: _Turns) -> Inputs:
+        processor = self._processor
+        messages = [
+            {
+                "role": role,
+                "content": "".join(
+                    p if isinstance(p, str) else processor.audio_token for p in parts
+                ),
+            }
+            for role, parts in turns.items()
+        ]
+        text = processor.tokenizer.apply_chat_template(
+            messages,
+            chat_template=processor.chat_template,
+            add_generation_prompt=True,
+            tokenize=False,
+        )
+        clips = [part.samples for part in turns["user"] if isinstance(part, Clip)]
+        return dict(processor(text=text, audio=clips or None, return_tensors="pt"))
+
+    def _require_text(self, turns: _Turns, tokens: list[int]) -> None:
+        """Check that the prompt has each turn's words in order, as the tokenizer spells them."""
+        tokenizer = self._processor.tokenizer
+        prompt = tokenizer.decode(tokens, skip_special_tokens=True)
+        for parts in turns.values():
+            position = 0
+            for text in (part for part in parts if isinstance(part, str)):
+                own = tokenizer.encode(text, add_special_tokens=False)
+                for word in re.findall(r"\w+", tokenizer.decode(own, skip_special_tokens=True)):
+                    if (position := prompt.find(word, position)) < 0:
+                        raise DroppedTextError(f"the prompt lacks {word!r} of {text[:80]!r}")
+                    position += len(word)
 
     def _as_one_clip(self, request: Request) -> list[str | Clip]:
         """Put each clip's times in its place, and the clips after the text, a second apart."""
@@ -108,10 +169,24 @@ class Encoder:
     def _part(self, part: str | Clip) -> dict[str, Any]:
         if isinstance(part, str):
             return {"type": "text", "text": part}
-        clip = part.at_rate(self.sample_rate)  # No processor resamples an array.
-        if self._family.wav_parts:
-            return {"type": "audio", "base64": base64.b64encode(clip.wav()).decode()}
-        return {"type": "audio", "audio": clip.samples}
+        if self.family.audio_as == "wav":
+            return {"type": "audio", "base64": base64.b64encode(part.wav()).decode()}
+        return {"type": "audio", "audio": part.samples}
+
+
+def require_audio_processor(processor: Any, name: str) -> None:
+    """Refuse a processor that cannot take both audio and text."""
+    if _audio_extractor(processor) is None or not hasattr(processor, "tokenizer"):
+        raise InputError(
+            f"{name} has no processor for audio and text (found {type(processor).__name__}), so "
+            "it is text-only or incomplete. Use an audio language model, and its AutoProcessor."
+        )
+
+
+def _audio_extractor(processor: Any) -> Any:
+    return getattr(processor, "feature_extractor", None) or getattr(
+        processor, "audio_processor", None
+    )
 
 
 def collate(rows: Sequence[Inputs], pad_token_id: int, *, on_left: bool = True) -> Inputs:
@@ -139,10 +214,3 @@ def is_batchable(request: Request) -> bool:
     and one of a single audio token takes another code path (Qwen2-Audio).
     """
     return all(clip.duration_seconds >= _LEAST_BATCHED_SECONDS for clip in request.audio)
-
-
-def to_device(tensor: Any, device: Any) -> Any:
-    """Move a tensor. From pinned memory, a GPU takes it without stopping its work."""
-    if device.type == "cuda" and tensor.device.type == "cpu":
-        return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)

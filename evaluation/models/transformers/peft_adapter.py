@@ -1,39 +1,46 @@
 """A PEFT adapter, on the model that it was trained on."""
 
-import importlib.util
-import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import transformers
 
-from vocaleval._errors import InputError, describe
+from vocaleval._errors import InputError
 from vocaleval.evaluation.models.options import ModelOptions
-from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint, folder_hash, unwrapped
+from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint, find_file, folder_hash
+from vocaleval.evaluation.models.transformers.peft_loading import (
+    ADAPTER_CONFIG,
+    apply_adapter,
+    require_peft,
+)
 from vocaleval.loaders.files import read_json
 
-_CONFIG = "adapter_config.json"
 _PROCESSOR_FILES = ("processor_config.json", "preprocessor_config.json")
+_WEIGHT_FILES = tuple(
+    name + ending
+    for name in ("model.safetensors", "pytorch_model.bin")
+    for ending in (".index.json", "")
+)
 
 
-def adapter_config(spec: str, revision: str | None) -> Path | None:
-    """Return the configuration of the adapter that a folder or a Hub id holds, if it holds one."""
-    try:
-        found = transformers.utils.cached_file(
-            str(Path(spec).expanduser()), _CONFIG, revision=revision
-        )
-    except (OSError, ValueError):
-        return None
-    return Path(found) if found else None
+def open_checkpoint(spec: str, options: ModelOptions) -> Checkpoint:
+    """Open a folder or a Hub id, which holds a whole model or else only an adapter."""
+    location = str(Path(spec).expanduser())
+    config = find_file(location, ADAPTER_CONFIG, options.revision)
+    if config is None or any(
+        transformers.utils.has_file(location, name, revision=config.parent.name)
+        for name in _WEIGHT_FILES
+    ):
+        return Checkpoint(spec, options)
+    return AdapterCheckpoint(spec, config, options)
 
 
 class AdapterCheckpoint(Checkpoint):
-    """It is not merged into its base, which in half precision would round it away."""
+    """Loads the base model that the adapter's configuration names, and applies the adapter."""
 
     def __init__(self, spec: str, config: Path, options: ModelOptions) -> None:
-        if importlib.util.find_spec("peft") is None:
-            raise InputError(f"{spec} is a PEFT adapter. Run: pip install peft")
+        require_peft(spec)
         settings = read_json(config)
         if not (base := settings.get("base_model_name_or_path")):
             raise InputError(f"{config} has no base_model_name_or_path. Name the base model there.")
@@ -45,6 +52,12 @@ class AdapterCheckpoint(Checkpoint):
             raise InputError(
                 f"The base model that {config} names cannot be used: {error}"
             ) from None
+        if self._own_adapter is not None:
+            raise InputError(
+                f"{spec} is an adapter for {base}, which has an adapter of its own. It is not "
+                "known whether both should apply. Load them as in training, and pass the model "
+                "to vocaleval.run."
+            )
         self.name = spec
 
     def identity(self) -> dict[str, Any]:
@@ -58,34 +71,10 @@ class AdapterCheckpoint(Checkpoint):
         return base | {"content": f"adapter {own} on {base['content']}", "revision": self._commit}
 
     def _load(self) -> tuple[Any, Any]:
-        import peft
-
         model, processor = super()._load()
-        try:
-            with warnings.catch_warnings():
-                # PEFT would go on with those weights as they were initialised.
-                warnings.filterwarnings("error", ".*missing adapter keys")
-                adapted = peft.PeftModel.from_pretrained(
-                    model, self._adapter, revision=self._commit
-                )
-            if self._has_processor():
+        if any(find_file(self._adapter, name, self._commit) for name in _PROCESSOR_FILES):
+            with self._explained():
                 processor = type(processor).from_pretrained(
                     self._adapter, revision=self._commit or "main"
                 )
-        except Exception as error:
-            raise InputError(
-                f"The adapter {self.name} does not load on its base: {describe(error)[:400]} Check "
-                f"that it was trained on a {type(model).__name__}."
-            ) from None
-        return unwrapped(adapted), processor
-
-    def _has_processor(self) -> bool:
-        def has(name: str) -> bool:
-            try:
-                return bool(
-                    transformers.utils.cached_file(self._adapter, name, revision=self._commit)
-                )
-            except OSError:
-                return False
-
-        return any(map(has, _PROCESSOR_FILES))
+        return apply_adapter(model, self.name, self._adapter, revision=self._commit), processor

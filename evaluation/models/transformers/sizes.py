@@ -5,12 +5,14 @@ from typing import Any
 import psutil
 import torch
 
+from vocaleval.evaluation.models.transformers.devices import input_device
+
 _GIB = 1 << 30
 
 
 def plain_batch(model: Any) -> tuple[int, int]:
     """Return the most rows and prompt tokens. ``generate`` keeps logits for every one."""
-    return (8, 4096) if model.device.type == "cpu" else (16, 16_384)
+    return (8, 4096) if input_device(model).type == "cpu" else (16, 16_384)
 
 
 def fast_batch(model: Any) -> tuple[int, int]:
@@ -18,12 +20,15 @@ def fast_batch(model: Any) -> tuple[int, int]:
     text = model.config.get_text_config()
     heads = getattr(text, "num_key_value_heads", None) or text.num_attention_heads
     width = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
-    token_bytes = 2 * text.num_hidden_layers * heads * width * model.dtype.itemsize
+    itemsize = model.get_input_embeddings().weight.element_size()
+    token_bytes = 2 * text.num_hidden_layers * heads * width * itemsize
     devices = {p.device for p in model.model.language_model.parameters()}
     if all(device.type == "cuda" for device in devices):
-        return 128, len(devices) * min(map(_free_bytes, devices)) // 2 // token_bytes
-    wanted = max(_GIB, sum(parameter.nbytes for parameter in model.parameters()) // 4)
-    return 32, min(wanted, psutil.virtual_memory().available // 4) // token_bytes or 1
+        rows, room = 128, len(devices) * min(map(_free_bytes, devices)) // 2
+    else:
+        wanted = max(_GIB, sum(parameter.nbytes for parameter in model.parameters()) // 4)
+        rows, room = 32, min(wanted, psutil.virtual_memory().available // 4)
+    return rows, max(1, room // token_bytes)
 
 
 def recording_bytes() -> int:

@@ -8,9 +8,11 @@ from jinja2 import TemplateError
 from vocaleval._errors import InputError
 from vocaleval.evaluation.messages import Reply, Request
 from vocaleval.evaluation.models.base import Model
-from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint, InMemory
+from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint
+from vocaleval.evaluation.models.transformers.devices import input_device
 from vocaleval.evaluation.models.transformers.families import family_of
 from vocaleval.evaluation.models.transformers.generation import Generator
+from vocaleval.evaluation.models.transformers.in_memory import InMemory
 from vocaleval.evaluation.models.transformers.inputs import Encoder, Inputs
 
 
@@ -39,7 +41,11 @@ class TextModel(Model):
             raise InputError(f"{self.name} has no chat template. Name an instruction-tuned judge.")
         self._generator = Generator(model, self._tokenizer)
         self._context = getattr(model.config.get_text_config(), "max_position_embeddings", None)
-        return {"class": type(model).__name__, "device": str(model.device)}
+        return {
+            "class": type(model).__name__,
+            "device": str(input_device(model)),
+            "precision": self._weights.precision(),
+        }
 
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
         """Generate, unless the prompt and its budget would not fit. Nothing is truncated."""

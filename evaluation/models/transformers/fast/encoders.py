@@ -9,7 +9,8 @@ import xxhash
 from torch.nn import functional
 from transformers.masking_utils import create_bidirectional_mask
 
-from vocaleval.evaluation.models.transformers.inputs import Inputs, to_device
+from vocaleval.evaluation.models.transformers.devices import to_device
+from vocaleval.evaluation.models.transformers.inputs import Inputs
 
 # Two convolutions of width three look this far past the last real frame, at the most.
 _MARGIN_FRAMES = 4
@@ -29,6 +30,12 @@ class Segment:
     length: int
     key: bytes
 
+    @classmethod
+    def of(cls, features: Any, length: int) -> "Segment":
+        """Keep the frames that can matter, of which the first ``length`` are audio."""
+        kept = features[:, : length + _MARGIN_FRAMES].clone(memory_format=torch.contiguous_format)
+        return cls(kept, length, xxhash.xxh3_128_digest(kept.numpy(), seed=length))
+
 
 @dataclass(frozen=True)
 class AudioEncoder:
@@ -37,22 +44,18 @@ class AudioEncoder:
     Attributes:
         embed: Takes the model, padded features and their lengths. Gives a tensor for each row.
         mask: The input that marks real frames. Without one, padding is heard and must stay.
+        tokens: Takes the model and a segment's length, and gives its number of audio tokens.
     """
 
     embed: Callable[[Any, Any, list[int]], Sequence[Any]]
     mask: str | None
+    tokens: Callable[[Any, int], int] | None = None
 
     def segments(self, row: Inputs) -> list[Segment]:
         """Split one request's features."""
-        segments = []
-        for at, features in enumerate(row["input_features"]):
-            length = int(row[self.mask][at].sum()) if self.mask else features.shape[-1]
-            kept = features[:, : length + _MARGIN_FRAMES].clone(
-                memory_format=torch.contiguous_format
-            )
-            key = xxhash.xxh3_128_digest(kept.view(torch.uint8).numpy(), seed=length)
-            segments.append(Segment(kept, length, key))
-        return segments
+        rows = row["input_features"]
+        lengths = row[self.mask].sum(-1).tolist() if self.mask else [rows.shape[-1]] * len(rows)
+        return list(map(Segment.of, rows, lengths))
 
     def encode(self, model: Any, segments: Sequence[Segment]) -> Sequence[Any]:
         """Return each segment's embeddings, of shape (tokens, width)."""
@@ -79,27 +82,34 @@ def _trimmed_whisper(model: Any, features: Any, lengths: list[int]) -> Sequence[
     for layer in tower.layers:
         hidden = layer(hidden, mask)
     hidden = tower.layer_norm(tower.avg_pooler(hidden.transpose(1, 2)).transpose(1, 2))
-    embeddings = model.model.multi_modal_projector(hidden)
-    return [row[: count // 2] for row, count in zip(embeddings, positions, strict=True)]
+    rows = zip(model.model.multi_modal_projector(hidden), lengths, strict=True)
+    return [row[: _whisper_tokens(model, length)] for row, length in rows]
 
 
-def _qwen2_5_omni(model: Any, features: Any, lengths: list[int]) -> Sequence[Any]:
-    _, counts = model.model.audio_tower._get_feat_extract_output_lengths(torch.tensor(lengths))
-    return _unpadded_by_itself(model, features, lengths, counts)
+def _whisper_tokens(model: Any, frames: int) -> int:
+    return (frames + 1) // 2 // 2  # A convolution of stride two, and then pooling by two.
 
 
-def _qwen3_omni(model: Any, features: Any, lengths: list[int]) -> Sequence[Any]:
+def _qwen3_tokens(model: Any, frames: int) -> int:
     from transformers.models.qwen3_omni_moe import modeling_qwen3_omni_moe as library
 
     window = model.config.audio_config.n_window
-    counts = library._get_feat_extract_output_lengths(torch.tensor(lengths), window)
-    return _unpadded_by_itself(model, features, lengths, counts)
+    return int(library._get_feat_extract_output_lengths(torch.tensor(frames), window))
 
 
-def _unpadded_by_itself(model: Any, features: Any, lengths: list[int], counts: Any) -> list[Any]:
+def _qwen2_5_omni(model: Any, features: Any, lengths: list[int]) -> Sequence[Any]:
+    return _omni(model, features, lengths, [_whisper_tokens(model, n) for n in lengths])
+
+
+def _qwen3_omni(model: Any, features: Any, lengths: list[int]) -> Sequence[Any]:
+    return _omni(model, features, lengths, [_qwen3_tokens(model, n) for n in lengths])
+
+
+def _omni(model: Any, features: Any, lengths: list[int], counts: list[int]) -> list[Any]:
+    """Run an encoder that drops the padding by itself."""
     real = _up_to(lengths, features.shape[-1], features.device).long()
     joined = model.get_audio_features(features, real, return_dict=True).last_hidden_state
-    return list(joined.split(counts.tolist()))
+    return list(joined.split(counts))
 
 
 def _whole_windows(model: Any, features: Any, lengths: list[int]) -> Sequence[Any]:
@@ -114,9 +124,9 @@ def _up_to(lengths: list[int], width: int, device: Any) -> Any:
 #: By ``model_type``. In each of these, audio embeddings replace their tokens and nothing else
 #: differs from text. Gemma 3n also embeds the token ids at every layer, so it is not here.
 ENCODERS = {
-    "qwen2_audio": AudioEncoder(_trimmed_whisper, "feature_attention_mask"),
-    "audioflamingo3": AudioEncoder(_trimmed_whisper, "input_features_mask"),
-    "qwen2_5_omni_thinker": AudioEncoder(_qwen2_5_omni, "feature_attention_mask"),
-    "qwen3_omni_moe_thinker": AudioEncoder(_qwen3_omni, "feature_attention_mask"),
+    "qwen2_audio": AudioEncoder(_trimmed_whisper, "feature_attention_mask", _whisper_tokens),
+    "audioflamingo3": AudioEncoder(_trimmed_whisper, "input_features_mask", _whisper_tokens),
+    "qwen2_5_omni_thinker": AudioEncoder(_qwen2_5_omni, "feature_attention_mask", _whisper_tokens),
+    "qwen3_omni_moe_thinker": AudioEncoder(_qwen3_omni, "feature_attention_mask", _qwen3_tokens),
     "voxtral": AudioEncoder(_whole_windows, None),
 }

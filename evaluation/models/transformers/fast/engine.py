@@ -4,41 +4,27 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
 
 from vocaleval.evaluation.messages import Reply, Request
-from vocaleval.evaluation.models.transformers.fast.batch import Batch, Tile
-from vocaleval.evaluation.models.transformers.fast.encoders import ENCODERS, Segment
+from vocaleval.evaluation.models.transformers.devices import to_device
+from vocaleval.evaluation.models.transformers.fast.batch import Batch, Decoder
+from vocaleval.evaluation.models.transformers.fast.encoders import ENCODERS
 from vocaleval.evaluation.models.transformers.fast.kernels import Kernels
 from vocaleval.evaluation.models.transformers.fast.prefixes import Prefixes
+from vocaleval.evaluation.models.transformers.fast.prompts import Prompt
 from vocaleval.evaluation.models.transformers.fast.recordings import Recordings
-from vocaleval.evaluation.models.transformers.generation import (
-    Generator,
-    Sampler,
-    evaluating,
-    memory_errors,
-)
-from vocaleval.evaluation.models.transformers.inputs import Inputs, to_device
+from vocaleval.evaluation.models.transformers.generation import Generator
+from vocaleval.evaluation.models.transformers.sampling import sampler_for
+from vocaleval.evaluation.models.transformers.state import evaluating, memory_errors
 
-# A CPU is quickest on what fits its cache, and a GPU on as much as it can get.
-_CPU_TILE, _CPU_FRAMES = Tile(tokens=768, columns=192), 2048
-_GPU_TILE, _GPU_FRAMES = Tile(tokens=8192, columns=2048), 48_000
-
-
-@dataclass(frozen=True, eq=False)
-class Prompt:
-    """The tokens before the first audio token, the rest, and the audio that goes into those."""
-
-    prefix: tuple[int, ...]
-    rest: Any
-    segments: list[Segment]
-
-    def __len__(self) -> int:
-        return len(self.prefix) + len(self.rest)
+# The decoder's tokens and the encoder's frames in one forward pass. A CPU is quickest on what
+# fits its cache, and a GPU on as much as it can get.
+_CPU_TOKENS, _CPU_FRAMES = 768, 2048
+_GPU_TOKENS, _GPU_FRAMES = 8192, 48_000
 
 
 def obstacle(model: Any, plain: Generator) -> str | None:
@@ -52,8 +38,6 @@ def obstacle(model: Any, plain: Generator) -> str | None:
         return "some of its layers do not attend to the whole prompt"
     if (getattr(text, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope"):
         return "its positions are scaled by the longest prompt so far"
-    if (attention := text._attn_implementation) not in ("sdpa", "eager"):
-        return f"its attention is {attention}, not sdpa"
     if any(parameter.is_meta for parameter in model.parameters()):
         return "some of its weights are offloaded"
     if settings := plain.further_settings():
@@ -65,34 +49,32 @@ class Engine:
     """Answers as ``Generator`` does, for a model that has no ``obstacle``.
 
     Attributes:
-        seconds: The time spent so far in the ``encoder``, on the ``prompt`` and on the ``reply``.
+        seconds: The time spent so far in the ``encoder``, the prefill (``prompt``) and the decode
+            steps (``reply``).
     """
 
     def __init__(self, model: Any, plain: Generator) -> None:
         self._model, self._plain = model, plain
-        self._encoder = ENCODERS[model.config.model_type]
-        self._decoder, self._head = model.model.language_model, model.lm_head
-        self._embedding = model.get_input_embeddings()
+        self._head, self._embedding = model.lm_head, model.get_input_embeddings()
         self._device = self._embedding.weight.device
         on_cpu = self._device.type == "cpu"
-        self._tile = _CPU_TILE if on_cpu else _GPU_TILE
-        self._prefixes = Prefixes(self._decoder, self._embed, self._tile)
-        self.recordings = Recordings(
-            partial(self._encoder.encode, model), _CPU_FRAMES if on_cpu else _GPU_FRAMES
-        )
         self.kernels = Kernels(model)
+        self._decoder = Decoder(
+            model.model.language_model,
+            _CPU_TOKENS if on_cpu else _GPU_TOKENS,
+            self.kernels.row_attention if on_cpu else None,
+        )
+        self._prefixes = Prefixes(self._decoder, self._embed)
+        self.recordings = Recordings(
+            partial(ENCODERS[model.config.model_type].encode, model),
+            _CPU_FRAMES if on_cpu else _GPU_FRAMES,
+        )
         self.seconds: Counter[str] = Counter()
-
-    def prompt(self, row: Inputs) -> Prompt:
-        """Split an encoded request. Any thread may call this."""
-        (tokens,) = row["input_ids"]
-        first = int((tokens == self._model.config.audio_token_id).nonzero()[0])
-        return Prompt(tuple(tokens[:first].tolist()), tokens[first:], self._encoder.segments(row))
 
     def replies(self, prompts: Sequence[Prompt], requests: Sequence[Request]) -> list[Reply]:
         """Answer requests that share their decoding, and make any greedy retry on the way."""
         decoding = requests[0].decoding
-        sampler = Sampler(requests) if decoding.temperature else None
+        sampler = sampler_for(requests)
         written: list[list[int]] = [[] for _ in prompts]
         retried: set[int] = set()
 
@@ -110,7 +92,7 @@ class Engine:
             return True
 
         with self._working():
-            batch = self._read(prompts)
+            batch = self._prefill(prompts)
             with self._stage("reply"):
                 hidden = batch.last
                 while True:
@@ -130,20 +112,19 @@ class Engine:
             for at, prompt in enumerate(prompts)
         ]
 
-    def logits(self, prompts: Sequence[Prompt], steps: int) -> Any:
-        """Return the logits of the first greedy steps, of shape (rows, steps, vocabulary)."""
+    def logits(self, prompts: Sequence[Prompt], tokens: list[int]) -> Any:
+        """Return the logits before each token of a reply, of shape (rows, tokens, vocabulary)."""
         with self._working():
-            batch = self._read(prompts)
+            batch = self._prefill(prompts)
             found = [self._head(batch.last)]
-            while len(found) < steps:
-                latest = found[-1].argmax(-1, keepdim=True).tolist()
-                found.append(self._head(batch.extend(self._embed(latest))[:, 0]))
-            return _as_given(torch.stack(found, dim=1), batch)
+            for token in tokens[:-1]:
+                found.append(self._head(batch.extend(self._embed([[token]] * len(prompts)))[:, 0]))
+            return torch.stack(found, dim=1).float().cpu()
 
     def likelihoods(self, prompts: Sequence[Prompt], answers: Sequence[list[int]]) -> Any:
-        """Return each answer's log-likelihood after each prompt, which is read only once."""
+        """Return each answer's log-likelihood after each prompt, which is prefilled only once."""
         with self._working():
-            batch = self._read(prompts)
+            batch = self._prefill(prompts)
             with self._stage("reply"):
                 first = self._head(batch.last).float().log_softmax(-1)
                 totals = []
@@ -156,23 +137,25 @@ class Engine:
                             total = total + scores[:, token]
                         batch.rewind()
                     totals.append(total)
-                return _as_given(torch.stack(totals, dim=1), batch)
+                return torch.stack(totals, dim=1).cpu()
 
-    def _read(self, prompts: Sequence[Prompt]) -> Batch:
+    def _prefill(self, prompts: Sequence[Prompt]) -> Batch:
         with self._stage("encoder"):
             heard = self.recordings.embeddings(s for prompt in prompts for s in prompt.segments)
         with self._stage("prompt"):
-            rests = []
+            audio_token, audio = self._model.config.audio_token_id, []
             for prompt in prompts:
-                audio = torch.cat([to_device(heard[s.key], self._device) for s in prompt.segments])
-                (places,) = (prompt.rest == self._model.config.audio_token_id).nonzero().T
-                if len(places) != len(audio):
-                    raise ValueError(f"{len(places)} audio tokens have {len(audio)} embeddings")
-                rest = self._embed(prompt.rest)
-                rest[to_device(places, self._device)] = audio.to(rest.dtype)
-                rests.append(rest)
+                own = [to_device(heard[segment.key], self._device) for segment in prompt.segments]
+                places, count = prompt.rest.count(audio_token), sum(map(len, own))
+                if places != count:
+                    raise ValueError(f"{places} audio tokens have {count} embeddings")
+                audio += own
+            tokens = torch.tensor([token for prompt in prompts for token in prompt.rest])
+            embeddings = self._embed(tokens)
+            is_audio = to_device((tokens == audio_token).nonzero()[:, 0], self._device)
+            embeddings[is_audio] = torch.cat(audio).to(embeddings.dtype)
             prefixes = [self._prefixes.of(prompt.prefix) for prompt in prompts]
-            return Batch(self._decoder, prefixes, rests, self._tile)
+            return Batch(self._decoder, prefixes, embeddings, [len(p.rest) for p in prompts])
 
     def _embed(self, tokens: Any) -> Any:
         return self._embedding(to_device(torch.as_tensor(tokens), self._device))
@@ -189,7 +172,3 @@ class Engine:
         if self._device.type == "cuda":
             torch.cuda.synchronize(self._device)
         self.seconds[name] += time.perf_counter() - started  # type: ignore[assignment]
-
-
-def _as_given(rows: Any, batch: Batch) -> Any:
-    return rows.float().cpu()[torch.tensor(batch.order).argsort()]

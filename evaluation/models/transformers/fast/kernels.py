@@ -1,58 +1,71 @@
-"""Faster matrix products for float32 on a CPU, where a short measurement finds any.
-
-PyTorch's default is tuned for some processors only. oneDNN, with weights packed ahead, is often
-quicker. Its operators are private, so any failure of theirs just leaves the default in place.
-"""
+"""Choosing between PyTorch's CPU kernels and oneDNN's, by a short measurement."""
 
 import functools
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from statistics import median
 from typing import Any
 
 import psutil
 import torch
+from torch.nn import functional
 
-# A reply's single row, a batch of replies, and a stretch of prompts.
-_ROWS = (1, 8, 384)
+from vocaleval.evaluation.models.transformers.fast import onednn
+from vocaleval.evaluation.models.transformers.fast.attention import RowAttention, attention_as
+from vocaleval.evaluation.models.transformers.state import forward_as
+
+# The rows of one reply's decode step, of a batch's, and of a prefill.
+_ROWS = (1, 16, 384)
 _LEAST_GAIN = 1.1
 _LEAST_WEIGHTS = 1 << 16  # Below this, the call costs more than the arithmetic.
 _MEASURED_SIDE = 2048
 _COLD_BYTES = 1 << 26  # More than a processor's cache, as a model's weights are.
 _ROUNDS = 5
+_TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 2e-2}  # As a share of the largest value.
 
 
 class Kernels:
-    """Packed copies of a model's linear layers, which stand in only within ``applied``."""
+    """The faster kernels for a model, which stand in for its own only within ``applied``.
+
+    Attributes:
+        row_attention: The decoder's attention, if oneDNN's is faster.
+    """
 
     def __init__(self, model: Any) -> None:
+        self._tower = model.model.audio_tower.config
         self._forwards: dict[Any, Callable[[Any], Any]] = {}
+        self.row_attention: RowAttention | None = None
         layers = [layer for layer in model.modules() if _is_packable(layer)]
-        size = sum(layer.weight.nbytes for layer in layers)
-        if not layers or 2 * size > psutil.virtual_memory().available:
+        if not layers or torch.is_autocast_enabled("cpu"):  # Autocast does not reach oneDNN.
             return
         typical = sorted(layers, key=lambda layer: layer.weight.numel())[len(layers) * 3 // 4]
+        dtype, threads = typical.weight.dtype, torch.get_num_threads()
+        if _attention_is_faster(dtype, threads):
+            self.row_attention = onednn.attention
+
+        layers = [layer for layer in layers if layer.weight.dtype == dtype]
+        if 2 * sum(layer.weight.nbytes for layer in layers) > psutil.virtual_memory().available:
+            return
         outputs, inputs = (min(side, _MEASURED_SIDE) for side in typical.weight.shape)
-        faster = _where_faster(outputs, inputs, torch.get_num_threads())
+        faster = _where_linear_is_faster(outputs, inputs, dtype, threads)
         if any(faster):
             self._forwards = {layer: _forward(layer, faster) for layer in layers}
 
     @property
     def name(self) -> str:
         """What ``run.json`` calls the choice."""
-        return "onednn" if self._forwards else "default"
+        return "onednn" if self._forwards or self.row_attention else "default"
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        """Use them, and then leave the model as it was."""
-        try:
+        """Use the kernels, and then leave the model as it was."""
+        with ExitStack() as stack:
             for layer, forward in self._forwards.items():
-                vars(layer)["forward"] = forward
+                stack.enter_context(forward_as(forward, layer))
+            if self.row_attention and self._tower._attn_implementation == "sdpa":
+                stack.enter_context(attention_as(onednn.ENCODER_ATTENTION, self._tower))
             yield
-        finally:
-            for layer in self._forwards:
-                vars(layer).pop("forward", None)
 
 
 def _is_packable(layer: Any) -> bool:
@@ -60,60 +73,79 @@ def _is_packable(layer: Any) -> bool:
         type(layer) is torch.nn.Linear
         and "forward" not in vars(layer)  # Another library has wrapped it.
         and type(layer.weight) is torch.nn.Parameter
-        and (layer.weight.device.type, layer.weight.dtype) == ("cpu", torch.float32)
+        and layer.weight.device.type == "cpu"
+        and layer.weight.dtype in _TOLERANCE
         and layer.weight.numel() >= _LEAST_WEIGHTS
     )
 
 
 def _forward(layer: Any, faster: tuple[bool, ...]) -> Callable[[Any], Any]:
-    packed = _pack(layer.weight)
+    weight, bias = layer.weight, layer.bias
+    packed = onednn.pack(weight)
 
     def forward(x: Any) -> Any:
-        rows = x.numel() // layer.in_features
-        if faster[(rows > 1) + (rows > 32)] and x.dtype == torch.float32:
-            return _multiply(x, packed, layer.bias)
-        return torch.nn.functional.linear(x, layer.weight, layer.bias)
+        rows = x.numel() // weight.shape[1]
+        if faster[(rows > 1) + (rows > 32)] and x.dtype == weight.dtype:
+            return onednn.linear(x, packed, bias)
+        return functional.linear(x, weight, bias)
 
     return forward
 
 
-def _pack(weight: Any) -> Any:
-    return torch.ops.mkldnn._reorder_linear_weight(weight.detach(), _ROWS[-1])
+@functools.cache
+def _where_linear_is_faster(
+    outputs: int, inputs: int, dtype: Any, threads: int
+) -> tuple[bool, ...]:
+    """Tell for each of ``_ROWS`` whether oneDNN is right, and clearly faster."""
+    weight = _random(dtype, outputs, inputs)
+    weights = [weight.clone() for _ in range(min(24, max(2, _COLD_BYTES // weight.nbytes)))]
 
+    def multiply(linear: Callable[[Any, Any], Any], x: Any, copies: list[Any]) -> Any:
+        return [linear(x, copy) for copy in (copies[:2] if len(x) > 32 else copies)][-1]
 
-def _multiply(x: Any, packed: Any, bias: Any = None) -> Any:
-    return torch.ops.mkldnn._linear_pointwise(x, packed, bias, "none", [], "")
+    try:
+        packed = [onednn.pack(copy) for copy in weights]
+    except (AttributeError, RuntimeError):
+        return (False,) * len(_ROWS)
+    return tuple(
+        _is_faster(
+            functools.partial(multiply, onednn.linear, x, packed),
+            functools.partial(multiply, functional.linear, x, weights),
+        )
+        for x in (_random(dtype, rows, inputs) for rows in _ROWS)
+    )
 
 
 @functools.cache
-def _where_faster(outputs: int, inputs: int, threads: int) -> tuple[bool, ...]:
-    """Tell for each of ``_ROWS`` whether oneDNN is right, and clearly faster."""
-    random = torch.Generator().manual_seed(0)
-    weight = torch.randn(outputs, inputs, generator=random)
-    weights = [weight.clone() for _ in range(min(24, max(2, _COLD_BYTES // weight.nbytes)))]
-    verdicts = []
+def _attention_is_faster(dtype: Any, threads: int) -> bool:
+    queries, keys, values = _random(dtype, 3, 2, 6, 192, 64)
+    keys, values = keys[:, :2], values[:, :2]
+    mask = torch.ones(192, 192, dtype=torch.bool).tril()
+    rows = list(zip(queries, keys, values, strict=True))
+    return _is_faster(
+        lambda: torch.stack([onednn.attention(*row, 64**-0.5) for row in rows]).transpose(1, 2),
+        lambda: functional.scaled_dot_product_attention(
+            queries, keys, values, mask, enable_gqa=True
+        ),
+    )
+
+
+def _is_faster(candidate: Callable[[], Any], default: Callable[[], Any]) -> bool:
+    """Tell whether a kernel works, gives the default's values and is clearly faster."""
     try:
-        packed = [_pack(copy) for copy in weights]
-        for rows in _ROWS:
-            x, count = torch.randn(rows, inputs, generator=random), 2 if rows > 32 else None
-            expected = torch.nn.functional.linear(x, weight)
-            if not torch.allclose(_multiply(x, packed[0]), expected, atol=1e-3):
-                return (False,) * len(_ROWS)
-            rounds = [
-                (
-                    _seconds(torch.nn.functional.linear, x, weights[:count]),
-                    _seconds(_multiply, x, packed[:count]),
-                )
-                for _ in range(_ROUNDS)
-            ]
-            verdicts.append(median(default / ours for default, ours in rounds) > _LEAST_GAIN)
+        found, expected = candidate(), default()
     except (AttributeError, RuntimeError):
-        return (False,) * len(_ROWS)
-    return tuple(verdicts)
+        return False
+    if not (found - expected).abs().max() <= _TOLERANCE[found.dtype] * expected.abs().max():
+        return False
+    return median(_seconds(default) / _seconds(candidate) for _ in range(_ROUNDS)) > _LEAST_GAIN
 
 
-def _seconds(multiply: Callable[[Any, Any], Any], x: Any, weights: list[Any]) -> float:
+def _seconds(work: Callable[[], Any]) -> float:
     started = time.perf_counter()
-    for weight in weights:
-        multiply(x, weight)
+    work()
     return time.perf_counter() - started
+
+
+def _random(dtype: Any, *shape: int) -> Any:
+    return torch.randn(shape, generator=torch.Generator().manual_seed(0), dtype=dtype)

@@ -1,10 +1,10 @@
-"""Reading the text before the audio once, for all the clips that share it."""
+"""Prefilling the text before the audio once, for all the clips that share it."""
 
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
-from vocaleval.evaluation.models.transformers.fast.batch import Batch, Prefix, Tile
+from vocaleval.evaluation.models.transformers.fast.batch import Batch, Decoder, Prefix
 
 _MOST = 16  # VocalGrad has nine prompts, and every other task has one.
 _NOTHING = Prefix(0, {})
@@ -13,17 +13,18 @@ _NOTHING = Prefix(0, {})
 class Prefixes:
     """The latest prefixes, by their tokens."""
 
-    def __init__(self, decoder: Any, embed: Callable[[Any], Any], tile: Tile) -> None:
-        self._decoder, self._embed, self._tile = decoder, embed, tile
+    def __init__(self, decoder: Decoder, embed: Callable[[Any], Any]) -> None:
+        self._decoder, self._embed = decoder, embed
         self._known: OrderedDict[tuple[int, ...], Prefix] = OrderedDict()
 
     def of(self, tokens: tuple[int, ...]) -> Prefix:
-        """Return these tokens, read. What they share with a known prefix is not read again."""
+        """Prefill these tokens, less what they share with a known prefix."""
         if not tokens:
             return _NOTHING
         if tokens not in self._known:
             start = self._longest_start(tokens[:-1])
-            batch = Batch(self._decoder, [start], [self._embed(tokens[start.length :])], self._tile)
+            rest = tokens[start.length :]
+            batch = Batch(self._decoder, [start], self._embed(rest), [len(rest)])
             self._known[tokens] = batch.as_prefix()
             if len(self._known) > _MOST:
                 self._known.popitem(last=False)

@@ -1,0 +1,67 @@
+"""Putting inputs where a model computes, and in the dtype that it takes them in."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from accelerate.utils import align_module_device, has_offloaded_params
+
+_AUDIO_MODULE = re.compile(r"audio|speech|sound|^model\.encoder\.")
+
+
+def input_device(model: Any) -> Any:
+    """Return the device that computes a model's first layer, even if its weights are offloaded."""
+    if model.device.type != "meta":
+        return model.device
+    hooks = (getattr(module, "_hf_hook", None) for module in model.modules())
+    devices = (getattr(hook, "execution_device", None) for hook in hooks)
+    return torch.device(next((device for device in devices if device is not None), "meta"))
+
+
+def audio_dtype(model: Any) -> Any:
+    """Return the dtype of the audio encoder, which some families keep in float32."""
+    for name, parameter in model.named_parameters():
+        is_plain = parameter.is_floating_point() and parameter.element_size() > 1
+        if is_plain and _AUDIO_MODULE.search(name):
+            return parameter.dtype
+    return model.dtype
+
+
+def on_device(inputs: Mapping[str, Any], device: Any, dtype: Any) -> dict[str, Any]:
+    """Move a batch's tensors to a device, and cast those that hold real numbers."""
+
+    def moved(value: Any) -> Any:
+        if not torch.is_tensor(value):
+            return value
+        value = to_device(value, device)
+        return value.to(dtype) if value.is_floating_point() else value
+
+    return {name: moved(value) for name, value in inputs.items()}
+
+
+def to_device(tensor: Any, device: Any) -> Any:
+    """Move a tensor. From pinned memory, a GPU takes it without stopping its work."""
+    if device.type == "cuda" and tensor.device.type == "cpu":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+@contextmanager
+def onloaded(model: Any) -> Iterator[None]:
+    """Fetch the offloaded weights of the audio encoder's convolutions and position tables.
+
+    Encoders read those weights, or their device, without calling their modules, and accelerate
+    fetches a module's weights only when it is called.
+    """
+    kinds = (torch.nn.Conv1d, torch.nn.Conv2d, torch.nn.Embedding)
+    with ExitStack() as stack:
+        for name, module in model.named_modules():
+            if (
+                isinstance(module, kinds)
+                and has_offloaded_params(module)
+                and _AUDIO_MODULE.search(name)
+            ):
+                stack.enter_context(align_module_device(module))
+        yield

@@ -1,0 +1,121 @@
+"""The decoder's attention on packed tokens.
+
+The decoder gets the tokens of many rows as one sequence with no padding, so its linear layers do
+no wasted work. Only attention tells the rows apart: each attends to its own row of the cache.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+import transformers
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+
+from vocaleval.evaluation.models.transformers.devices import to_device
+from vocaleval.evaluation.models.transformers.fast.cache import BatchCache
+
+#: Causal attention for one row. It takes queries, keys and values, each of shape (heads, tokens,
+#: width), and a scale. It returns a tensor of shape (tokens, heads, width).
+RowAttention = Callable[[Any, Any, Any, float], Any]
+
+PACKED = "vocaleval_packed"
+_LEAST_ROW_TOKENS = 16  # With fewer, one call for all the rows is quicker than a call for each.
+
+
+class Span(NamedTuple):
+    """Consecutive tokens of one row, of which the first is at position ``start``."""
+
+    row: int
+    start: int
+    length: int
+
+
+class Packing:
+    """Where the tokens of one forward pass belong. Its spans are of consecutive rows.
+
+    Attributes:
+        positions: Each token's position in its own row.
+    """
+
+    def __init__(
+        self, spans: Sequence[Span], cache: BatchCache, row_attention: RowAttention | None
+    ) -> None:
+        self._spans, self._cache = spans, cache
+        self._end = max(span.start + span.length for span in spans)
+        rows, starts, lengths = torch.tensor(spans).T
+        self._most = int(lengths.max())
+        self._row_attention = row_attention if self._most >= _LEAST_ROW_TOKENS else None
+        steps = torch.arange(self._most)
+        is_real = steps < lengths[:, None]
+        self._padded_positions = starts[:, None] + steps
+        self.positions = self._padded_positions[is_real]
+        self._indexes = torch.stack(
+            [rows.repeat_interleave(lengths), self.positions, is_real.flatten().nonzero()[:, 0]]
+        )
+        self._by_device: dict[Any, tuple[Any, Any]] = {}
+
+    def attend(self, module: Any, queries: Any, keys: Any, values: Any, scale: float) -> Any:
+        """Cache one layer's new keys and values, and attend to each row's own.
+
+        Each argument has shape (1, heads, tokens, width), and the result (tokens, heads, width).
+        """
+        # Under autocast, the rotary embedding leaves queries and keys in float32.
+        queries, keys = queries.to(values.dtype), keys.to(values.dtype)
+        store = self._cache.store(module.layer_idx, keys, self._end)
+        if self._row_attention:
+            return self._row_by_row(self._row_attention, store, queries, keys, values, scale)
+        (rows, positions, slots), mask = self._on_device(queries)
+        store[0][rows, :, positions] = keys[0].transpose(0, 1)
+        store[1][rows, :, positions] = values[0].transpose(0, 1)
+        padded = queries.new_zeros(len(self._spans) * self._most, *queries.shape[1::2])
+        padded[slots] = queries[0].transpose(0, 1)
+        padded = padded.unflatten(0, (-1, self._most)).transpose(1, 2)
+        own = store[:, self._spans[0].row : self._spans[-1].row + 1, :, : self._end]
+        attended, _ = sdpa_attention_forward(module, padded, own[0], own[1], mask, scaling=scale)
+        return attended.flatten(0, 1)[slots]
+
+    def _row_by_row(
+        self, attend: RowAttention, store: Any, queries: Any, keys: Any, values: Any, scale: float
+    ) -> Any:
+        lengths = [span.length for span in self._spans]
+        parts = (tensor[0].split(lengths, dim=1) for tensor in (queries, keys, values))
+        attended = []
+        for (row, start, length), query, key, value in zip(self._spans, *parts, strict=True):
+            own_keys, own_values = store[:, row, :, : start + length]
+            own_keys[:, start:], own_values[:, start:] = key, value
+            attended.append(attend(query, own_keys, own_values, scale))
+        return torch.cat(attended)
+
+    def _on_device(self, like: Any) -> tuple[Any, Any]:
+        """Return the indexes and the causal mask, which all the layers on a device share."""
+        if like.device not in self._by_device:
+            positions = to_device(self._padded_positions, like.device)
+            is_future = torch.arange(self._end, device=like.device) > positions[:, None, :, None]
+            mask = like.new_zeros(is_future.shape).masked_fill_(is_future, -torch.inf)
+            self._by_device[like.device] = to_device(self._indexes, like.device), mask
+        return self._by_device[like.device]
+
+
+@contextmanager
+def attention_as(name: str, config: Any) -> Iterator[None]:
+    """Have the layers that read a configuration use a registered attention function for a time."""
+    own = config._attn_implementation
+    config._attn_implementation = name
+    try:
+        yield
+    finally:
+        config._attn_implementation = own
+
+
+def _packed_attention(
+    module: Any, queries: Any, keys: Any, values: Any, attention_mask: Any, **settings: Any
+) -> tuple[Any, None]:
+    for unsupported in ("sliding_window", "softcap", "s_aux", "position_bias"):
+        if settings.get(unsupported) is not None:
+            raise NotImplementedError(f"attention with {unsupported}")
+    scale = settings.get("scaling") or queries.shape[-1] ** -0.5
+    return settings["packing"].attend(module, queries, keys, values, scale)[None], None
+
+
+transformers.AttentionInterface.register(PACKED, _packed_attention)

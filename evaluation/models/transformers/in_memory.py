@@ -1,0 +1,104 @@
+"""A model that the caller has loaded, and its fingerprint."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+import xxhash
+
+from vocaleval._errors import InputError
+from vocaleval.evaluation.models.transformers.checkpoint import is_classifier
+from vocaleval.evaluation.models.transformers.families import family_of, require_scorable
+from vocaleval.evaluation.models.transformers.inputs import require_audio_processor
+from vocaleval.evaluation.models.transformers.peft_loading import unwrapped
+from vocaleval.evaluation.models.transformers.precision import (
+    autocast_dtype,
+    dtype_name,
+    precision_of,
+)
+
+
+class InMemory:
+    """Has the same interface as ``Checkpoint``."""
+
+    def __init__(self, model: Any, processor: Any) -> None:
+        model = unwrapped(model)
+        self.name = getattr(model, "name_or_path", "") or type(model).__name__
+        self.config = model.config
+        self.is_classifier = is_classifier(self.config, [type(model).__name__])
+        if not self.is_classifier:
+            require_scorable(self.config.model_type, self.name)
+            require_audio_processor(processor, self.name)
+        self._model = getattr(model, "thinker", model)
+        self._processor = processor
+
+    def identity(self) -> dict[str, Any]:
+        """Hash the weights as they are now, the template or labels, and any adapters' state."""
+        labels = self.config.id2label if self.is_classifier else None
+        digest = xxhash.xxh3_128(json.dumps(labels or self._processor.chat_template).encode())
+        for name, tensor in self._model.state_dict().items():
+            digest.update(name.encode())
+            if isinstance(tensor, torch.Tensor):
+                values = self._offloaded(name) if tensor.is_meta else tensor
+                digest.update(values.cpu().contiguous().view(-1).view(torch.uint8).numpy())
+        weights = f"weights {digest.hexdigest()}"
+        # The weights' hash tells dtypes apart, but not the caller's autocast.
+        precision = (
+            self.precision() if autocast_dtype(self._model) else dtype_name(self._model.dtype)
+        )
+        identity = {"content": weights, "precision": precision}
+        if states := list(self._adapter_states()):
+            identity["content"] += (
+                f" adapters {xxhash.xxh3_64_hexdigest(json.dumps(states).encode())}"
+            )
+            # The first release hashed the weights alone, which is enough if all adapters are on.
+            if not any(state["off"] for state in states):
+                identity["former_content"] = weights
+        return identity
+
+    def caveats(self) -> list[str]:
+        """Warn of a family's audio adapter that is not applied."""
+        adapter = family_of(self.config).audio_adapter
+        if not adapter or any(state["active"] for state in self._adapter_states()):
+            return []
+        return [
+            f"{self.name} has no active adapter. Unless its {adapter} was merged into the weights, "
+            "the score is too low. Load that adapter, or give the checkpoint's id or folder."
+        ]
+
+    def precision(self) -> str:
+        """Describe the precision that the model would compute in now."""
+        return precision_of(self._model)
+
+    def load(self) -> tuple[Any, Any]:
+        """Return the model and its processor, where the caller put them."""
+        return self._model, self._processor
+
+    def release(self) -> None:
+        """Leave the caller's model where it is."""
+
+    def _offloaded(self, name: str) -> Any:
+        """Fetch a tensor from wherever accelerate keeps it."""
+        path = name.split(".")
+        for depth in reversed(range(len(path))):
+            hook = getattr(self._model.get_submodule(".".join(path[:depth])), "_hf_hook", None)
+            for part in getattr(hook, "hooks", [hook]):
+                if getattr(part, "offload", False):
+                    return part.weights_map[".".join(path[depth:])]
+        raise InputError(f"{name} of {self.name} is on the meta device. Load the model's weights.")
+
+    def _adapter_states(self) -> Iterator[dict[str, Any]]:
+        """Describe what each PEFT layer adds, which its weights alone do not tell."""
+        for name, layer in self._model.named_modules():
+            if not hasattr(layer, "adapter_layer_names"):
+                continue
+            held = {key for part in layer.adapter_layer_names for key in getattr(layer, part, ())}
+            active = set() if layer.disable_adapters else held & set(layer.active_adapters)
+            scaling = getattr(layer, "scaling", None)
+            yield {
+                "layer": name,
+                "active": sorted(active),
+                "off": sorted(held - active),
+                "scaling": str(scaling),
+            }

@@ -1,0 +1,47 @@
+"""Measuring how far rounding alone moves a model's logits.
+
+A batch or a shortcut adds numbers up in another order, so some results round the other way. How
+far that moves the logits depends on the model and on the clip, and in bfloat16 can pass 5%.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+
+
+def logit_shift(expected: Any, found: Any) -> float:
+    """Return the root mean square of the logits' change, as a share of their spread.
+
+    Both have shape (rows, steps, vocabulary). Adding one number to all the logits of a step
+    changes no probability, so it does not count. Tokens that the model rules out are skipped.
+    """
+    allowed = expected > torch.finfo(torch.float16).min
+    change, logits = (
+        values - values.nanmean(-1, keepdim=True)
+        for values in (v.where(allowed, torch.nan) for v in (found - expected, expected))
+    )
+    return float(change[allowed].norm() / logits[allowed].norm())
+
+
+@contextmanager
+def rounded_differently(model: Any, seed: int) -> Iterator[None]:
+    """Move each linear layer's outputs at random, by up to one step of their dtype."""
+    generators: dict[Any, Any] = {}
+
+    def disturb(layer: Any, inputs: Any, output: Any) -> Any:
+        if not torch.is_tensor(output):
+            return output
+        if output.device not in generators:
+            generators[output.device] = torch.Generator(output.device).manual_seed(seed)
+        bound = torch.finfo(output.dtype).eps / 2
+        factors = torch.empty_like(output, dtype=torch.float32)
+        factors.uniform_(1 - bound, 1 + bound, generator=generators[output.device])
+        return factors.mul_(output).to(output.dtype)
+
+    with ExitStack() as stack:
+        for layer in model.modules():
+            if isinstance(layer, torch.nn.Linear):
+                stack.enter_context(layer.register_forward_hook(disturb))
+        yield

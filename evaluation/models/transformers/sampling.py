@@ -1,0 +1,81 @@
+"""Drawing tokens so that a reply depends on its request alone.
+
+The library samples a whole batch from the global generator, which would make a reply depend on
+its neighbours, and disturb the caller's random state. Here each request has its own generator.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from vocaleval.evaluation.messages import Request
+from vocaleval.evaluation.models.transformers.devices import to_device
+
+#: Raise this whenever a seed would draw other tokens, and keep the older sampler for its runs.
+SAMPLER_VERSION = 2
+
+
+class Sampler(ABC):
+    """Samples for a batch of requests that share their decoding."""
+
+    def __init__(self, requests: Sequence[Request]) -> None:
+        self._decoding = requests[0].decoding
+
+    def draw(self, logits: Any, requests: Iterable[int]) -> Any:
+        """Return a token for each row, given which request each row is for."""
+        scaled = logits.float() / self._decoding.temperature
+        if self._decoding.top_p < 1:
+            scaled = transformers.TopPLogitsWarper(self._decoding.top_p)(None, scaled)
+        return self._draw(scaled.softmax(dim=-1), requests)
+
+    @abstractmethod
+    def _draw(self, probabilities: Any, requests: Iterable[int]) -> Any: ...
+
+
+class _DeviceSampler(Sampler):
+    """Gumbel-max in two steps: first a block of the vocabulary, and then a token in that block.
+
+    The logits stay on their device. The host makes only twice the square root of the
+    vocabulary's size in random numbers a row, so a seed gives the same noise on every device.
+    """
+
+    def __init__(self, requests: Sequence[Request]) -> None:
+        super().__init__(requests)
+        self._generators = [np.random.default_rng(r.random_seed()) for r in requests]
+
+    def _draw(self, probabilities: Any, requests: Iterable[int]) -> Any:
+        rows, vocabulary = probabilities.shape
+        side = math.isqrt(vocabulary - 1) + 1
+        blocks = torch.nn.functional.pad(probabilities, (0, side * side - vocabulary))
+        blocks = blocks.view(rows, side, side)
+        # The largest probability / Exp(1) is the largest logit + Gumbel noise.
+        noise = np.stack([self._generators[at].standard_exponential((2, side)) for at in requests])
+        first, second = to_device(torch.from_numpy(noise).float(), blocks.device).unbind(1)
+        block = (blocks.sum(-1) / first).argmax(-1)
+        within = blocks[torch.arange(rows, device=blocks.device), block]
+        return block * side + (within / second).argmax(-1)
+
+
+class _HostSampler(Sampler):
+    """Version 1, which only finishes the runs that it began."""
+
+    def __init__(self, requests: Sequence[Request]) -> None:
+        super().__init__(requests)
+        self._generators = [torch.Generator().manual_seed(r.random_seed()) for r in requests]
+
+    def _draw(self, probabilities: Any, requests: Iterable[int]) -> Any:
+        rows = zip(probabilities.cpu(), requests, strict=True)
+        return torch.cat([torch.multinomial(p, 1, generator=self._generators[n]) for p, n in rows])
+
+
+def sampler_for(requests: Sequence[Request]) -> Sampler | None:
+    """Return the sampler that the requests' decoding names, or None if it is greedy."""
+    decoding = requests[0].decoding
+    if not decoding.temperature:
+        return None
+    return _DeviceSampler(requests) if decoding.sampler else _HostSampler(requests)
