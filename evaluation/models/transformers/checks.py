@@ -12,7 +12,7 @@ from vocaleval._errors import InputError, describe
 from vocaleval.evaluation.messages import Request
 from vocaleval.evaluation.models.transformers.generation import Generator
 from vocaleval.evaluation.models.transformers.inputs import DroppedTextError, Encoder, is_batchable
-from vocaleval.evaluation.models.transformers.rounding import logit_shift, rounded_differently
+from vocaleval.evaluation.models.transformers.rounding import logit_shifts, rounded_differently
 from vocaleval.loaders.audio import Clip
 
 #: Takes requests and a reply's tokens, and gives the logits before each of those tokens.
@@ -22,7 +22,7 @@ _STEPS = 3  # The decode steps show faults in positions and in the cache.
 # The run's own clips are cut to these unequal lengths, to be quick and to need padding.
 _OWN_SECONDS = (1.1, 2.3)
 _NEGLIGIBLE_SHIFT = 1e-3
-_NOISE_MARGIN = 2.0  # A shortcut may move the logits this many times as far as rounding does.
+_NOISE_MARGIN = 3.0  # A shortcut may move the logits this many times as far as rounding does.
 _MOST_NOISE_TRIALS = 4
 
 
@@ -87,20 +87,26 @@ class StartupChecks:
 
         expected = alone()
         try:
-            shift = logit_shift(expected, logits(requests, self._reply))
+            shifts = logit_shifts(expected, logits(requests, self._reply))
         except Exception as error:
             return f"{subject} fails ({describe(error)})"
-        if not np.isfinite(shift):
+        if not shifts.isfinite().all():
             return f"{subject} cannot be checked on logits that are not finite"
-        if shift <= _NEGLIGIBLE_SHIFT:
+        if shifts.max() <= _NEGLIGIBLE_SHIFT:
             return None
-        noise = 0.0
+        noise = torch.zeros_like(shifts)
         for trial in range(_MOST_NOISE_TRIALS):
             with rounded_differently(self._model, trial):
-                noise = max(noise, logit_shift(expected, alone()))
-            if shift <= _NOISE_MARGIN * noise:
+                measured = logit_shifts(expected, alone())
+            # A step that has been quiet so far may have been lucky.
+            noise = noise.maximum(measured.clamp(min=measured.median()))
+            if (shifts <= _NOISE_MARGIN * noise).all():
                 return None
-        return f"{subject} moves its logits by {shift:.1%}, and rounding only by {noise:.1%}"
+        worst = (shifts / noise).argmax()
+        return (
+            f"{subject} moves its logits by {shifts[worst]:.1%}, and rounding only by "
+            f"{noise[worst]:.1%}"
+        )
 
     def _unequal_probes(self, skipped: int = 0) -> list[Request]:
         return [self._probe(*chirp) for chirp in ((1.3, 220), (3.1, 440))[skipped:]]

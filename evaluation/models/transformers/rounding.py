@@ -10,19 +10,22 @@ from typing import Any
 
 import torch
 
+_TF32_EPS = 2**-10  # A GPU may multiply float32 in TF32, and by default does so in convolutions.
 
-def logit_shift(expected: Any, found: Any) -> float:
-    """Return the root mean square of the logits' change, as a share of their spread.
 
-    Both have shape (rows, steps, vocabulary). Adding one number to all the logits of a step
-    changes no probability, so it does not count. Tokens that the model rules out are skipped.
+def logit_shifts(expected: Any, found: Any) -> Any:
+    """Return the root mean square of each step's change in logits, as a share of their spread.
+
+    Both have shape (rows, steps, vocabulary), and the result has one value for each row and step,
+    so that a fault in one of them is not averaged away. Adding one number to all the logits of a
+    step changes no probability, so it does not count. Tokens that the model rules out are skipped.
     """
     allowed = expected > torch.finfo(torch.float16).min
     change, logits = (
-        values - values.nanmean(-1, keepdim=True)
+        (values - values.nanmean(-1, keepdim=True)).where(allowed, 0)
         for values in (v.where(allowed, torch.nan) for v in (found - expected, expected))
     )
-    return float(change[allowed].norm() / logits[allowed].norm())
+    return (change.norm(dim=-1) / logits.norm(dim=-1)).flatten()
 
 
 @contextmanager
@@ -35,7 +38,7 @@ def rounded_differently(model: Any, seed: int) -> Iterator[None]:
             return output
         if output.device not in generators:
             generators[output.device] = torch.Generator(output.device).manual_seed(seed)
-        bound = torch.finfo(output.dtype).eps / 2
+        bound = max(torch.finfo(output.dtype).eps, _TF32_EPS if output.is_cuda else 0) / 2
         factors = torch.empty_like(output, dtype=torch.float32)
         factors.uniform_(1 - bound, 1 + bound, generator=generators[output.device])
         return factors.mul_(output).to(output.dtype)
