@@ -160,6 +160,16 @@ def test_packed_kernels_change_nothing_and_are_taken_off_again(family, monkeypat
     assert all(vars(module).keys() == before[name].keys() for name, module in model.named_modules())
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_a_product_in_a_dtype_that_the_processor_lacks_is_rounded_once(dtype, monkeypatch):
+    monkeypatch.setattr(onednn, "is_native", lambda dtype: dtype == torch.float32)
+    monkeypatch.setattr(onednn, "_WIDENED_ROWS", 16)
+    whole_numbers = torch.randint(-99, 99, (47, 64), generator=torch.Generator().manual_seed(0))
+    x, weight, bias = whole_numbers[:6].view(2, 3, 64), whole_numbers[6:46], whole_numbers[46, :40]
+    found = onednn.linear(x.to(dtype), onednn.pack(weight.to(dtype)), bias.to(dtype))
+    assert torch.equal(found, (x @ weight.T + bias).to(dtype))
+
+
 def test_a_kernel_that_is_wrong_or_missing_is_not_chosen(monkeypatch):
     def missing(*_):
         raise AttributeError

@@ -22,7 +22,8 @@ _LEAST_WEIGHTS = 1 << 16  # Below this, the call costs more than the arithmetic.
 _MEASURED_SIDE = 2048
 _COLD_BYTES = 1 << 26  # More than a processor's cache, as a model's weights are.
 _ROUNDS = 5
-_TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 2e-2}  # As a share of the largest value.
+# As a share of the largest value.
+_TOLERANCE = {torch.float32: 1e-4, torch.float16: 3e-3, torch.bfloat16: 2e-2}
 
 
 class Kernels:
@@ -37,7 +38,9 @@ class Kernels:
         self._forwards: dict[Any, Callable[[Any], Any]] = {}
         self.row_attention: RowAttention | None = None
         layers = [layer for layer in model.modules() if _is_packable(layer)]
-        if not layers or torch.is_autocast_enabled("cpu"):  # Autocast does not reach oneDNN.
+        if not (layers and torch.backends.mkldnn.is_available()):
+            return
+        if torch.is_autocast_enabled("cpu"):  # Autocast does not reach oneDNN's operators.
             return
         typical = sorted(layers, key=lambda layer: layer.weight.numel())[len(layers) * 3 // 4]
         dtype, threads = typical.weight.dtype, torch.get_num_threads()
@@ -45,7 +48,8 @@ class Kernels:
             self.row_attention = onednn.attention
 
         layers = [layer for layer in layers if layer.weight.dtype == dtype]
-        if 2 * sum(layer.weight.nbytes for layer in layers) > psutil.virtual_memory().available:
+        packed_bytes = sum(layer.weight.nbytes for layer in layers)
+        if onednn.is_native(dtype) and 2 * packed_bytes > psutil.virtual_memory().available:
             return
         outputs, inputs = (min(side, _MEASURED_SIDE) for side in typical.weight.shape)
         faster = _where_linear_is_faster(outputs, inputs, dtype, threads)

@@ -1,7 +1,8 @@
 """Linear layers and attention on a CPU, through oneDNN's matrix product.
 
-PyTorch's defaults multiply with MKL, which runs at under half speed on some processors. These
-operators are private, so ``kernels`` tries each one before it is used.
+PyTorch's defaults multiply with MKL, which runs at under half speed on some processors, and
+emulate half precision slowly where a processor lacks it. oneDNN's operators are private, so
+``kernels`` tries each one before it is used.
 """
 
 import functools
@@ -14,19 +15,39 @@ from transformers.masking_utils import sdpa_mask
 
 ENCODER_ATTENTION = "vocaleval_onednn"
 _PACKED_FOR_ROWS = 384
+_WIDENED_ROWS = 2048
 _BLOCK_SCORES = 1 << 19  # The scores of one block of queries stay in the processor's cache.
 _LEAST_ENCODER_TOKENS = 256  # With fewer, a call for each head costs more than it gains.
 _LEAST_BLOCK = 32
 
 
+@functools.cache
+def is_native(dtype: Any) -> bool:
+    """Tell whether oneDNN multiplies in this dtype on this processor."""
+    if dtype == torch.bfloat16:
+        return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    return bool(dtype == torch.float32)
+
+
 def pack(weight: Any) -> Any:
-    """Copy a linear layer's weight into the order in which the product reads it."""
+    """Copy a linear layer's weight into the order in which the product reads it, if it has one."""
+    if not is_native(weight.dtype):
+        return weight
     return torch.ops.mkldnn._reorder_linear_weight(weight.detach(), _PACKED_FOR_ROWS)
 
 
 def linear(x: Any, weight: Any, bias: Any = None) -> Any:
     """Do as ``torch.nn.functional.linear`` does. The weight may be packed."""
-    return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
+    if is_native(x.dtype):
+        return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
+    # A half-precision product sums in float32 and rounds once. So does this, many times faster
+    # than PyTorch's emulation. Only a block of the weight is held in float32 at a time.
+    wide, output = x.float(), x.new_empty(*x.shape[:-1], len(weight))
+    for first in range(0, len(weight), _WIDENED_ROWS):
+        rows = slice(first, first + _WIDENED_ROWS)
+        own_bias = None if bias is None else bias[rows].float()
+        output[..., rows] = linear(wide, weight[rows].float(), own_bias)
+    return output
 
 
 def attention(queries: Any, keys: Any, values: Any, scale: float, causal: bool = True) -> Any:
