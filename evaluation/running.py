@@ -259,7 +259,7 @@ def _join_earlier_run(record: store.Record, plan: Plan, journal: Journal, folder
     store.require_same_audio(earlier, plan.release, replies, folder)
     record["invocations"] = earlier.get("invocations", [])
     if replies:
-        store.set_true_precision(record, store.true_precision(earlier), folder)
+        store.keep_precision(record, earlier)
     if outside := len({row.id for row in replies}.difference(item.id for item in plan.items)):
         _log.warning(
             "%s also holds %d replies outside this selection. They are kept, but %s will now "

@@ -114,6 +114,12 @@ def set_true_precision(record: Record, precision: str | None, folder: Path) -> N
     record["precision"] = precision
 
 
+def keep_precision(record: Record, earlier: Record) -> None:
+    """Carry over the precision of the run that is resumed, so that its first command still fits."""
+    if REQUESTED_PRECISION in earlier:
+        record |= {key: earlier[key] for key in ("precision", REQUESTED_PRECISION)}
+
+
 def differences(old: Record, new: Record) -> list[str]:
     """Name each way in which two runs' replies could differ."""
     was, now = _identity(old), _identity(new)
