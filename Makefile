@@ -7,7 +7,7 @@ SPEECH ?= ../shared/audio/speech
 # pip compiles nothing, so Python must be free to keep the bytecode of what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test bench lint format
+.PHONY: demo test bench gpu-check lint format
 
 demo: $(READY)
 	$(BIN)/vocaleval demo
@@ -17,6 +17,9 @@ test: $(READY)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/speed.py --speech "$(SPEECH)" $(ARGS)
+
+gpu-check: $(READY)
+	HF_HUB_OFFLINE=1 $(BIN)/python benchmarks/gpu_check.py $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from vocaleval.evaluation.messages import Reply, Request
 from vocaleval.evaluation.models.transformers.devices import to_device
@@ -25,6 +26,8 @@ from vocaleval.evaluation.models.transformers.state import evaluating, memory_er
 # fits its cache, and a GPU on as much as it can get.
 _CPU_TOKENS, _CPU_FRAMES = 768, 2048
 _GPU_TOKENS, _GPU_FRAMES = 8192, 48_000
+# cuDNN's attention is left out. It builds a plan for each new shape, and our shapes keep changing.
+_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def obstacle(model: Any, plain: Generator) -> str | None:
@@ -162,7 +165,13 @@ class Engine:
 
     @contextmanager
     def _working(self) -> Iterator[None]:
-        with memory_errors(), torch.no_grad(), evaluating(self._model), self.kernels.applied():
+        with (
+            memory_errors(),
+            torch.no_grad(),
+            evaluating(self._model),
+            sdpa_kernel(_ATTENTION),
+            self.kernels.applied(),
+        ):
             yield
 
     @contextmanager
