@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 import vocaleval
 from support import cli, read_rows, tiny_models
 from support.hub import COMMIT
+from support.tiny_models.saved import full_omni, save
 from vocaleval import InputError
 
 
@@ -22,45 +23,20 @@ def replies(out):
     return [row["response"] for row in read_rows(out / "vocalgrad/responses.jsonl")]
 
 
-def save(family, folder, seed=0):
-    folder.mkdir(exist_ok=True)
-    model, processor = tiny_models.build(family, folder, seed)
-    model.save_pretrained(folder)
-    processor.save_pretrained(folder)
-    return model, processor
-
-
 @pytest.fixture
 def folder(tmp_path):
     save("qwen2_audio", tmp_path / "model")
     return tmp_path / "model"
 
 
-@pytest.mark.parametrize("family", ["qwen2_audio", "audioflamingo3", "voxtral", "gemma3n"])
-def test_a_folder_gives_the_replies_of_the_model_in_memory(family, release, tmp_path):
-    model, processor = save(family, tmp_path / "model")
-    run(model, release, processor=processor, out=tmp_path / "memory")
-    with tiny_models.no_vision_libraries():
-        run(tmp_path / "model", release, out=tmp_path / "folder")
-    assert replies(tmp_path / "folder") == replies(tmp_path / "memory")
-    assert None not in replies(tmp_path / "folder")
-
-
-@pytest.mark.parametrize(
-    ("family", "prefix"), [("qwen2_5_omni", "Qwen2_5Omni"), ("qwen3_omni", "Qwen3OmniMoe")]
-)
+@pytest.mark.parametrize("family", ["qwen2_5_omni", "qwen3_omni"])
 def test_a_full_omni_model_keeps_the_budget_and_speaks_no_audio(
-    family, prefix, release, tmp_path, monkeypatch
+    family, release, tmp_path, monkeypatch
 ):
     thinker, processor = tiny_models.build(family, tmp_path)
-    full_class = getattr(transformers, f"{prefix}ForConditionalGeneration")
-    config = getattr(transformers, f"{prefix}Config")(
-        thinker_config=thinker.config.to_dict(), enable_audio_output=False
-    )
-    full = full_class(config)
-    full.thinker.load_state_dict(thinker.state_dict())
+    full = full_omni(thinker)
     full.save_pretrained(tmp_path / "model")
-    monkeypatch.setattr(full_class, "generate", None)  # It is what would synthesise speech.
+    monkeypatch.setattr(type(full), "generate", None)  # It is what would synthesise speech.
 
     if not importlib.util.find_spec("torchvision"):
         with pytest.raises(InputError, match="Run: pip install torchvision"):

@@ -15,7 +15,12 @@ import xxhash
 from vocaleval._errors import InputError, unknown_name
 from vocaleval.evaluation.models.options import ModelOptions
 from vocaleval.evaluation.models.transformers import load_errors, precision
-from vocaleval.evaluation.models.transformers.families import FAMILIES, family_of, require_scorable
+from vocaleval.evaluation.models.transformers.families import (
+    FAMILIES,
+    family_of,
+    needs_audio_adapter,
+    require_scorable,
+)
 from vocaleval.evaluation.models.transformers.inputs import require_audio_processor
 from vocaleval.evaluation.models.transformers.peft_loading import ADAPTER_CONFIG, apply_adapter
 from vocaleval.loaders import launch
@@ -68,8 +73,10 @@ class Checkpoint:
             )
             require_scorable(settings.get("model_type", ""), spec)
             self.config = self._from_pretrained(transformers.AutoConfig)
-        self._packages = family_of(self.config).packages
         self._quantisation = precision.quantisation_of(self.config)
+        self._packages = family_of(self.config).packages + precision.packages_for(self.config)
+        if not options.trust_remote_code:  # Such code may register a method of its own.
+            precision.require_known_method(self.config, spec)
         self._own_adapter = self._find_own_adapter()
         self.is_classifier = is_classifier(self.config, self.config.architectures or ())
         self._loaded: tuple[Any, Any] | None = None
@@ -107,7 +114,7 @@ class Checkpoint:
 
     def precision(self) -> str:
         """Describe the precision of the model as it was loaded."""
-        return precision.precision_of(self.load()[0], self._quantisation)
+        return precision.precision_of(self.load()[0], stored_as=self._quantisation)
 
     def load(self) -> tuple[Any, Any]:
         """Return the model, on the device that accelerate picks, and its processor."""
@@ -146,7 +153,7 @@ class Checkpoint:
                 output_loading_info=True,
                 **settings,
             )
-        precision.require_scales_used(report["unexpected_keys"], self.name)
+        precision.require_scales_used(model, report["unexpected_keys"], self.name)
         # The embedding that masks frames in training is often left out, and is never used here.
         if missing := sorted(k for k in report["missing_keys"] if "masked_spec_embed" not in k):
             raise InputError(
@@ -154,14 +161,15 @@ class Checkpoint:
                 "would be random. Save the whole model again."
             )
         if self._own_adapter is not None:
-            place = {"revision": self._revision, "subfolder": self._own_adapter}
-            model = apply_adapter(model, self.name, self._location, **place)
+            model = apply_adapter(
+                model, self.name, self._location, self._revision, self._own_adapter
+            )
         return model, processor
 
     def _find_own_adapter(self) -> str | None:
         """Return the subfolder of an adapter that belongs with the weights. The top one is ''."""
         subfolder = family_of(self.config).audio_adapter or ""
-        is_for_audio = bool(subfolder or getattr(self.config, "has_lora_adapter", False))
+        is_for_audio = needs_audio_adapter(self.config)
         if is_for_audio and self._options.judge:
             return None
         file = f"{subfolder}/{ADAPTER_CONFIG}".lstrip("/")
@@ -180,7 +188,7 @@ class Checkpoint:
         thinker = getattr(self.config, "thinker_config", None)
         if thinker is None or not getattr(self.config, "quantization_config", None):
             return None
-        thinker.quantization_config = self.config.quantization_config
+        thinker.quantization_config = precision.for_thinker(self.config.quantization_config)
         return thinker
 
     def _device_map(self) -> Any:

@@ -58,10 +58,7 @@ def onloaded(model: Any) -> Iterator[None]:
     kinds = (torch.nn.Conv1d, torch.nn.Conv2d, torch.nn.Embedding)
     with ExitStack() as stack:
         for name, module in model.named_modules():
-            if (
-                isinstance(module, kinds)
-                and has_offloaded_params(module)
-                and _AUDIO_MODULE.search(name)
-            ):
+            is_read = isinstance(module, kinds) or name.endswith("up_proj_for_speech")  # Phi-4's.
+            if is_read and has_offloaded_params(module) and _AUDIO_MODULE.search(name):
                 stack.enter_context(align_module_device(module))
         yield

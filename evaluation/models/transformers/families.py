@@ -9,6 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from transformers.models.auto.configuration_auto import model_type_to_module_name
+
 from vocaleval._errors import InputError
 
 
@@ -69,7 +71,7 @@ _THIRTY_SECONDS = AudioLimit("30 s", lambda _: 30.0)
 _VISION = ("pillow", "torchvision")
 _TRANSCRIBES = "To score its transcripts, wrap it in --model python:module:function."
 _TAKES_NO_PROMPT = f"It only transcribes, and takes no question. {_TRANSCRIBES}"
-_DROPS_QUESTION = "The published template drops the question, so the start-up check refuses it."
+_DROPS_QUESTION = "Refused at start-up, because the published template drops the question"
 _WRAPS_QUESTION = "The published template makes the question a hint for transcribing (read)."
 _MAY_REASON = "It may reason before it answers, so raise `--max-new-tokens`."
 
@@ -111,6 +113,7 @@ TABLE = (
         audio_limit=_ALL,
         audio_as="wav",
         packages=("mistral-common[audio]",),
+        note="Before version 13, its tokenizer refuses a system prompt beside audio.",
     ),
     Family(
         "Music Flamingo",
@@ -160,8 +163,8 @@ TABLE = (
         packages=("torchaudio",),
         note=f"{_WRAPS_QUESTION} A clip of over two minutes fails.",
     ),
-    Family("Qwen3-ASR", ("qwen3_asr",), one_clip=True, note=_DROPS_QUESTION),
-    Family("OmniASR", ("omniasr",), one_clip=True, note=_DROPS_QUESTION),
+    Family("Qwen3-ASR", ("qwen3_asr",), one_clip=True, note=f"{_DROPS_QUESTION}."),
+    Family("OmniASR", ("omniasr",), one_clip=True, note=f"{_DROPS_QUESTION} (read)."),
     Family(
         "VibeVoice-ASR",
         ("vibevoice_asr",),
@@ -187,8 +190,14 @@ def family_of(config: Any) -> Family:
 
 def family_of_processor(processor: Any) -> Family:
     """Return the family of a processor, whose module is named after its ``model_type``."""
+    modules = {model_type_to_module_name(kind): family for kind, family in FAMILIES.items()}
     names = (kind.__module__.rpartition(".processing_")[2] for kind in type(processor).__mro__)
-    return next((FAMILIES[name] for name in names if name in FAMILIES), Family())
+    return next((modules[name] for name in names if name in modules), Family())
+
+
+def needs_audio_adapter(config: Any) -> bool:
+    """Tell whether a model was published with a LoRA adapter, without which it mishears audio."""
+    return bool(family_of(config).audio_adapter or getattr(config, "has_lora_adapter", False))
 
 
 def require_scorable(model_type: str, name: str) -> None:

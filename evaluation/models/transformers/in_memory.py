@@ -9,7 +9,7 @@ import xxhash
 
 from vocaleval._errors import InputError
 from vocaleval.evaluation.models.transformers.checkpoint import is_classifier
-from vocaleval.evaluation.models.transformers.families import family_of, require_scorable
+from vocaleval.evaluation.models.transformers.families import needs_audio_adapter, require_scorable
 from vocaleval.evaluation.models.transformers.inputs import require_audio_processor
 from vocaleval.evaluation.models.transformers.peft_loading import unwrapped
 from vocaleval.evaluation.models.transformers.precision import (
@@ -59,17 +59,17 @@ class InMemory:
 
     def caveats(self) -> list[str]:
         """Warn of a family's audio adapter that is not applied."""
-        adapter = family_of(self.config).audio_adapter
-        if not adapter or any(state["active"] for state in self._adapter_states()):
+        if not needs_audio_adapter(self.config) or any(s["active"] for s in self._adapter_states()):
             return []
         return [
-            f"{self.name} has no active adapter. Unless its {adapter} was merged into the weights, "
-            "the score is too low. Load that adapter, or give the checkpoint's id or folder."
+            f"{self.name} has no active adapter. Unless its audio adapter was merged into the "
+            "weights, the score is too low. Load that adapter, or give the checkpoint's id or "
+            "folder."
         ]
 
     def precision(self) -> str:
         """Describe the precision that the model would compute in now."""
-        return precision_of(self._model)
+        return precision_of(self._model, self.config)
 
     def load(self) -> tuple[Any, Any]:
         """Return the model and its processor, where the caller put them."""

@@ -59,6 +59,10 @@ class AdapterCheckpoint(Checkpoint):
                 "to vocaleval.run."
             )
         self.name = spec
+        # A fine-tuned head may have other labels than the base's.
+        if self.is_classifier and (own := find_file(self._adapter, "config.json", self._commit)):
+            labels = read_json(own).get("id2label") or self.config.id2label
+            self.config.id2label = {int(index): label for index, label in labels.items()}
 
     def identity(self) -> dict[str, Any]:
         """Name both the adapter's content and its base's."""
@@ -77,4 +81,4 @@ class AdapterCheckpoint(Checkpoint):
                 processor = type(processor).from_pretrained(
                     self._adapter, revision=self._commit or "main"
                 )
-        return apply_adapter(model, self.name, self._adapter, revision=self._commit), processor
+        return apply_adapter(model, self.name, self._adapter, self._commit), processor

@@ -3,12 +3,17 @@
 import importlib.util
 import re
 from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any
+
+import transformers
 
 from vocaleval._errors import InputError, describe
 
 ADAPTER_CONFIG = "adapter_config.json"
 
+_WEIGHT_FILES = ("adapter_model.safetensors", "adapter_model.bin")
 _PEFT_PREFIX = "base_model.model."
 # A full Omni model's parts that synthesise speech, which are never loaded.
 _SPEECH_PARTS = tuple(f"{_PEFT_PREFIX}{part}." for part in ("talker", "token2wav", "code2wav"))
@@ -32,7 +37,9 @@ def require_peft(name: str) -> None:
         raise InputError(f"{name} has a PEFT adapter. Run: pip install peft")
 
 
-def apply_adapter(model: Any, name: str, location: str, **place: str | None) -> Any:
+def apply_adapter(
+    model: Any, name: str, location: str, revision: str | None, subfolder: str = ""
+) -> Any:
     """Return the model with an adapter's layers in it.
 
     The adapter is not merged, which in half precision would round it away.
@@ -41,7 +48,8 @@ def apply_adapter(model: Any, name: str, location: str, **place: str | None) -> 
         model: The base model.
         name: What messages call the adapter.
         location: Its folder or Hub id.
-        **place: Its ``revision`` and ``subfolder`` there.
+        revision: Its commit on the Hub.
+        subfolder: Where its files lie in the folder or the repository.
 
     Raises:
         InputError: Some of its weights would be left out, or left as they were initialised.
@@ -51,10 +59,10 @@ def apply_adapter(model: Any, name: str, location: str, **place: str | None) -> 
 
     remedy = f"Check that it was trained on a {type(model).__name__}, and saved whole."
     try:
-        given = {key: value for key, value in place.items() if value}
-        config = peft.PeftConfig.from_pretrained(location, **given)
+        folder = _fetch(name, location, revision, subfolder)
+        config = peft.PeftConfig.from_pretrained(folder)
         _require_no_learnt_prompt(config)
-        weights = _in_todays_names(model, config, peft.load_peft_weights(location, "cpu", **given))
+        weights = _in_todays_names(model, config, peft.load_peft_weights(folder, "cpu"))
         config.inference_mode = True
         adapted = peft.PeftModel(model, config)
         report = peft.set_peft_model_state_dict(adapted, weights)
@@ -83,6 +91,16 @@ def unwrapped(model: Any) -> Any:
         return model
     _require_no_learnt_prompt(model.active_peft_config)
     return model.get_base_model()
+
+
+def _fetch(name: str, location: str, revision: str | None, subfolder: str) -> str:
+    """Return a folder with the adapter's files. Offline, PEFT cannot find a cached subfolder."""
+    fetch = partial(
+        transformers.utils.cached_file, location, revision=revision, subfolder=subfolder
+    )
+    if not any(fetch(file, _raise_exceptions_for_missing_entries=False) for file in _WEIGHT_FILES):
+        raise InputError(f"The adapter of {name} has no {_WEIGHT_FILES[0]}. Fetch all its files.")
+    return str(Path(fetch(ADAPTER_CONFIG)).parent)
 
 
 def _require_no_learnt_prompt(config: Any) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
+from transformers.quantizers.auto import AUTO_QUANTIZER_MAPPING
 
 from vocaleval._errors import InputError
 from vocaleval.evaluation.models.transformers.devices import input_device
@@ -15,13 +16,23 @@ _QUANTISATION_KEY = re.compile(
     r"\.(SCB|absmax|quant_map|quant_state|qweight|qzeros|g_idx|_?scales?|\w*scale_inv|\w*_scales"
     r"|(weight|input|output|activation)\w*_(scale\w*|zero_point|packed|format))(\.|$)"
 )
+_PACKAGES = ("bitsandbytes", "compressed-tensors")  # Each has the name of its method.
+# The settings that list the modules which were left unquantised.
+_SKIP_LISTS = ("llm_int8_skip_modules", "modules_to_not_convert", "ignored_layers", "ignore")
+# From a name or a pattern in a full Omni model, in either spelling, to the thinker's own today.
+_THINKER_NAMES = (
+    (r"^(re:)?\^?thinker\\?\.(?=audio_tower|visual)", r"\1model."),
+    (r"^(re:)?\^?thinker\\?\.model(?=\\?\.(layers|embed_tokens))", r"\1model.language_model"),
+    (r"^(re:)?\^?thinker\\?\.(?=\w)", r"\1"),
+)
 
 
-def precision_of(model: Any, stored_as: str | None = None) -> str:
+def precision_of(model: Any, config: Any = None, *, stored_as: str | None = None) -> str:
     """Describe a model's precision, such as ``bfloat16`` or ``bfloat16+float32``.
 
     Args:
         model: A loaded model. Its dtypes are listed by their share of the weights.
+        config: The whole model's configuration, if this one is only its thinker.
         stored_as: The quantisation method of its checkpoint, which loading may have undone.
     """
     counts: Counter[Any] = Counter()
@@ -29,7 +40,7 @@ def precision_of(model: Any, stored_as: str | None = None) -> str:
         if parameter.is_floating_point():
             counts[parameter.dtype] += parameter.numel()
     words = ["+".join(dtype_name(dtype) for dtype, _ in counts.most_common())]
-    if method := quantisation_of(model.config):
+    if method := quantisation_of(config or model.config):
         words.append(f"quantised with {method}")
     elif stored_as:
         words.append(f"dequantised from {stored_as}")
@@ -54,9 +65,42 @@ def quantisation_of(config: Any) -> str | None:
     return f"{method} {settings['bits']}-bit" if settings.get("bits") else str(method)
 
 
-def require_scales_used(unexpected_keys: Iterable[str], name: str) -> None:
+def packages_for(config: Any) -> tuple[str, ...]:
+    """Return the package that a quantised checkpoint needs, if it is a common one."""
+    return tuple(name for name in _PACKAGES if (quantisation_of(config) or "").startswith(name))
+
+
+def require_known_method(config: Any, name: str) -> None:
+    """Refuse a quantisation that Transformers would skip with only a warning."""
+    method = quantisation_of(config)
+    if method and method.split()[0] not in ("bitsandbytes", *AUTO_QUANTIZER_MAPPING):
+        raise InputError(
+            f"{name} is quantised with {method}, which Transformers cannot load. Use the "
+            "unquantised checkpoint, or serve this one and pass --model openai:NAME --base-url URL."
+        )
+
+
+def for_thinker(settings: dict[str, Any]) -> dict[str, Any]:
+    """Return a full Omni model's ``quantization_config``, with the thinker's names of modules."""
+
+    def renamed(name: str) -> str:
+        for pattern, replacement in _THINKER_NAMES:
+            name = re.sub(pattern, replacement, name)
+        return name
+
+    return settings | {k: list(map(renamed, settings[k])) for k in _SKIP_LISTS if settings.get(k)}
+
+
+def require_scales_used(model: Any, unexpected_keys: Iterable[str], name: str) -> None:
     """Refuse a model whose quantised codes were loaded as if they were its weights."""
-    if scales := sorted(filter(_QUANTISATION_KEY.search, unexpected_keys)):
+    linear = {path for path, layer in model.named_modules() if isinstance(layer, torch.nn.Linear)}
+
+    def is_scale(key: str) -> bool:
+        """Whatever else is stored with a linear layer's weight and bias changes their meaning."""
+        layer, _, leaf = key.removeprefix("thinker.").rpartition(".")
+        return bool(_QUANTISATION_KEY.search(key)) or (layer in linear and leaf != "bias")
+
+    if scales := sorted(filter(is_scale, unexpected_keys)):
         raise InputError(
             f"{name} has quantised weights, but loading ignored {len(scales)} of their scales, "
             f"such as {scales[0]}. Restore the quantization_config in its config.json, or use the "
