@@ -15,6 +15,14 @@ from vocaleval.evaluation.models import resolve_model
 from vocaleval.evaluation.models.options import ModelOptions
 
 WEIGHTS, CONFIG = "adapter_model.safetensors", "adapter_config.json"
+EXPERTS = {
+    "target_modules": [],
+    "target_parameters": [
+        "thinker.model.language_model.layers.0.mlp.experts.down_proj",
+        "gate_up_proj",
+    ],
+    "alpha_pattern": {"experts.gate_up_proj": 32},
+}
 
 
 @pytest.fixture(autouse=True)
@@ -137,7 +145,7 @@ def test_an_adapter_that_transformers_added_and_saved(base, tmp_path):
         ("qwen2_5_omni", "full", {"target_modules": r"thinker\..*layers\.1\..*v_proj"}),
         ("qwen2_5_omni", "thinker", {"target_modules": ["q_proj"]}),
         ("qwen3_omni", "full", {"target_modules": ["q_proj"]}),
-        ("qwen3_omni", "full", {"target_modules": [], "target_parameters": ["experts.down_proj"]}),
+        ("qwen3_omni", "full", EXPERTS),
     ],
     ids=["full", "regex", "thinker", "qwen3", "experts"],
 )
@@ -238,6 +246,8 @@ def phi4(tmp_path):
     model, processor = saved.save("phi4_multimodal", folder)
     targets = r"model.layers.\d+.(self_attn.(qkv|o)_proj|mlp.(gate_up|down)_proj)"
     train(model, folder / "speech-lora", target_modules=targets, task_type="CAUSAL_LM")
+    # Transformers' own `load_adapter` also takes keys without PEFT's prefix.
+    edit_keys(folder / "speech-lora", lambda key: key.removeprefix("base_model.model."))
     return folder, model, processor
 
 

@@ -2,7 +2,7 @@
 
 import importlib.util
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -112,7 +112,11 @@ def _require_no_learnt_prompt(config: Any) -> None:
 
 def _in_todays_names(model: Any, config: Any, weights: dict[str, Any]) -> dict[str, Any]:
     """Rename an adapter's weights, and its configuration's targets in place."""
-    modules = [name for name, _ in model.named_modules(remove_duplicate=False) if name]
+    # Transformers reads keys with or without PEFT's prefix.
+    weights = {_PEFT_PREFIX + key.removeprefix(_PEFT_PREFIX): v for key, v in weights.items()}
+    # An adapter may also target a bare parameter, such as a layer's fused experts.
+    parts = (*model.named_modules(remove_duplicate=False), *model.named_parameters())
+    modules = [name for name, _ in parts if name]
     layouts = [
         {outer + _renamed(name, renaming): name for name in modules}
         for outer in ("", "thinker.")
@@ -152,11 +156,19 @@ def _retarget(config: Any, layout: Mapping[str, str]) -> None:
     targets = {old: new for old, new in layout.items() if check_target_module_exists(config, old)}
     config.target_modules = set(targets.values())
     config.exclude_modules = config.layers_to_transform = config.layers_pattern = None
+    if wanted := getattr(config, "target_parameters", None):
+        parameters = _ending_in(wanted, layout)
+        config.target_parameters = list(parameters.values())
+        targets |= parameters
     for setting in ("rank_pattern", "alpha_pattern"):
         if patterns := getattr(config, setting, None):
             keys = {new: get_pattern_key(patterns, old) for old, new in targets.items()}
             found = {re.escape(new): patterns[k] for new, k in keys.items() if k in patterns}
             setattr(config, setting, found)
     if saved := getattr(config, "modules_to_save", None):
-        endings = tuple(f".{name}" for name in saved)
-        config.modules_to_save = [new for old, new in layout.items() if f".{old}".endswith(endings)]
+        config.modules_to_save = list(_ending_in(saved, layout).values())
+
+
+def _ending_in(names: Iterable[str], layout: Mapping[str, str]) -> dict[str, str]:
+    endings = tuple(f".{name}" for name in names)
+    return {old: new for old, new in layout.items() if f".{old}".endswith(endings)}
