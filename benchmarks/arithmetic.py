@@ -14,24 +14,23 @@ from vocaleval.evaluation.models.transformers.fast.prompts import Prompt
 COUNTED = ("qwen2_audio", "audioflamingo3")
 
 _CPU_SIDES, _GPU_SIDES = (1024, 2048), (8192,)
-_SECONDS = 0.5
 
 
 def matrix_rate(dtype: Any, device: Any) -> float:
-    """Return the FLOP/s of the fastest kernel on large square matrices, sustained for 0.5 s."""
-    rates = []
+    """Return the FLOP/s of the fastest kernel on large square matrices, over three seconds."""
+    products = []
     for side in _CPU_SIDES if device.type == "cpu" else _GPU_SIDES:
         x, weight = torch.randn(2, side, side, device=device).to(dtype)
-        products = [partial(torch.nn.functional.linear, x, weight)]
+        products.append(partial(torch.nn.functional.linear, x, weight))
         if device.type == "cpu" and torch.backends.mkldnn.is_available():
             products.append(partial(onednn.linear, x, onednn.pack(weight)))
-        rates += [2 * side**3 * _calls_per_second(product) for product in products]
-    return max(rates)
+    return _rate(max(products, key=partial(_rate, seconds=0.5)), seconds=3)
 
 
 def needed_flops(model: Any, prompt: Prompt, new_tokens: int) -> float:
     """Count the products for one clip: no padding, no shared prefix, and no masked attention.
 
+    Every token counts in every layer, although the fast path skips most of the last layer's MLP.
     Normalisation, activations, softmax and feature extraction count as nothing.
     """
     tower, decoder = model.model.audio_tower, model.model.language_model
@@ -57,10 +56,10 @@ def _attention_width(layers: Any) -> int:
     return sum(layer.self_attn.q_proj.out_features for layer in layers)
 
 
-def _calls_per_second(product: Callable[[], Any]) -> float:
-    product()[0, 0].item()  # Reading a value waits for a GPU.
+def _rate(product: Callable[[], Any], seconds: float) -> float:
+    (side,) = product().diagonal().cpu().shape  # Reading the result waits for a GPU.
     calls, started = 0, time.perf_counter()
-    while (seconds := time.perf_counter() - started) < _SECONDS:
+    while (elapsed := time.perf_counter() - started) < seconds:
         product()[0, 0].item()
         calls += 1
-    return calls / seconds
+    return 2 * side**3 * calls / elapsed

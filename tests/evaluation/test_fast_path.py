@@ -12,8 +12,8 @@ from support.adapters import dictated, plain, request_for, started
 from vocaleval.evaluation.batching import within_budget
 from vocaleval.evaluation.messages import Decoding, Retry
 from vocaleval.evaluation.models.transformers.families import family_of
+from vocaleval.evaluation.models.transformers.fast import attention, kernels, onednn
 from vocaleval.evaluation.models.transformers.fast import engine as engines
-from vocaleval.evaluation.models.transformers.fast import kernels, onednn
 from vocaleval.evaluation.models.transformers.fast.encoders import ENCODERS
 from vocaleval.evaluation.models.transformers.fast.prompts import Prompts
 from vocaleval.evaluation.models.transformers.generation import Generator
@@ -67,12 +67,17 @@ def test_no_features_are_extracted_from_padding_that_is_masked(family):
     assert (row["input_features"].shape[-1] < 210) == (model.config.model_type != "voxtral")
 
 
-@pytest.mark.parametrize(("pass_tokens", "row_by_row"), [(10_000, False), (40, False), (90, True)])
-def test_unequal_prompts_and_clips_in_one_batch(family, pass_tokens, row_by_row, monkeypatch):
+@pytest.mark.parametrize(
+    ("pass_tokens", "kernel"),
+    [(10_000, "padded"), (40, "padded"), (300, "blocked"), (90, "onednn")],
+)
+def test_unequal_prompts_and_clips_in_one_batch(family, pass_tokens, kernel, monkeypatch):
+    if kernel == "padded":  # As on a GPU.
+        monkeypatch.setattr(attention, "_LEAST_ROW_TOKENS", 10_000)
     monkeypatch.setattr(engines, "_CPU_TOKENS", pass_tokens)
     monkeypatch.setattr(kernels, "_LEAST_WEIGHTS", 1)
     monkeypatch.setattr(kernels, "_where_linear_is_faster", lambda *_: (False,) * 3)
-    monkeypatch.setattr(kernels, "_attention_is_faster", lambda *_: row_by_row)
+    monkeypatch.setattr(kernels, "_attention_is_faster", lambda *_: kernel == "onednn")
     monkeypatch.setattr(engines, "_CPU_FRAMES", 100_000)
     cases = [(1, "Up?"), (4.003, "Up or down?"), (2.51, "Up?"), (31.5, "Down?"), (1.5, "Up? Or?")]
     requests = [request_for(s, seed, text) for seed, (s, text) in enumerate(cases)]

@@ -2,7 +2,7 @@
 
 import torch
 
-from vocaleval.evaluation.models.transformers.fast import attention, batch, cache, encoders, kernels
+from vocaleval.evaluation.models.transformers.fast import attention, batch, cache, encoders
 
 
 def _after_packing(monkeypatch, change):
@@ -13,7 +13,7 @@ def _after_packing(monkeypatch, change):
         change(packing)
 
     monkeypatch.setattr(attention.Packing, "__init__", changed)
-    monkeypatch.setattr(kernels, "_attention_is_faster", lambda *_: False)
+    monkeypatch.setattr(attention, "_LEAST_ROW_TOKENS", 10_000)  # Use the masks, as a GPU does.
 
 
 def encoder_hears_padding(monkeypatch):

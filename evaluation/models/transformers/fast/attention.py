@@ -21,6 +21,7 @@ RowAttention = Callable[[Any, Any, Any, float], Any]
 
 PACKED = "vocaleval_packed"
 _LEAST_ROW_TOKENS = 16  # With fewer, one call for all the rows is quicker than a call for each.
+_BLOCK_QUERIES = 128
 
 
 class Span(NamedTuple):
@@ -95,6 +96,28 @@ class Packing:
             mask = like.new_zeros(is_future.shape).masked_fill_(is_future, -torch.inf)
             self._by_device[like.device] = to_device(self._indexes, like.device), mask
         return self._by_device[like.device]
+
+
+def blocked_attention(queries: Any, keys: Any, values: Any, scale: float) -> Any:
+    """Attend within one row, a block of queries at a time, so that few masked scores are computed.
+
+    PyTorch skips those by itself only when there are as many queries as keys.
+    """
+    end, attended = keys.shape[1] - queries.shape[1], []
+    for block in queries.tensor_split(-(-queries.shape[1] // _BLOCK_QUERIES), dim=1):
+        count = block.shape[1]
+        end += count
+        mask = block.new_full((count, end), -torch.inf).triu_(end - count + 1)
+        output = torch.nn.functional.scaled_dot_product_attention(
+            block[None],
+            keys[None, :, :end],
+            values[None, :, :end],
+            mask,
+            scale=scale,
+            enable_gqa=True,
+        )
+        attended.append(output[0].transpose(0, 1))
+    return torch.cat(attended)
 
 
 @contextmanager

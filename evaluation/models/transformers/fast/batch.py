@@ -15,6 +15,7 @@ from vocaleval.evaluation.models.transformers.fast.attention import (
     attention_as,
 )
 from vocaleval.evaluation.models.transformers.fast.cache import BatchCache
+from vocaleval.evaluation.models.transformers.state import forward_as
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,24 @@ class Decoder:
             )
         return output.last_hidden_state[0]
 
+    def prefill(self, embeddings: Any, spans: Sequence[Span], cache: BatchCache, ends: Any) -> Any:
+        """Return the hidden states of the tokens at ``ends``, and only cache the others.
+
+        Nothing that is cached depends on the last layer's MLP, so the others skip it.
+        """
+        mlp = self.module.layers[-1].mlp
+        whole = mlp.forward
+
+        def at_ends(hidden: Any) -> Any:
+            output, own = torch.zeros_like(hidden), to_device(ends, hidden.device)
+            if len(own):
+                output[:, own] = whole(hidden[:, own]).to(output.dtype)
+            return output
+
+        with forward_as(at_ends, mlp):
+            hidden = self.forward(embeddings, spans, cache)
+        return hidden[to_device(ends, hidden.device)]
+
 
 class Batch:
     """Prefills prompts, and then extends them a few tokens at a time.
@@ -75,10 +94,10 @@ class Batch:
         lasts, done = [], 0
         for spans in _passes(rows, decoder.pass_tokens):
             ends = torch.tensor([span.length for span in spans]).cumsum(0)
-            hidden = decoder.forward(embeddings[done : done + int(ends[-1])], spans, self._cache)
             is_last = [span.start + span.length == self._ends[span.row] for span in spans]
-            lasts.append(hidden[to_device(ends[is_last] - 1, hidden.device)])
-            done += len(hidden)
+            own = embeddings[done : done + int(ends[-1])]
+            lasts.append(decoder.prefill(own, spans, self._cache, ends[is_last] - 1))
+            done += len(own)
         self.last = torch.cat(lasts)
 
     def as_prefix(self) -> Prefix:

@@ -61,6 +61,9 @@ class Engine:
         self._head, self._embedding = model.lm_head, model.get_input_embeddings()
         self._device = self._embedding.weight.device
         on_cpu = self._device.type == "cpu"
+        # glibc keeps twice as much freed memory as the largest block under 32 MB that it has
+        # unmapped. Without this one, every layer's activations would be paged in afresh.
+        torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
         self.kernels = Kernels(model)
         self._decoder = Decoder(
             model.model.language_model,

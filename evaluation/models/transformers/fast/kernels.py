@@ -12,7 +12,11 @@ import torch
 from torch.nn import functional
 
 from vocaleval.evaluation.models.transformers.fast import onednn
-from vocaleval.evaluation.models.transformers.fast.attention import RowAttention, attention_as
+from vocaleval.evaluation.models.transformers.fast.attention import (
+    RowAttention,
+    attention_as,
+    blocked_attention,
+)
 from vocaleval.evaluation.models.transformers.state import forward_as
 
 # The rows of one reply's decode step, of a batch's, and of a prefill.
@@ -30,13 +34,13 @@ class Kernels:
     """The faster kernels for a model, which stand in for its own only within ``applied``.
 
     Attributes:
-        row_attention: The decoder's attention, if oneDNN's is faster.
+        row_attention: The decoder's attention in the prefill on a CPU.
     """
 
     def __init__(self, model: Any) -> None:
         self._tower = model.model.audio_tower.config
         self._forwards: dict[Any, Callable[[Any], Any]] = {}
-        self.row_attention: RowAttention | None = None
+        self.row_attention: RowAttention = blocked_attention
         layers = [layer for layer in model.modules() if _is_packable(layer)]
         if not (layers and torch.backends.mkldnn.is_available()):
             return
@@ -59,7 +63,11 @@ class Kernels:
     @property
     def name(self) -> str:
         """What ``run.json`` calls the choice."""
-        return "onednn" if self._forwards or self.row_attention else "default"
+        return "onednn" if self._forwards or self._has_attention else "default"
+
+    @property
+    def _has_attention(self) -> bool:
+        return self.row_attention is onednn.attention
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -67,7 +75,7 @@ class Kernels:
         with ExitStack() as stack:
             for layer, forward in self._forwards.items():
                 stack.enter_context(forward_as(forward, layer))
-            if self.row_attention and self._tower._attn_implementation == "sdpa":
+            if self._has_attention and self._tower._attn_implementation == "sdpa":
                 stack.enter_context(attention_as(onednn.ENCODER_ATTENTION, self._tower))
             yield
 
@@ -122,16 +130,9 @@ def _where_linear_is_faster(
 
 @functools.cache
 def _attention_is_faster(dtype: Any, threads: int) -> bool:
-    queries, keys, values = _random(dtype, 3, 2, 6, 192, 64)
-    keys, values = keys[:, :2], values[:, :2]
-    mask = torch.ones(192, 192, dtype=torch.bool).tril()
-    rows = list(zip(queries, keys, values, strict=True))
-    return _is_faster(
-        lambda: torch.stack([onednn.attention(*row, 64**-0.5) for row in rows]).transpose(1, 2),
-        lambda: functional.scaled_dot_product_attention(
-            queries, keys, values, mask, enable_gqa=True
-        ),
-    )
+    queries, keys, values = _random(dtype, 3, 6, 256, 64)
+    row = queries[:, 64:], keys[:2], values[:2], 64**-0.5
+    return _is_faster(lambda: onednn.attention(*row), lambda: blocked_attention(*row))
 
 
 def _is_faster(candidate: Callable[[], Any], default: Callable[[], Any]) -> bool:

@@ -4,6 +4,7 @@ All the work is on the calling thread and releases the GIL, so several threads c
 beside the one that drives the model.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,6 @@ class LogMel:
         frames = np.lib.stride_tricks.sliding_window_view(padded, self._size)[:: self._hop][:-1]
         spectrum = fft.rfft(frames * self._window)
         power = np.square(spectrum.real) + np.square(spectrum.imag)
-        decades = np.log10(np.maximum(self._filters @ power.T, _FLOOR))
+        decades = np.log(np.maximum(self._filters @ power.T, _FLOOR)) / math.log(10)
         features: Samples = (np.maximum(decades, decades.max() - _RANGE) + 4) / 4
         return features
