@@ -217,10 +217,10 @@ USER_ONLY = "{% if m['role'] == 'user' %}" + parts.in_order(CLIP) + "{% endif %}
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (CLIPS, "the prompt lacks 'Be' of 'Be fair.'"),
+        (CLIPS, "The question does not reach .* lacks 'Take' of 'Take A:'"),
         (CLIPS + parts.FIRST_TEXT, "the prompt lacks 'Take' of 'Take B:'"),
         (CLIPS + parts.EVERY_TEXT.replace("join", "join | truncate(16, true, '', 0)"), "'Which'"),
-        (USER_ONLY, "the prompt lacks 'Be' of 'Be fair.'"),
+        (USER_ONLY, "system prompt does not reach .* lacks 'Be' of 'Be fair.'"),
         (parts.by_role(CLIP + parts.EVERY_TEXT), "Audio does not reach"),
     ],
     ids=["no text", "first text", "cut text", "no system prompt", "one clip"],

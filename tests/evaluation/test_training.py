@@ -3,6 +3,7 @@
 import json
 import socket
 
+import accelerate
 import peft
 import pytest
 import torch
@@ -99,6 +100,23 @@ def test_the_callback_logs_its_figures_and_changes_nothing(speech, release, tmp_
     for key in ("accuracy", "auc", "ece"):
         assert seen[f"eval_vocalgrad_{key}"] == pytest.approx(result.metrics[key])
     assert "eval_vocalgrad_echo_accuracy" in seen
+
+
+def test_the_callback_keeps_the_fast_path_under_autocast(speech, release, tmp_path, caplog):
+    trainer = trainer_of(tmp_path, speech, bf16=True, max_steps=2)
+    callback = vocaleval.EvaluationCallback(trainer, data=release, limit=4, answer="choices")
+    trainer.add_callback(callback)
+    try:
+        trainer.train()
+    finally:
+        accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
+    assert "slower path" not in caplog.text
+    assert callback.result.details["precision"] == "float32, autocast to bfloat16"
+
+    options = {"processor": trainer.processing_class, "data": release, "answer": "choices"}
+    with torch.autocast("cpu", torch.bfloat16):
+        result = vocaleval.run("vocalgrad", trainer.model, limit=4, **options)["vocalgrad"]
+    assert callback.result.metrics["mean_confidence"] == result.metrics["mean_confidence"]
 
 
 ON_TWO = """

@@ -39,8 +39,9 @@ class StartupChecks:
 
     def require_whole_prompt(self, name: str) -> None:
         """Stop unless the processor puts all the text, and audio tokens, in the prompt."""
+        request = self._probe(1.3, 220)
         try:
-            self._encoder.encode(self._probe(1.3, 220))
+            self._encoder.encode(replace(request, system=None))
         except DroppedTextError as error:
             raise InputError(
                 f"The question does not reach {name} whole: {error}. Its chat template drops or "
@@ -49,6 +50,16 @@ class StartupChecks:
             ) from None
         except Exception as error:
             raise _unheard(name, describe(error)) from None
+        if request.system is None:
+            return
+        try:
+            self._encoder.encode(request)
+        except Exception as error:
+            raise InputError(
+                f"This task's system prompt does not reach {name} whole: {describe(error)}. Give "
+                "it a chat template that renders one, or place the text yourself with "
+                "--model python:module:function."
+            ) from None
 
     def require_hearing(self, name: str, logits: Logits) -> None:
         """Stop unless changing any one clip of the prompt changes the logits."""

@@ -13,6 +13,7 @@ from vocaleval.evaluation.models.options import LabelMap
 from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint
 from vocaleval.evaluation.models.transformers.devices import input_device
 from vocaleval.evaluation.models.transformers.in_memory import InMemory
+from vocaleval.evaluation.models.transformers.inputs import full_precision_features
 from vocaleval.evaluation.models.transformers.state import evaluating
 from vocaleval.evaluation.models.transformers.window import Window
 from vocaleval.loaders.audio import Clip
@@ -65,14 +66,14 @@ class Classifier(Model):
 
     def _encode(self, clip: Clip) -> Any:
         samples = clip.at_rate(self._rate).samples
-        return self._extractor(samples, sampling_rate=self._rate, return_tensors="pt")
+        with full_precision_features():
+            return self._extractor(samples, sampling_rate=self._rate, return_tensors="pt")
 
     def _classify(self, request: Request) -> Reply:
         (clip,), model = request.audio, self._model
+        inputs = self._encode(clip).to(input_device(model), dtype=model.dtype)
         with evaluating(model), torch.no_grad():
-            logits = model(**self._encode(clip).to(input_device(model), dtype=model.dtype)).logits[
-                0
-            ]
+            (logits,) = model(**inputs).logits
         if logits.isnan().any():
             raise ValueError("the classifier's logits are NaN; try --dtype float32")
         native = self._natives[int(logits.argmax())]

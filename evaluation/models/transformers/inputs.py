@@ -61,10 +61,11 @@ class Encoder:
         turns: _Turns = {"user": parts}
         if request.system is not None:
             turns = {"system": [request.system], **turns}
-        if self.family.audio_as == "token":
-            inputs = self._encode_strings(turns)
-        else:
-            inputs = self._encode_parts(turns, unpadded or self.family.drops_padding)
+        with full_precision_features():
+            if self.family.audio_as == "token":
+                inputs = self._encode_strings(turns)
+            else:
+                inputs = self._encode_parts(turns, unpadded or self.family.drops_padding)
 
         token = getattr(self._processor, "audio_token_id", None)
         if request.audio and token is not None and not (inputs["input_ids"] == token).any():
@@ -172,6 +173,11 @@ class Encoder:
         if self.family.audio_as == "wav":
             return {"type": "audio", "base64": base64.b64encode(part.wav()).decode()}
         return {"type": "audio", "audio": part.samples}
+
+
+def full_precision_features() -> Any:
+    """Return a context in which the caller's autocast does not reach a feature extractor."""
+    return torch.autocast("cpu", enabled=False)
 
 
 def require_audio_processor(processor: Any, name: str) -> None:
