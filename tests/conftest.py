@@ -1,5 +1,6 @@
 import os
 import shutil
+import threading
 
 # Before any library reads them. The test processes share the cores, so each keeps to one thread.
 os.environ.update(
@@ -23,7 +24,10 @@ settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=
 settings.load_profile("seeded")
 
 # These files take longest, so they start first.
-LONGEST = ("test_docs", "test_ranks", "test_install", "test_training", "test_app", "test_generate")
+LONGEST = (
+    *("test_docs", "test_ranks", "test_install", "test_training", "test_families"),
+    *("test_gpu_check", "test_app", "test_generate"),
+)
 
 
 def pytest_collection_modifyitems(items):
@@ -49,7 +53,15 @@ def hub(tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(hf_api.api, "endpoint", server.url)
     monkeypatch.setattr("transformers.utils.hub.hf_api", lambda: hf_api.HfApi(server.url))
+    # Tokenizers share this client, which would keep the address of an earlier stand-in.
+    monkeypatch.setattr("transformers.utils.hub._hf_api", None)
+    earlier = set(threading.enumerate())
     yield server
+    # A stream that was left unfinished still has downloads in flight. If their connections were
+    # refused, the client would close the session that it shares with the next test.
+    for thread in set(threading.enumerate()) - earlier:
+        if thread.name == "vocaleval-prefetch":
+            thread.join(2)
     server.close()
 
 

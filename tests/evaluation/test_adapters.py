@@ -32,13 +32,6 @@ def stand_ins():
         yield
 
 
-@pytest.fixture
-def hub(hub, monkeypatch):
-    """Drop the client that tokenizers share, which keeps the address of an earlier stand-in."""
-    monkeypatch.setattr("transformers.utils.hub._hf_api", None)
-    return hub
-
-
 def train(model, folder, base=None, **settings):
     """Save a LoRA adapter, all of whose weights differ from their initial values."""
     adapted = peft.get_peft_model(model, peft.LoraConfig(**settings))

@@ -181,7 +181,7 @@ def test_ranks_that_would_ask_differently_are_refused(launch, release, tmp_path)
         assert "max_new_tokens was 3 and is now 4" in errors
         assert "Traceback" not in errors
     assert [process.returncode for process in ranks] == [1, 2]
-    assert {rank for rank, _ in asked(tmp_path)} <= {"0"}
+    assert not (tmp_path / "asked.log").exists()
 
 
 @pytest.mark.parametrize(("more", "message"), [((), "Pass --out DIR"), (("--out",), "torchrun")])
