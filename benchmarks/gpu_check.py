@@ -20,6 +20,7 @@ from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import random_model
 import soundfile
 import torch
@@ -43,7 +44,8 @@ H100_TARGETS = {"against_plain_loop": 10, "clips_per_second": 150}
 _NEW_TOKENS = 3
 _CATEGORIES = ("volume", "background_noise", "audio_distortion")  # The quickest to generate.
 _SYLLABLES = 14  # They make a clip about as long as VocalGrad's own.
-_LIKELIHOOD_TOLERANCE = {torch.float32: 0.05, torch.bfloat16: 0.5}  # In nats.
+# A random model's likeliest tokens are nearly tied, so in bfloat16 rounding changes many replies.
+_MOST_DIFFERING = 0.75
 
 Report = dict[str, Any]
 
@@ -60,7 +62,7 @@ class Size:
 
 
 FULL = Size(random_model.SEVEN_B, 30, _CATEGORIES, 256, 48)
-MINIATURE = Size(random_model.MINIATURE, 1, _CATEGORIES[:1], 8, 3)
+MINIATURE = Size(random_model.MINIATURE, 1, _CATEGORIES[:1], 8, 4)
 
 
 class Checks:
@@ -139,7 +141,8 @@ class Checks:
             "start_up_seconds": own.seconds - own.loop_seconds,
             "stage_seconds": own.outcome.record.get("stage_seconds"),
         }
-        return found | _path_of(own.outcome) | {"h100_targets": H100_TARGETS}
+        agrees = found["vocaleval"]["replies_differing"] <= _MOST_DIFFERING
+        return found | {"h100_targets": H100_TARGETS} | _verdict(own.outcome, agrees)
 
     def busy(self) -> Report:
         """Measure the share of the loop in which the device works."""
@@ -154,7 +157,9 @@ class Checks:
     def sampling(self) -> Report:
         """Check that a seed gives the same replies again, and the same draws as on the host."""
         limit = self._size.batch_clips
-        first, second = (self._run(*self._large, limit=limit, seed=1, top_p=0.9) for _ in range(2))
+        first, second, other = (
+            self._run(*self._large, limit=limit, seed=seed, top_p=0.9) for seed in (1, 1, 2)
+        )
         decoding = Decoding(1, temperature=1.0, sampler=SAMPLER_VERSION)
         requests = [Request((str(row),), decoding) for row in range(limit)]
         logits = torch.randn(limit, self._size.shape["text_config"]["vocab_size"])
@@ -166,18 +171,24 @@ class Checks:
             "replies_differing_when_repeated": second.share_differing(first),
             "draws_differing_from_the_host": (here != there).float().mean().item(),
         }
-        rate = limit / second.record["seconds"]
-        return differing | {"clips_per_second": rate, "passed": max(differing.values()) < 0.02}
+        report = differing | {
+            "replies_differing_with_another_seed": other.share_differing(first),
+            "clips_per_second": limit / second.record["seconds"],
+        }
+        is_seeded = max(differing.values()) < 0.02 and other.share_differing(first) > 0.5
+        return report | _verdict(second, is_seeded)
 
     def out_of_memory(self) -> Report:
-        """Check that a batch which does not fit is halved, and that every clip is answered."""
+        """Check that a batch which does not fit is halved, and that the replies are as before."""
         log, limit = BufferingHandler(1000), self._size.batch_clips
         logging.getLogger("vocaleval").addHandler(log)
         with short_of_memory(self._large[0]):
             outcome = self._run(*self._large, limit=limit, batch_size=limit // 2)
         logging.getLogger("vocaleval").removeHandler(log)
         halvings = [text for entry in log.buffer if "Out of memory" in (text := entry.getMessage())]
-        return {"answered": len(outcome.rows), "warnings": halvings, "passed": bool(halvings)}
+        differing = outcome.share_differing(self._run(*self._large, limit=limit))
+        report = {"warnings": halvings, "replies_differing": differing}
+        return report | _verdict(outcome, bool(halvings) and differing <= _MOST_DIFFERING)
 
     @cached_property
     def _large(self) -> tuple[Any, Any]:
@@ -196,22 +207,33 @@ class Checks:
         return ours("vocalgrad", model, processor, data=self._data, **options)
 
     def _likelihoods(self, model: Any, processor: Any) -> Report:
+        """Compare full batches on the fast path with the plain loop, on a sample of their clips.
+
+        The difference must be small beside that between clips, or else like that of plain batches.
+        """
         run = partial(self._run, model, processor, answer="choices")
-        fast = run(limit=self._size.compared_clips)
-        slow = run(limit=self._size.compared_clips, fast_path=False, batch_size=1)
-        difference = max(
-            abs(score - slow.rows[name]["choice_scores"][choice])
-            for name, row in fast.rows.items()
-            for choice, score in row["choice_scores"].items()
+        fast = run(limit=self._size.batch_clips)
+        loop, batches = (
+            run(limit=self._size.compared_clips, fast_path=False, batch_size=size)
+            for size in (1, PLAIN_BATCH)
         )
-        report = _path_of(fast) | {"largest_difference_in_log_likelihood": difference}
-        report["passed"] &= difference < _LIKELIHOOD_TOLERANCE[model.dtype]
-        return report
+        expected, found, batched = (
+            np.array([[*outcome.rows[name]["choice_scores"].values()] for name in loop.rows])
+            for outcome in (loop, fast, batches)
+        )
+        difference, noise, spread = (
+            float(np.sqrt(np.mean((other - expected) ** 2)))
+            for other in (found, batched, expected.mean(0))
+        )
+        in_nats = {"fast_path": difference, "plain_batches": noise, "between_clips": spread}
+        agrees = difference <= max(spread / 4, 3 * noise)
+        return {"log_likelihood_differences": in_nats} | _verdict(fast, agrees)
 
 
-def _path_of(outcome: Outcome) -> Report:
+def _verdict(outcome: Outcome, is_right: bool) -> Report:
+    """Pass a run only if it was right, and took the fast path."""
     used = outcome.record["model"]
-    return {"fallback_reason": used["fallback_reason"], "passed": used["fast_path"]}
+    return {"fallback_reason": used["fallback_reason"], "passed": used["fast_path"] and is_right}
 
 
 def attempt(check: Callable[[], Report]) -> Report:

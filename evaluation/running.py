@@ -259,7 +259,7 @@ def _join_earlier_run(record: store.Record, plan: Plan, journal: Journal, folder
     store.require_same_audio(earlier, plan.release, replies, folder)
     record["invocations"] = earlier.get("invocations", [])
     if replies:
-        store.keep_precision(record, earlier)
+        store.carry_over(record, earlier)
     if outside := len({row.id for row in replies}.difference(item.id for item in plan.items)):
         _log.warning(
             "%s also holds %d replies outside this selection. They are kept, but %s will now "

@@ -4,11 +4,13 @@ import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_GRACE_SECONDS = 1.0
 
 
 def prefetch(
@@ -42,7 +44,8 @@ def prefetch(
         while waiting:
             yield waiting.popleft().result()
     finally:
-        for future in waiting:
-            future.cancel()
+        running = [future for future in waiting if not future.cancel()]
         for _ in range(workers):
             jobs.put(None)
+        # A daemon thread that is inside PyTorch when Python exits aborts the process.
+        wait(running, _GRACE_SECONDS)

@@ -1,6 +1,5 @@
 import os
 import shutil
-import threading
 
 # Before any library reads them. The test processes share the cores, so each keeps to one thread.
 os.environ.update(
@@ -55,13 +54,7 @@ def hub(tmp_path, monkeypatch):
     monkeypatch.setattr("transformers.utils.hub.hf_api", lambda: hf_api.HfApi(server.url))
     # Tokenizers share this client, which would keep the address of an earlier stand-in.
     monkeypatch.setattr("transformers.utils.hub._hf_api", None)
-    earlier = set(threading.enumerate())
     yield server
-    # A stream that was left unfinished still has downloads in flight. If their connections were
-    # refused, the client would close the session that it shares with the next test.
-    for thread in set(threading.enumerate()) - earlier:
-        if thread.name == "vocaleval-prefetch":
-            thread.join(2)
     server.close()
 
 

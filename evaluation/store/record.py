@@ -93,7 +93,7 @@ def of_run(submission: Submission, record: Record) -> Submission:
 
 def is_same_model(old: Record, new: Record) -> bool:
     """Tell whether two runs had the same model, at the same precision."""
-    return _has_same_content(old, new) and _has_same_precision(old, new)
+    return old["model"]["content"] == new["model"]["content"] and _has_same_precision(old, new)
 
 
 def true_precision(record: Record) -> str | None:
@@ -114,10 +114,17 @@ def set_true_precision(record: Record, precision: str | None, folder: Path) -> N
     record["precision"] = precision
 
 
-def keep_precision(record: Record, earlier: Record) -> None:
-    """Carry over the precision of the run that is resumed, so that its first command still fits."""
-    if REQUESTED_PRECISION in earlier:
+def carry_over(record: Record, earlier: Record) -> None:
+    """Keep what is known, and what is doubtful, about the replies of the run that is resumed."""
+    if REQUESTED_PRECISION in earlier:  # So that the first command still resumes it.
         record |= {key: earlier[key] for key in ("precision", REQUESTED_PRECISION)}
+    if record["model"]["content"] != earlier["model"]["content"]:
+        record["model"]["content"] = earlier["model"]["content"]
+        record["caveats"].append(
+            "This run was begun by a release that did not record whether the model's adapters "
+            "were on. If they were disabled then, its replies are the base model's: run again "
+            "into another folder."
+        )
 
 
 def differences(old: Record, new: Record) -> list[str]:

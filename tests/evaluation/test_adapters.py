@@ -220,6 +220,8 @@ def test_an_adapter_beside_whole_weights_is_applied_once(lora, tmp_path):
     folder, model, processor = lora
     shutil.copytree(folder, tmp_path / "base", dirs_exist_ok=True)
     assert_scores_of(tmp_path / "base", model, processor)
+    (caveat,) = resolve_model(tmp_path / "base", None, ModelOptions()).caveats(saved.REQUEST)
+    assert "If those weights were saved after merging" in caveat
 
 
 @pytest.fixture

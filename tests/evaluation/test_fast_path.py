@@ -4,11 +4,13 @@ import json
 from dataclasses import replace
 
 import pytest
+import soundfile
 import torch
 
 import vocaleval
 from support import read_rows, tiny_models
 from support.adapters import dictated, plain, request_for, started
+from support.releases import ramp, release_rows, row_id
 from vocaleval.evaluation.batching import within_budget
 from vocaleval.evaluation.messages import Decoding, Retry
 from vocaleval.evaluation.models.transformers.families import family_of
@@ -243,6 +245,20 @@ def test_running_out_of_memory_halves_the_batch(qwen, release, tmp_path, caplog)
     rows, _ = run(*qwen, release, tmp_path, limit=8, max_new_tokens=2)
     assert {row["error"] for row in rows} == {None}
     assert "the batch size is now 2" in caplog.text
+
+
+@pytest.mark.parametrize("options", [{}, {"seed": 1}, {"fast_path": False, "seed": 1}])
+def test_a_clip_whose_logits_overflow_fails_alone(qwen, release, tmp_path, options):
+    loud = release / "audio/00000" / f"{row_id(release_rows()[0])}.wav"
+    soundfile.write(loud, ramp(2) * 1e9, 8000, "FLOAT")
+
+    def overflow(layer, inputs, output):
+        return output.where(inputs[0].amax((1, 2), keepdim=True) < 4, torch.inf)
+
+    qwen[0].model.audio_tower.conv1.register_forward_hook(overflow)
+    rows, _ = run(*qwen, release, tmp_path, category="volume", max_new_tokens=1, **options)
+    assert "the logits are not finite" in rows[0]["error"]
+    assert [row["error"] for row in rows[1:]] == [None] * 47
 
 
 def test_batches_are_budgeted_by_padded_tokens():

@@ -75,6 +75,30 @@ def test_disabling_an_adapter_that_transformers_added_changes_the_fingerprint(qw
     assert fingerprint(*qwen) != before
 
 
+def test_granite_does_not_switch_a_disabled_adapter_on(release, tmp_path):
+    model, processor = tiny_models.build("granite_speech", tmp_path)
+    options = {"processor": processor, "limit": 1}
+    (base,), _ = saved.run(model, release, tmp_path / "base", **options)
+    model.add_adapter(lora())
+    model.disable_adapters()
+    before = fingerprint(model, processor)
+    (off,), _ = saved.run(model, release, tmp_path / "off", **options)
+    assert off["choice_scores"] == pytest.approx(base["choice_scores"], abs=1e-4)
+    assert fingerprint(model, processor) == before
+
+
+def test_a_run_that_did_not_record_its_adapters_state_keeps_a_warning(qwen, release, tmp_path):
+    adapted = peft.get_peft_model(qwen[0], lora())
+    _, record = saved.run(adapted, release, tmp_path / "run", processor=qwen[1], limit=1)
+    assert record["caveats"] == []
+    (path,) = tmp_path.glob("run/*/run.json")
+    saved.edit_json(path, model={"name": "old", "content": record["model"]["former_content"]})
+    for limit in (2, 3):
+        _, record = saved.run(adapted, release, tmp_path / "run", processor=qwen[1], limit=limit)
+        (caveat,) = record["caveats"]
+        assert "did not record whether the model's adapters were on" in caveat
+
+
 def test_offloaded_weights_are_hashed_as_if_they_were_loaded(qwen, tmp_path):
     before = fingerprint(*qwen)
     offload(qwen[0], tmp_path / "disk", "model.audio_tower", "lm_head")

@@ -109,8 +109,14 @@ class Checkpoint:
         return {"content": content, "revision": self._revision, "precision": self._dtype}
 
     def caveats(self) -> list[str]:
-        """Return no caveat, since a checkpoint that lacks a part is refused."""
-        return []
+        """Warn of an adapter that may be in the weights already."""
+        if self._own_adapter is None or needs_audio_adapter(self.config):
+            return []
+        return [
+            f"{self.name} has both whole weights and an adapter, which is applied on top of them. "
+            "If those weights were saved after merging, it counts twice and the score is wrong. "
+            f"In that case remove {ADAPTER_CONFIG}, and run again into another folder."
+        ]
 
     def precision(self) -> str:
         """Describe the precision of the model as it was loaded."""

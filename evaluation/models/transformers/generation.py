@@ -14,11 +14,16 @@ from vocaleval.evaluation.models.transformers.devices import (
     input_device,
     on_device,
     onloaded,
+    to_device,
 )
 from vocaleval.evaluation.models.transformers.inputs import Inputs, collate
 from vocaleval.evaluation.models.transformers.prefill import SharedPrefill
-from vocaleval.evaluation.models.transformers.sampling import sampler_for
-from vocaleval.evaluation.models.transformers.state import evaluating, memory_errors
+from vocaleval.evaluation.models.transformers.sampling import next_tokens, sampler_for
+from vocaleval.evaluation.models.transformers.state import (
+    adapters_as_they_are,
+    evaluating,
+    memory_errors,
+)
 
 # A checkpoint's generation_config.json may ask for sampling, beams or penalties. A repetition
 # penalty is not harmless here: the prompt holds both answers, and a batch adds padding.
@@ -107,9 +112,8 @@ class Generator:
 
     def _tokens(self, rows: Sequence[Inputs], requests: Sequence[Request]) -> list[list[int]]:
         """Return each row's new tokens, up to and including the one that ends it."""
-        sampler = sampler_for(requests)
-        draw = partial(sampler.draw, requests=range(len(rows))) if sampler else None
-        output, start = self._generate(rows, requests[0].decoding.max_new_tokens, draw)
+        choose = partial(next_tokens, sampler=sampler_for(requests), requests=range(len(rows)))
+        output, start = self._generate(rows, requests[0].decoding.max_new_tokens, choose)
         replies = []
         for tokens in output.sequences[:, start:].tolist():
             ends = (at + 1 for at, token in enumerate(tokens) if token in self.end_tokens)
@@ -124,7 +128,7 @@ class Generator:
         output, _ = self._generate(
             rows,
             len(tokens),
-            lambda scores: torch.full((len(scores),), next(remaining)),
+            lambda scores: [next(remaining)] * len(scores),
             prefill,
             output_logits=True,
         )
@@ -134,7 +138,7 @@ class Generator:
         self,
         rows: Sequence[Inputs],
         max_new_tokens: int,
-        choose: Callable[[Any], Any] | None,
+        choose: Callable[[Any], list[int]],
         prefill: SharedPrefill | None = None,
         **settings: Any,
     ) -> tuple[Any, int]:
@@ -143,6 +147,7 @@ class Generator:
         with (
             memory_errors(),
             evaluating(model),
+            adapters_as_they_are(model),
             onloaded(model),
             prefill.applied() if prefill else nullcontext(),
         ):
@@ -151,9 +156,7 @@ class Generator:
                 **inputs,
                 **(_GREEDY | settings),
                 max_new_tokens=max_new_tokens,
-                logits_processor=transformers.LogitsProcessorList(
-                    [_Choosing(choose)] if choose else []
-                ),
+                logits_processor=transformers.LogitsProcessorList([_Choosing(choose)]),
                 use_cache=True,  # A checkpoint saved from training often turns it off.
                 eos_token_id=self.end_tokens or None,
                 pad_token_id=self._pad_token,
@@ -165,9 +168,9 @@ class Generator:
 class _Choosing:
     """A logits processor that leaves ``generate`` one choice for each row."""
 
-    def __init__(self, choose: Callable[[Any], Any]) -> None:
+    def __init__(self, choose: Callable[[Any], list[int]]) -> None:
         self._choose = choose
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
-        tokens = self._choose(scores).to(scores.device)
+        tokens = to_device(torch.tensor(self._choose(scores)), scores.device)
         return torch.full_like(scores, -torch.inf).scatter(1, tokens[:, None], 0)

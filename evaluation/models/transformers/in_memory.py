@@ -36,7 +36,7 @@ class InMemory:
     def identity(self) -> dict[str, Any]:
         """Hash the weights as they are now, the template or labels, and any adapters' state."""
         labels = self.config.id2label if self.is_classifier else None
-        digest = xxhash.xxh3_128(json.dumps(labels or self._processor.chat_template).encode())
+        digest = xxhash.xxh3_128(json.dumps(labels or self._template()).encode())
         for name, tensor in self._model.state_dict().items():
             digest.update(name.encode())
             if isinstance(tensor, torch.Tensor):
@@ -52,7 +52,7 @@ class InMemory:
             identity["content"] += (
                 f" adapters {xxhash.xxh3_64_hexdigest(json.dumps(states).encode())}"
             )
-            # The first release hashed the weights alone, which is enough if all adapters are on.
+            # The first release hashed the weights alone. Its runs most likely had all adapters on.
             if not any(state["off"] for state in states):
                 identity["former_content"] = weights
         return identity
@@ -77,6 +77,10 @@ class InMemory:
 
     def release(self) -> None:
         """Leave the caller's model where it is."""
+
+    def _template(self) -> Any:
+        processor = self._processor
+        return processor.chat_template or getattr(processor.tokenizer, "chat_template", None)
 
     def _offloaded(self, name: str) -> Any:
         """Fetch a tensor from wherever accelerate keeps it."""

@@ -73,6 +73,19 @@ class _HostSampler(Sampler):
         return torch.cat([torch.multinomial(p, 1, generator=self._generators[n]) for p, n in rows])
 
 
+def next_tokens(logits: Any, sampler: Sampler | None, requests: Iterable[int]) -> list[int]:
+    """Choose a token for each row, greedily if there is no sampler.
+
+    Raises:
+        ValueError: A row's logits have overflowed, so that any token would be arbitrary.
+    """
+    chosen = sampler.draw(logits, requests) if sampler else logits.argmax(-1)
+    tokens: list[int] = chosen.to(logits.device).where(logits.amax(-1).isfinite(), -1).tolist()
+    if -1 in tokens:
+        raise ValueError("the logits are not finite; try --dtype bfloat16 or float32")
+    return tokens
+
+
 def sampler_for(requests: Sequence[Request]) -> Sampler | None:
     """Return the sampler that the requests' decoding names, or None if it is greedy."""
     decoding = requests[0].decoding

@@ -27,6 +27,16 @@ def evaluating(model: Any) -> Iterator[None]:
 
 
 @contextmanager
+def adapters_as_they_are(model: Any) -> Iterator[None]:
+    """Stop Granite Speech's ``generate`` from switching on an adapter that the caller disabled."""
+    has_adapter, model._hf_peft_config_loaded = model._hf_peft_config_loaded, False
+    try:
+        yield
+    finally:
+        model._hf_peft_config_loaded = has_adapter
+
+
+@contextmanager
 def forward_as(forward: Callable[..., Any], module: Any) -> Iterator[None]:
     """Replace a module's ``forward``, which another library may have replaced already."""
     attributes = vars(module)

@@ -4,6 +4,8 @@ from typing import Any
 
 import torch
 
+from vocaleval.evaluation.models.transformers.devices import to_device
+
 _SPARE_COLUMNS = 8
 
 
@@ -35,7 +37,7 @@ class BatchCache:
         """Start these rows with the columns of another cache's only row."""
         index = torch.tensor(rows)
         for layer, given in stores.items():
-            index = index.to(given.device)
+            index = to_device(index, given.device)
             store = self.store(layer, given[0], given.shape[3])
             store[:, index, :, : given.shape[3]] = given
 
@@ -44,5 +46,5 @@ class BatchCache:
         self._rows = left
         origin, destination = torch.tensor(sources), torch.tensor(targets)
         for store in self.stores.values() if sources else ():
-            origin, destination = origin.to(store.device), destination.to(store.device)
+            origin, destination = (to_device(rows, store.device) for rows in (origin, destination))
             store[:, destination] = store[:, origin]

@@ -19,7 +19,7 @@ from vocaleval.evaluation.models.transformers.fast.prefixes import Prefixes
 from vocaleval.evaluation.models.transformers.fast.prompts import Prompt
 from vocaleval.evaluation.models.transformers.fast.recordings import Recordings
 from vocaleval.evaluation.models.transformers.generation import Generator
-from vocaleval.evaluation.models.transformers.sampling import sampler_for
+from vocaleval.evaluation.models.transformers.sampling import next_tokens, sampler_for
 from vocaleval.evaluation.models.transformers.state import evaluating, memory_errors
 
 # The decoder's tokens and the encoder's frames in one forward pass. A CPU is quickest on what
@@ -102,9 +102,8 @@ class Engine:
             with self._stage("reply"):
                 hidden = batch.last
                 while True:
-                    logits = self._head(hidden).float()
-                    chosen = sampler.draw(logits, batch.order) if sampler else logits.argmax(-1)
-                    for at, token in zip(batch.order, chosen.tolist(), strict=True):
+                    chosen = next_tokens(self._head(hidden).float(), sampler, batch.order)
+                    for at, token in zip(batch.order, chosen, strict=True):
                         written[at].append(token)
                     finished = [row for row, at in enumerate(batch.order) if is_finished(at)]
                     if len(finished) == len(batch.order):
