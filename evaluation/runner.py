@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from itertools import count, islice, takewhile
@@ -27,6 +27,7 @@ _FAILURES_AT_START = 20
 _FAILURES_LATER = 200
 # After Ctrl-C, requests in flight get this long to bring in replies that are already paid for.
 _GRACE_SECONDS = 5.0
+_LOADING_GRACE_SECONDS = 1.0  # A download that takes longer is left behind.
 # The most audio that is sorted into batches at once. At 48 kHz it takes 700 MB.
 _WINDOW_SECONDS = 3600
 _MOST_TRIED = 8  # In search of a few clips for the start-up checks.
@@ -84,10 +85,7 @@ class Runner:
         done = len(questions) - len(pending)
         journal.forget(earlier)
         loaded = prefetch(lambda q: self._load(q, earlier.get(q.id)), pending, ahead)
-        ended = threading.Event()
-        wanted = takewhile(lambda _: not ended.is_set(), loaded)
-        # The whole of the next window is gathered while the model answers this one.
-        windows = prefetch(lambda _: self._window(wanted), count(), ahead=2, workers=1)
+        windows = self._windows(loaded)
         taking = threading.Lock()
 
         def work() -> None:
@@ -111,10 +109,8 @@ class Runner:
                 _side_by_side(work, self._model.concurrency, self._model.stopping)
             finally:
                 tally.close()
-                ended.set()
-                for generator in (windows, loaded):
-                    with suppress(ValueError):  # A thread is waiting on it, and will let it go.
-                        generator.close()
+                with suppress(ValueError):  # After Ctrl-C, a thread may still be waiting on it.
+                    windows.close()
 
     def _job(self, question: Question) -> Job | Response:
         try:
@@ -131,6 +127,26 @@ class Runner:
         if self._retry and earlier and earlier.retried:
             return job.retry(self._retry.max_new_tokens, earlier.usage)  # The first was answered.
         return job
+
+    def _windows(self, loaded: Generator[Job | Response]) -> Generator[list[Job | Response]]:
+        """Gather the whole of the next window while the model answers this one."""
+        ended, gathering = threading.Event(), threading.Lock()
+        wanted = takewhile(lambda _: not ended.is_set(), loaded)
+
+        def gather(_: int) -> list[Job | Response]:
+            with gathering:
+                return self._window(wanted)
+
+        windows = prefetch(gather, count(), ahead=2, workers=1)
+        try:
+            while window := next(windows):
+                yield window
+        finally:
+            ended.set()
+            windows.close()
+            if gathering.acquire(timeout=_LOADING_GRACE_SECONDS):
+                loaded.close()
+                gathering.release()
 
     def _window(self, loaded: Iterator[Job | Response]) -> list[Job | Response]:
         """Take enough for two batches, so that each can be made of clips of like length."""

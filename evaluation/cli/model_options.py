@@ -30,7 +30,8 @@ Answer = Annotated[
 MaxNewTokens = Annotated[int | None, in_panel(DECODING, "Token budget; no retry.")]
 BatchSize = Annotated[int | None, in_panel(_LOCAL, "Default: what memory allows.")]
 FastPath = Annotated[
-    bool, in_panel(_LOCAL, "Skip work that changes no logit.", "--fast-path/--no-fast-path")
+    bool,
+    in_panel(_LOCAL, "Skip needless work. Only rounding differs.", "--fast-path/--no-fast-path"),
 ]
 Dtype = Annotated[
     str | None, in_panel(_LOCAL, "float32, bfloat16 or float16. Default: the checkpoint's own.")

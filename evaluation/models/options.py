@@ -59,8 +59,8 @@ class ModelOptions:
             return
         raise InputError(
             f"With --device-map {self.device_map}, the {launch.local_world_size()} processes on "
-            "this machine would all take the same GPUs. Leave it out to give each its own GPU. To "
-            "spread one model over several GPUs, start one process per machine. If each process "
+            "this machine would all take the same devices. Leave it out to give each its own GPU. "
+            "To spread one model over several GPUs, start one process per machine. If each process "
             "sees only its own GPUs, set LOCAL_WORLD_SIZE=1."
         )
 

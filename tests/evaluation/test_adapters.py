@@ -197,6 +197,38 @@ def test_an_adapters_own_processor_is_used(lora):
     assert_scores_of(*lora)
 
 
+def test_a_template_that_is_saved_without_its_processor_gets_a_warning(lora, caplog):
+    folder, _, processor = lora
+    for prefix, warnings in (("", 0), ("Listen. ", 1)):
+        (folder / "chat_template.jinja").write_text(prefix + processor.chat_template)
+        assert_scores_of(*lora)
+        assert caplog.text.count("differs from the base model's chat template") == warnings
+
+
+@pytest.mark.parametrize(
+    ("config", "kind"),
+    [
+        (peft.PromptTuningConfig(num_virtual_tokens=2, task_type="CAUSAL_LM"), "learns a prompt"),
+        (
+            peft.LoraConfig(
+                target_modules=["q_proj"], alora_invocation_tokens=[1], task_type="CAUSAL_LM"
+            ),
+            "is activated by tokens",
+        ),
+        (peft.PolyConfig(target_modules=["q_proj"]), "mixes other adapters"),
+    ],
+)
+def test_an_adapter_that_needs_pefts_wrapper_is_refused(config, kind, tmp_path):
+    model, processor = saved.save("qwen2_audio", tmp_path / "base")
+    adapted = peft.get_peft_model(model, config)
+    adapted.save_pretrained(tmp_path / "adapter")
+    saved.edit_json(tmp_path / "adapter" / CONFIG, base_model_name_or_path=str(tmp_path / "base"))
+    with pytest.raises(InputError, match=kind):
+        resolve_model(adapted, processor, ModelOptions())
+    with pytest.raises(InputError, match=kind):
+        resolve_model(tmp_path / "adapter", None, ModelOptions()).start(saved.REQUEST)
+
+
 def test_a_classifiers_adapter_brings_its_own_labels(tmp_path):
     config = transformers.WhisperConfig(**parts.WHISPER_LIKE, id2label={0: "happy", 1: "sad"})
     model = transformers.WhisperForAudioClassification(config)

@@ -86,7 +86,7 @@ def test_a_device_map_that_ranks_would_share_is_refused(device_map, release, tmp
     options = ("--model", "lab/model", "--data", release, "--out", tmp_path / "run")
     done = cli("run", "vocalgrad", *options, "--device-map", device_map)
     assert done.exit_code == 2
-    assert "would all take the same GPUs" in " ".join(done.stderr.split())
+    assert "would all take the same devices" in " ".join(done.stderr.split())
 
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "1")  # One process on each machine.
     ModelOptions(device_map=device_map).require_own_devices()

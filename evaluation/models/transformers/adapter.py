@@ -1,6 +1,7 @@
 """A Transformers audio language model, answering in batches."""
 
 import logging
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,7 @@ from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint
 from vocaleval.evaluation.models.transformers.checks import StartupChecks
 from vocaleval.evaluation.models.transformers.devices import input_device
 from vocaleval.evaluation.models.transformers.families import family_of
+from vocaleval.evaluation.models.transformers.fast import onednn
 from vocaleval.evaluation.models.transformers.fast.engine import Engine, obstacle
 from vocaleval.evaluation.models.transformers.fast.prompts import Prompt, Prompts
 from vocaleval.evaluation.models.transformers.generation import Generator
@@ -21,6 +23,7 @@ from vocaleval.evaluation.models.transformers.in_memory import InMemory
 from vocaleval.evaluation.models.transformers.inputs import Encoder, Inputs, is_batchable
 from vocaleval.evaluation.models.transformers.precision import dtype_name
 from vocaleval.evaluation.models.transformers.sampling import SAMPLER_VERSION
+from vocaleval.loaders import launch
 
 _log = logging.getLogger("vocaleval")
 
@@ -52,6 +55,9 @@ class TransformersModel(Model):
     def start(self, example: Request, own: Iterable[Request] = ()) -> dict[str, Any]:
         """Load the model. Check that it gets the whole prompt, and that each shortcut is right."""
         model, processor = self._weights.load()
+        started = time.perf_counter()
+        if not launch.rank():
+            _log.info("Checking %s on a few short clips.%s", self.name, _slowness(model))
         self._encoder = Encoder(processor, family_of(model.config))
         self._plain = Generator(model, processor.tokenizer)
         self._answers = list(map(self._plain.tokens_of, example.answers.scored))
@@ -87,6 +93,7 @@ class TransformersModel(Model):
             "fast_path": self._engine is not None,
             "fallback_reason": self.fallbacks.get(_FAST_PATH),
             "kernels": self._engine.kernels.name if self._engine else "default",
+            "check_seconds": round(time.perf_counter() - started, 3),
             "batch_tokens": self.batch_tokens,
             "batching_fault": self.fallbacks.get(_BATCHING),
             "overridden_generation_config": self._plain.overridden_settings(),
@@ -176,3 +183,10 @@ class TransformersModel(Model):
     def _fast_logits(self, requests: Sequence[Request], tokens: list[int]) -> Any:
         prompts: list[Any] = list(map(self.prepare, requests))
         return self._engine and self._engine.logits(prompts, tokens)
+
+
+def _slowness(model: Any) -> str:
+    """Say why start-up will take long, if the processor has to emulate the model's dtype."""
+    if input_device(model).type != "cpu" or onednn.is_native(model.dtype):
+        return ""
+    return f" That is slow in {dtype_name(model.dtype)} on this processor, and faster in float32."

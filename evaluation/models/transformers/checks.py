@@ -45,8 +45,8 @@ class StartupChecks:
         except DroppedTextError as error:
             raise InputError(
                 f"The question does not reach {name} whole: {error}. Its chat template drops or "
-                "cuts text, as a transcription model's does. Use a model that follows "
-                "instructions, or give it a template that renders every text part."
+                "changes text, as a transcription model's does. Use a model that follows "
+                "instructions, or give it a template that renders every text part as it is."
             ) from None
         except Exception as error:
             raise _unheard(name, describe(error)) from None

@@ -7,6 +7,7 @@ whole batch is not the same: some families then give the shorter clips extra aud
 import base64
 import math
 import re
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -149,7 +150,8 @@ class Encoder:
                 own = tokenizer.encode(text, add_special_tokens=False)
                 for word in re.findall(r"\w+", tokenizer.decode(own, skip_special_tokens=True)):
                     if (position := prompt.find(word, position)) < 0:
-                        raise DroppedTextError(f"the prompt lacks {word!r} of {text[:80]!r}")
+                        shown = textwrap.shorten(text, 80, placeholder=" ...")
+                        raise DroppedTextError(f"the prompt lacks {word!r} of {shown!r}")
                     position += len(word)
 
     def _as_one_clip(self, request: Request) -> list[str | Clip]:

@@ -1,5 +1,6 @@
 """A PEFT adapter, on the model that it was trained on."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from vocaleval.evaluation.models.transformers.peft_loading import (
     require_peft,
 )
 from vocaleval.loaders.files import read_json
+
+_log = logging.getLogger("vocaleval")
 
 _PROCESSOR_FILES = ("processor_config.json", "preprocessor_config.json")
 _WEIGHT_FILES = tuple(
@@ -81,4 +84,17 @@ class AdapterCheckpoint(Checkpoint):
                 processor = type(processor).from_pretrained(
                     self._adapter, revision=self._commit or "main"
                 )
+        elif template := find_file(self._adapter, "chat_template.jinja", self._commit):
+            self._warn_if_unused(template, processor)
         return apply_adapter(model, self.name, self._adapter, self._commit), processor
+
+    def _warn_if_unused(self, template: Path, processor: Any) -> None:
+        """Warn of a tokenizer's template that was edited for training. It may not take audio."""
+        holders = (processor, getattr(processor, "tokenizer", None))
+        known = [getattr(part, "chat_template", None) for part in holders]
+        if template.read_text(encoding="utf-8") not in known:
+            _log.warning(
+                "%s differs from the base model's chat template, and is not used. To use it, save "
+                "the whole processor beside the adapter, with that template.",
+                template,
+            )

@@ -17,6 +17,7 @@ _WEIGHT_FILES = ("adapter_model.safetensors", "adapter_model.bin")
 _PEFT_PREFIX = "base_model.model."
 # A full Omni model's parts that synthesise speech, which are never loaded.
 _SPEECH_PARTS = tuple(f"{_PEFT_PREFIX}{part}." for part in ("talker", "token2wav", "code2wav"))
+_MIXED_BY_THE_WRAPPER = ("XLORA", "POLY")
 # From the start of a module's name today to its start in training. The first match applies.
 _RENAMINGS: tuple[dict[str, str], ...] = (
     {},
@@ -61,7 +62,7 @@ def apply_adapter(
     try:
         folder = _fetch(name, location, revision, subfolder)
         config = peft.PeftConfig.from_pretrained(folder)
-        _require_no_learnt_prompt(config)
+        _require_self_contained(config)
         weights = _in_todays_names(model, config, peft.load_peft_weights(folder, "cpu"))
         config.inference_mode = True
         adapted = peft.PeftModel(model, config)
@@ -87,10 +88,9 @@ def apply_adapter(
 
 def unwrapped(model: Any) -> Any:
     """Return the model inside PEFT's wrapper, which has the adapter's layers in it."""
-    if not hasattr(model, "get_base_model"):
-        return model
-    _require_no_learnt_prompt(model.active_peft_config)
-    return model.get_base_model()
+    for config in getattr(model, "peft_config", {}).values():
+        _require_self_contained(config)
+    return model.get_base_model() if hasattr(model, "get_base_model") else model
 
 
 def _fetch(name: str, location: str, revision: str | None, subfolder: str) -> str:
@@ -103,11 +103,19 @@ def _fetch(name: str, location: str, revision: str | None, subfolder: str) -> st
     return str(Path(fetch(ADAPTER_CONFIG)).parent)
 
 
-def _require_no_learnt_prompt(config: Any) -> None:
+def _require_self_contained(config: Any) -> None:
+    """Refuse an adapter whose layers do not work without PEFT's wrapper, which is never called."""
     if config.is_prompt_learning:
-        raise InputError(
-            "An adapter that learns a prompt is not supported. Use --model python:module:function."
-        )
+        kind = "learns a prompt"
+    elif getattr(config, "alora_invocation_tokens", None):
+        kind = "is activated by tokens (aLoRA)"
+    elif config.peft_type in _MIXED_BY_THE_WRAPPER:
+        kind = "mixes other adapters (X-LoRA or Poly)"
+    else:
+        return
+    raise InputError(
+        f"An adapter that {kind} is not supported. Use --model python:module:function."
+    )
 
 
 def _in_todays_names(model: Any, config: Any, weights: dict[str, Any]) -> dict[str, Any]:

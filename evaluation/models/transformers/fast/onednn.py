@@ -25,7 +25,9 @@ _LEAST_BLOCK = 32
 def is_native(dtype: Any) -> bool:
     """Tell whether oneDNN multiplies in this dtype on this processor."""
     if dtype == torch.bfloat16:
-        return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+        return bool(
+            torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        )
     return bool(dtype == torch.float32)
 
 
