@@ -1,6 +1,7 @@
 """The host prepares the processor's own prompts, with less work and ahead of the model."""
 
 import threading
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -74,12 +75,43 @@ class Waiting(Model):
         return [Reply("up")] * len(requests)
 
 
-def test_the_whole_next_window_is_prepared_while_the_model_answers(release):
+def run(model, release, ahead):
     questions = [Question(row_id(row), (AudioFile(row["file_name"]),)) for row in release_rows()]
-    model, journal = Waiting(), Journal()
-    Runner(model, Source(str(release)), Decoding(1), None).run(questions, journal, None, ahead=2)
+    journal = Journal()
+    Runner(model, Source(str(release)), Decoding(1), None).run(questions, journal, None, ahead)
+    return journal
+
+
+def test_the_whole_next_window_is_prepared_while_the_model_answers(release):
+    model = Waiting()
+    journal = run(model, release, ahead=2)
     assert model.was_ready
     assert [row.response for row in journal.rows.values()] == ["up"] * 96
+
+
+class Interrupted(Model):
+    """Is stopped by Ctrl-C while later clips are still being prepared."""
+
+    identity = None
+
+    def __init__(self):
+        self.begun, self.finished = [], []
+
+    def prepare(self, request):
+        self.begun.append(request)
+        time.sleep(0.05)
+        self.finished.append(request)
+
+    def answer(self, requests):
+        raise KeyboardInterrupt
+
+
+def test_no_clip_is_still_being_prepared_after_an_interruption(release):
+    """A thread that is inside PyTorch when Python exits would abort the process."""
+    model = Interrupted()
+    with pytest.raises(KeyboardInterrupt):
+        run(model, release, ahead=32)
+    assert len(model.finished) == len(model.begun) < 96
 
 
 def test_a_full_gpu_gives_the_least_budget_and_not_an_unlimited_one(qwen, monkeypatch):
