@@ -78,7 +78,7 @@ def test_links_between_pages_lead_somewhere():
     assert links
     for page, link in links:
         name, _, anchor = link.partition("#")
-        text = (page.parent / name).read_text(errors="replace")
+        text = (page.parent / name if name else page).read_text(errors="replace")
         headings = re.findall(r"^#+ (.+)$", text, re.MULTILINE)
         assert anchor in [
             "",
