@@ -17,6 +17,7 @@ from transformers.models.auto.configuration_auto import model_type_to_module_nam
 from transformers.models.auto.feature_extraction_auto import FEATURE_EXTRACTOR_MAPPING_NAMES
 
 from support import ROOT, tiny_models
+from support.adapters import plain
 from support.releases import ramp, release_rows, write_release
 from support.tiny_models import parts, saved
 from vocaleval import InputError
@@ -125,9 +126,8 @@ def test_a_pair_and_a_system_prompt_reach_the_model_in_one_prefill(family):
     assert len(passes) == 3  # One prefill, and a decode step for each answer's second token.
 
     (written,) = adapter.answer([replace(request, decoding=Decoding(3))])
-    assert written.text == saved.library_reply(
-        *family.library, replace(heard, decoding=Decoding(3))
-    )
+    text, _ = plain(*family.library, replace(heard, decoding=Decoding(3)))
+    assert written.text == text
 
 
 def test_training_finds_the_family_from_the_processor(family):
