@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from vocaleval._errors import InputError, RunError, describe, shortened
+from vocaleval._keywords import command_line
 from vocaleval.evaluation.core.display import format_metric
 from vocaleval.evaluation.report.text import printable
 
@@ -44,7 +45,7 @@ def guarded(*, resumable: bool = False, quiet_stdout: bool = True) -> Iterator[N
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        with redirect_stdout(sys.stderr) if quiet_stdout else nullcontext():
+        with command_line(), redirect_stdout(sys.stderr) if quiet_stdout else nullcontext():
             yield
     except (InputError, RunError, OSError) as error:
         text = describe(error) if isinstance(error, OSError) else printable(str(error))

@@ -55,7 +55,7 @@ def get_model(
     fast_path: bool = True,
     **options: Any,
 ) -> Model:
-    """Return the model that a spec, a function or a loaded Transformers model stands for.
+    """Return the model that a spec, a function, or a loaded model or pipeline stands for.
 
     Args:
         spec: What the user gave as the model.
@@ -98,10 +98,16 @@ def _is_loaded(spec: Any) -> bool:
     return hasattr(spec, "config") and hasattr(spec, "state_dict")
 
 
+def _is_pipeline(spec: Any) -> bool:
+    return any(kind.__module__ == "transformers.pipelines.base" for kind in type(spec).__mro__)
+
+
 def _factory_of(spec: Any, judge: bool, options: Options) -> tuple[Factory, str]:
     """Return the factory with the spec bound to it, and what messages call the model."""
     if _is_loaded(spec):
         return partial(_transformers("from_memory"), spec), "a loaded model"
+    if _is_pipeline(spec):
+        return partial(_transformers("from_pipeline"), spec), "a pipeline"
     if callable(spec):
         return partial(FunctionModel, spec), "a function"
     if not isinstance(spec, str | os.PathLike):

@@ -63,10 +63,12 @@ _MODULES = {
 _vocaleval_hook.install()
 
 
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'vocaleval' has no attribute {name!r}")
-    return getattr(import_module(_MODULES.get(name, "vocaleval.evaluation.api")), name)
+if not TYPE_CHECKING:  # A type checker would take it to mean that every name exists.
+
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module 'vocaleval' has no attribute {name!r}")
+        return getattr(import_module(_MODULES.get(name, "vocaleval.evaluation.api")), name)
 
 
 def __dir__() -> list[str]:

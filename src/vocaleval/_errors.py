@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from numbers import Integral
 from urllib.parse import quote
 
+from vocaleval._keywords import for_reader
+
 #: What stands in the place of a key.
 HIDDEN = "[hidden]"
 _SECRET_VARIABLE = re.compile(r"KEY|TOKEN(?!IZER)|SECRET|PASSWORD", re.IGNORECASE)
@@ -16,14 +18,19 @@ _WORD = re.compile(r"\S+")
 _secrets: set[str] = set()
 
 
-class InputError(ValueError):
+class _Error(Exception):
+    def __init__(self, *arguments: object) -> None:
+        super().__init__(*(for_reader(a) if isinstance(a, str) else a for a in arguments))
+
+
+class InputError(_Error, ValueError):
     """A file, argument or model that cannot be used as given. The command exits with 2."""
 
     def __str__(self) -> str:
         return shortened(super().__str__())
 
 
-class RunError(RuntimeError):
+class RunError(_Error, RuntimeError):
     """Work that could not be finished. What was finished is kept. The command exits with 1."""
 
 

@@ -78,7 +78,7 @@ def test_every_command(name, tmp_path):
 
     # Audit. A task with a judge has a control of its own.
     if task.judge:
-        with pytest.raises(InputError, match="--mismatched"):
+        with pytest.raises(InputError, match="mismatched=True"):
             vocaleval.audit(spec, "baseline:majority", **data)
     else:
         audit = vocaleval.audit(spec, "baseline:majority", out=out, **data)

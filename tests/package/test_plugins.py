@@ -80,9 +80,9 @@ def test_options_go_to_the_factory_that_takes_them(plugin, tmp_path):
     accuracy("acme:calm", api_key="a-secret-value", out=tmp_path / "run")
     assert not any("a-secret-value" in p.read_text() for p in tmp_path.glob("run/*/*.json*"))
     assert accuracy("acme:calm", speaks=False) == 0
-    with pytest.raises(InputError, match="--dtype does not apply to acme:calm"):
+    with pytest.raises(InputError, match="dtype= does not apply to acme:calm"):
         accuracy("acme:calm", dtype="float16")
-    with pytest.raises(InputError, match="--variant does not apply to acme-calls"):
+    with pytest.raises(InputError, match="variant= does not apply to acme-calls"):
         accuracy("acme:calm", variant="ternary")
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import transformers
+
 from vocaleval._errors import InputError
 from vocaleval.evaluation.core.options import flag, given
 from vocaleval.evaluation.models.base import Model
@@ -57,6 +59,17 @@ def from_memory(
     if processor is None:
         raise InputError("A loaded model needs its processor. Pass processor=... as well.")
     return _audio_model(InMemory(model, processor), label_map, chat_template_args, generation_args)
+
+
+def from_pipeline(pipeline: Any, *, label_map: LabelMap = None) -> Model:
+    """Wrap the model and the feature extractor of an ``audio-classification`` pipeline."""
+    # A subclass may prepare the audio or pick the label in a way of its own.
+    if type(pipeline) is not transformers.AudioClassificationPipeline:
+        raise InputError(
+            f"{type(pipeline).__name__} is not Transformers' own audio-classification pipeline. "
+            "Give its model with processor=..., or a function that calls it and returns a string."
+        )
+    return from_memory(pipeline.model, processor=pipeline.feature_extractor, label_map=label_map)
 
 
 def _audio_model(

@@ -102,7 +102,7 @@ def test_a_group_skips_claims_where_the_data_has_none(singing, caplog):
     assert f"{TASK} is skipped" in caplog.text
     with pytest.raises(InputError, match=r"has no annotations/feedback_blocks\.jsonl"):
         vocaleval.run(TASK, "baseline:majority", **singing)
-    with pytest.raises(InputError, match="--mismatched needs --judge"):
+    with pytest.raises(InputError, match="mismatched=True needs judge="):
         vocaleval.run(TASK, "baseline:majority", **singing, mismatched=True)
 
 
@@ -159,7 +159,7 @@ def test_an_error_or_a_cut_reply_uses_an_attempt_and_a_rate_limit_does_not(run, 
     assert [call.body.get("max_tokens") for call in provider.calls] == [2048, 2048, 4096, None]
     valid = completion(sound(provider.calls[0]), finish="length")
     provider.script = [(200, valid)] * 3
-    with pytest.raises(RunError, match=r"finish reason length.*Raise --judge-max-tokens"):
+    with pytest.raises(RunError, match=r"finish reason length.*Raise judge_max_tokens="):
         run(**hosted | {"judge": "openai:other"}, limit=1)
     assert headlines(result) == ORACLE
 

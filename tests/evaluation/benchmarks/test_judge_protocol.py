@@ -202,7 +202,7 @@ def test_ids_stay_distinct_where_the_authors_scorer_would_stop():
 
 def test_the_wording_is_downloaded_verified_and_cached(run, source, provider, hub, monkeypatch):
     source.write_text(SOURCE.replace("an id", "any id"))
-    with pytest.raises(RunError, match=r"published hash.*--judge-prompts"):
+    with pytest.raises(RunError, match=r"published hash.*judge_prompts="):
         run(lambda request: pytest.fail("The model was asked."), judge_prompts="official")
     source.write_text(SOURCE)
     result = run(judge_prompts="official")
@@ -219,7 +219,7 @@ def test_the_wording_is_downloaded_verified_and_cached(run, source, provider, hu
 
 def test_offline_without_the_wording(run, source, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    with pytest.raises(InputError, match=r"not cached.*--judge-prompts a jobs file"):
+    with pytest.raises(InputError, match=r"not cached.*judge_prompts= a jobs file"):
         run(judge_prompts="official")
 
 

@@ -206,7 +206,7 @@ def test_beeps(tmp_path):
 @pytest.mark.parametrize(
     ("variant", "remedy"),
     [
-        ("ternary", "--audio-dir"),
+        ("ternary", "audio_dir="),
         ("few-shot", "--splits"),
         ("beep", "--beeps"),
         ("ternry", "Did you mean"),

@@ -156,6 +156,26 @@ def test_a_classifier_gives_the_labels_of_one_clip_at_a_time(tmp_path):
     assert run(model, data, processor=extractor).metrics == result.metrics
 
 
+def test_a_pipeline_gives_its_own_labels(tmp_path):
+    save_classifier(tmp_path / "model")
+    pipeline = transformers.pipeline("audio-classification", str(tmp_path / "model"))
+    data = affect_release(tmp_path / "data", seconds=(0.5, 1))
+    run(pipeline, data, out=tmp_path / "run", label_map={"calm": "neutral"})
+    mapped = {"neu": "neutral", "hap": "happy", "ANG": "angry", "sadness": "sad", "calm": "neutral"}
+    rows = read_rows(tmp_path / "run/vocalaffect/responses.jsonl")
+    assert len(rows) == 14
+    for row in rows:
+        best = pipeline(vocaleval.read_audio(data / f"audio/{row['id']}.wav", 16_000))[0]
+        assert row["response"] == mapped[best["label"]]
+        assert row["scores"][best["label"]] == pytest.approx(best["score"], abs=1e-5)
+
+    class Mine(transformers.AudioClassificationPipeline):
+        pass
+
+    with pytest.raises(InputError, match=r"Mine is not .* a function that calls it"):
+        run(Mine(pipeline.model, feature_extractor=pipeline.feature_extractor), data)
+
+
 def test_a_classifier_with_a_window_reports_its_cut_clips(tmp_path):
     sizes = {"d_model": 8, "encoder_layers": 1, "encoder_attention_heads": 1, "encoder_ffn_dim": 8}
     config = transformers.WhisperConfig(**sizes, id2label=dict(enumerate(EMOTIONS)))
@@ -180,7 +200,7 @@ def test_a_label_map(affect, tmp_path, content):
     result = run(model, affect, label_map=tmp_path / "map.txt", out=out)
     assert result.metrics["per_class"]["sad"]["n_predicted"] == 14
     for label_map, message in [
-        (None, "none of its labels .*--label-map"),
+        (None, "none of its labels .*label_map="),
         ({"LABEL_0": "happy"}, "the model's fingerprint .*label map"),
         ({"LABEL_0": "glad"}, "unknown label 'glad'"),
         ({"LABEL_7": "sad"}, "has no label 'label_7'"),

@@ -72,7 +72,7 @@ def test_the_simple_protocol_asks_apart_and_has_its_own_folders(run, tmp_path):
         f"{TOP3}@simple",
     ]
     assert vocaleval.score(SCORE, tmp_path / "run") == results[SCORE]
-    with pytest.raises(InputError, match="--protocol does not apply"):
+    with pytest.raises(InputError, match="protocol= does not apply"):
         run("vocalaffect", protocol="simple", audio_dir=None)
 
 
@@ -139,7 +139,7 @@ def test_missing_audio_fails_in_the_full_figure_and_not_in_the_playable_one(run,
     assert vocaleval.score(TOP3, tmp_path / "run") == top3
     assert "playable only" in cli("score", TOP3, tmp_path / "run").stdout
 
-    with pytest.raises(RunError, match=r"No audio was found.*--audio-dir"):
+    with pytest.raises(RunError, match=r"No audio was found.*audio_dir="):
         run([PAIRS, SCORE], audio_dir=None)
     assert run(TOP3, model)[TOP3].details["n_missing_audio"] == 0
     assert len(requests) == 2 + 2 + 4

@@ -109,7 +109,7 @@ def test_source_bias_rows_are_matched_to_the_data(release, tmp_path):
     result = vocaleval.score("vocalgrad", path, release, variant="source-bias")
     assert result.metrics["increase_ratio_parsed"] == pytest.approx(2 / 3)
     assert result.details["n_absent"] == 1
-    with pytest.raises(InputError, match="Pass --variant source-bias"):
+    with pytest.raises(InputError, match='Pass variant="source-bias"'):
         vocaleval.score("vocalgrad", path, release)
     with pytest.raises(InputError, match="line 4: duplicate id"):
         vocaleval.score("vocalgrad", write_rows(path, rows * 2), release, variant="source-bias")
@@ -127,7 +127,7 @@ def test_paraphrases_as_a_list_a_folder_or_one_file(data, tmp_path):
     alone = vocaleval.score("vocalgrad", paths[0], data, variant="paraphrases")
     assert alone.metrics["accuracy"] == 1
     assert "The score covers a sample: 48 of the data's 144 clips." in alone.warnings
-    with pytest.raises(InputError, match="Pass --variant paraphrases"):
+    with pytest.raises(InputError, match='Pass variant="paraphrases"'):
         vocaleval.score("vocalgrad", paths, data)
 
 

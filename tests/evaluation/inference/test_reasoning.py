@@ -96,7 +96,7 @@ def test_a_budget_that_the_user_sets_is_the_whole_budget(run):
 
 def test_endless_reasoning_stops_the_run_and_leaves_its_folder_free(run):
     budgets = []
-    with pytest.raises(RunError, match=r"first 20 replies .* 8,320 tokens.*--max-new-tokens"):
+    with pytest.raises(RunError, match=r"first 20 replies .* 8,320 tokens.*max_new_tokens="):
         run(thinker(9000, budgets), limit=40)
     assert len(budgets) == 21
     assert run(thinker(9000), limit=40, max_new_tokens=10_000).metrics["accuracy"] == 1
@@ -249,7 +249,7 @@ def test_a_failed_probe_fails_its_row_until_the_server_is_well(run):
         return ["increase"] * 300 + ["</think>", direction(request)]
 
     is_down = True
-    with pytest.raises(RunError, match=r"503.*--max-new-tokens"):
+    with pytest.raises(RunError, match=r"503.*max_new_tokens="):
         run(Server(words_of))
     is_down = False
     assert run(Server(words_of)).metrics["accuracy"] == 1

@@ -58,7 +58,7 @@ def test_other_weights_or_precision_in_the_same_folder_are_refused(folder, relea
     out = tmp_path / "run"
     run(folder, release, out=out)
     assert run(folder, release, out=out, dtype="float32", limit=4).metrics["n_rows"] == 4
-    with pytest.raises(InputError, match=r"precision \(--dtype\) was float32 and is now bfloat16"):
+    with pytest.raises(InputError, match=r"precision \(dtype=\) was float32 and is now bfloat16"):
         run(folder, release, out=out, dtype="bf16")
     save("qwen2_audio", folder, seed=1)
     with pytest.raises(InputError, match="the model's fingerprint"):
@@ -144,7 +144,7 @@ class OwnModel(transformers.Qwen2AudioForConditionalGeneration):
 
 def test_a_checkpoints_code_runs_only_on_request(qwen_with_code, release):
     folder, marker = qwen_with_code
-    with pytest.raises(InputError, match="pass --trust-remote-code"):
+    with pytest.raises(InputError, match="pass trust_remote_code=True"):
         run(folder, release)
     assert not marker.exists()
     assert run(folder, release, trust_remote_code=True).metrics["n_error"] == 0

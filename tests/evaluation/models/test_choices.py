@@ -101,7 +101,7 @@ def test_auc_is_the_rank_statistic_even_where_probabilities_round_to_one():
     [
         ({}, "needs likelihoods"),
         ({"answer": "choice"}, "Did you mean 'choices'"),
-        ({"task": "vocalcoach-top3"}, "--answer does not apply"),
+        ({"task": "vocalcoach-top3"}, "answer= does not apply"),
     ],
 )
 def test_where_it_cannot_apply(release, options, message):

@@ -230,7 +230,7 @@ def test_replies_in_flight_when_a_run_stops_are_kept(run, provider):
 
 def test_a_server_that_is_down_is_named(run, provider):
     provider.close()
-    with pytest.raises(RunError, match=r"Cannot reach .*--base-url"):
+    with pytest.raises(RunError, match=r"Cannot reach .*base_url="):
         run("openai:m")
 
 
@@ -295,7 +295,7 @@ def test_setting_up_wrongly(run, provider, release, monkeypatch):
     with pytest.raises(InputError, match="has a password") as caught:
         run("openai:m", base_url="http://me:hunter2@127.0.0.1/v1")
     assert "hunter2" not in str(caught.value)
-    with pytest.raises(InputError, match="--stream does not apply"):
+    with pytest.raises(InputError, match="stream=True does not apply"):
         run("gemini_3_8_flash", stream=True)
     monkeypatch.delenv("GEMINI_API_KEY")
     with pytest.raises(InputError, match="Set GEMINI_API_KEY"):

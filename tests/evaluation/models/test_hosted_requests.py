@@ -190,7 +190,7 @@ def test_wrong_arguments_are_refused(ask, spec, arguments, message):
 
 
 def test_a_field_that_only_vertex_takes_stops_the_run(ask):
-    with pytest.raises(RunError, match=r"--generation-arg.*routing_config"):
+    with pytest.raises(RunError, match=r"generation_args=.*routing_config"):
         ask(GEMINI, generation_args={"routingConfig": {"manualMode": {"modelName": "m"}}})
 
 

@@ -169,5 +169,5 @@ def test_an_argument_that_would_do_nothing_is_refused(flags, message, checkpoint
 
 
 def test_a_function_takes_no_generation_arguments(run, listener):
-    with pytest.raises(InputError, match="--generation-arg does not apply to a function"):
+    with pytest.raises(InputError, match="generation_args= does not apply to a function"):
         run(listener, generation_args={"top_k": 5})

@@ -179,7 +179,7 @@ def test_another_prompt_is_refused(run, monkeypatch):
 def test_data_may_move_but_not_change(run, release, journal, tmp_path):
     run(limit=90)
     moved = shutil.move(release, tmp_path / "moved")
-    with pytest.raises(InputError, match=r"no longer at .*--data"):
+    with pytest.raises(InputError, match=r"no longer at .*data="):
         vocaleval.score("vocalgrad", journal)
     assert vocaleval.score("vocalgrad", journal, moved).metrics["n_rows"] == 90
     assert run(data=moved).metrics["n_rows"] == len(calls) == 96

@@ -97,7 +97,7 @@ def test_where_a_rows_category_may_come_from(score):
     renamed = [{"sample_id": row.pop("benchmark_clip_id"), **row} for row in without(rows)]
     for result in (score(renamed), score(bare, "echo/m.jsonl"), score(bare, category="echo")):
         assert list(result.breakdowns["by_category"]) == ["echo"]
-    with pytest.raises(InputError, match=r"line 1: .* exists in every category.*--category"):
+    with pytest.raises(InputError, match=r"line 1: .* exists in every category.*category="):
         score(bare)
 
 
