@@ -1,6 +1,6 @@
 """Telling from an audio file's structure whether all of it is there.
 
-libsndfile plays what is left of a cut file, and reports that as the file's length.
+libsndfile and FFmpeg play what is left of a cut file, and pass over damage in silence.
 """
 
 import re
@@ -33,16 +33,39 @@ _CHUNKED = {
     b"riff": _Chunks(40, "<4s12xQ", alignment=8, size_includes_header=True),  # Wave64
 }
 _AU_BYTE_ORDERS: dict[bytes, Literal["big", "little"]] = {b".snd": "big", b"dns.": "little"}
+_MP4_FIRST_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free")
+_MP4_NEEDED_BOXES = (b"moov", b"moof", b"mdat")
+_EBML = b"\x1a\x45\xdf\xa3"
+_SEGMENT, _CLUSTER = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75"
+_ADTS = re.compile(rb"\xff[\xf0\xf1\xf8\xf9]")
+_CUT = "is truncated: it ends inside its audio or its index. Fetch it again."
+_BROKEN = "is damaged: its frames do not follow each other. Fetch it again."
 
 
 def container_fault(data: bytes) -> str | None:
     """Say why only part of a file would be played, and the remedy, to follow the file's name."""
     if data.startswith(b"OggS"):
         return _ogg_fault(data)
+    if data[4:8] in _MP4_FIRST_BOXES:
+        return _mp4_fault(data)
+    if data.startswith(_EBML):
+        return _matroska_fault(data)
+    if _ADTS.match(data, id3_end(data, 0)):
+        return _adts_fault(data)
     start, size = _declared_samples(data)
     if size < _UNKNOWN_LENGTH and (missing := start + size - len(data)) > 0:
         return f"is truncated: {missing:,} bytes are missing. Fetch it again."
     return None
+
+
+def id3_end(data: bytes, position: int) -> int:
+    """Return the position after an ID3v2 tag, or the same position if no tag starts there."""
+    if not data.startswith(b"ID3", position):
+        return position
+    size = 0
+    for byte in data[position + 6 : position + 10]:
+        size = size << 7 | byte & 0x7F
+    return position + 10 + size
 
 
 def _declared_samples(data: bytes) -> tuple[int, int]:
@@ -105,3 +128,55 @@ def _ogg_fault(data: bytes) -> str | None:
         "is truncated: its Ogg stream has no end. Fetch it again or, if it is complete, convert "
         "it to FLAC or WAV."
     )
+
+
+def _mp4_fault(data: bytes) -> str | None:
+    """Follow the top-level boxes. Phones may put data of their own after the last."""
+    position, last = 0, b""
+    while position + 8 <= len(data):
+        size, last = struct.unpack_from(">I4s", data, position)
+        if size == 1:
+            size = int.from_bytes(data[position + 8 : position + 16], "big")
+        if size < 8:  # A size of 0 means the rest of the file.
+            return None
+        position += size
+    is_cut = position > len(data) and last in _MP4_NEEDED_BOXES
+    return _CUT if is_cut or last == b"moof" else None  # A fragment's samples follow its moof.
+
+
+def _matroska_fault(data: bytes) -> str | None:
+    """Follow the elements of RFC 8794. A browser states no size for its segment and clusters."""
+    position, end = 0, None
+    while position < (end or len(data)):
+        size_at = position + 9 - data[position].bit_length()
+        if size_at > position + 4:
+            return _BROKEN
+        if size_at >= len(data):
+            return _CUT
+        kind, width = data[position:size_at], 9 - data[size_at].bit_length()
+        if kind == _EBML and position:
+            return "holds several recordings end to end. Convert each to FLAC or WAV."
+        position, unknown = size_at + width, (1 << 7 * width) - 1
+        size = int.from_bytes(data[size_at:position], "big") & unknown
+        if position + (0 if size == unknown else size) > len(data):
+            return _CUT
+        if kind not in (_SEGMENT, _CLUSTER):
+            position += size
+        elif kind == _SEGMENT and size != unknown and not data.startswith(_EBML, position + size):
+            end = position + size
+    return None
+
+
+def _adts_fault(data: bytes) -> str | None:
+    """Follow the frames of bare AAC, up to any tags at its end."""
+    position = 0
+    while (position := id3_end(data, position)) < len(data):
+        if data.startswith((b"TAG", b"APETAGEX"), position):
+            return None
+        if position + 7 > len(data):
+            return _CUT
+        size = int.from_bytes(data[position + 3 : position + 6], "big") >> 5 & 0x1FFF
+        if size < 7 or not _ADTS.match(data, position):
+            return _BROKEN
+        position += size
+    return _CUT if position > len(data) else None

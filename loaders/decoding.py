@@ -1,7 +1,10 @@
 """From an audio file's bytes to all of its samples, or to the reason that they cannot be had."""
 
 import io
-from typing import Any
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import soundfile
@@ -9,7 +12,9 @@ from numpy.typing import NDArray
 
 from vocaleval._errors import InputError
 from vocaleval.loaders.containers import container_fault
+from vocaleval.loaders.ffmpeg import OtherFormatError, ffmpeg_frames, ffmpeg_seconds
 from vocaleval.loaders.mp3 import whole_mp3
+from vocaleval.loaders.suffixes import AUDIO_FORMATS
 from vocaleval.metrics.limits import MAX_AUDIO_SAMPLES, MAX_AUDIO_SECONDS
 
 _UNKNOWN_FRAMES = 2**63 - 1  # libsndfile's length for a FLAC that was written to a pipe.
@@ -26,13 +31,48 @@ class _Stream(soundfile.SoundFile):  # type: ignore[misc]
         return False
 
 
-def all_frames(data: bytes, name: str) -> tuple[NDArray[np.float32], int]:
-    """Return a file's samples, in an array of shape (samples, channels), and its rate."""
+class TooLongError(InputError):
+    """A recording is past the limit on its length."""
+
+
+class Limit(NamedTuple):
+    """The most audio that a file may unpack into."""
+
+    seconds: int = MAX_AUDIO_SECONDS
+    samples: int = MAX_AUDIO_SAMPLES
+
+    def check(self, name: str, count: int, rate: int, channels: int, qualifier: str = "") -> None:
+        """Refuse before decoding more, since a small file can unpack into hours."""
+        most = min(self.seconds * rate, self.samples // channels)
+        if count > most:
+            raise TooLongError(
+                f"{name} lasts {qualifier}{count / rate:,.1f} s, and the limit is "
+                f"{most / rate:,.0f} s for {channels}-channel audio at {rate:,} Hz. Split it into "
+                "shorter files."
+            )
+
+
+def all_frames(
+    data: bytes, name: str, limit: Limit | None = None
+) -> tuple[NDArray[np.float32], int]:
+    """Return a file's samples, in an array of shape (samples, channels), and its rate.
+
+    libsndfile decodes every file that it can open, and FFmpeg the rest.
+    """
+    limit = limit or Limit()
     if fault := container_fault(data):
         raise InputError(f"{name} {fault}")
     try:
-        with _open(data, name) as file:
-            return _decode(file, data, name), int(file.samplerate)
+        try:
+            file = _Stream(io.BytesIO(data))
+        except soundfile.SoundFileError as error:
+            with suppress(OtherFormatError):
+                return ffmpeg_frames(data, name, partial(limit.check, name, qualifier="at least "))
+            raise InputError(
+                f"{name} is unreadable as audio ({_cause(error)}). Replace it with {AUDIO_FORMATS}."
+            ) from None
+        with file:
+            return _decode(file, data, name, limit), int(file.samplerate)
     except soundfile.SoundFileError as error:
         raise InputError(
             f"{name} is truncated or damaged ({_cause(error)}). Fetch it again."
@@ -41,27 +81,27 @@ def all_frames(data: bytes, name: str) -> tuple[NDArray[np.float32], int]:
         raise InputError(f"{name} does not fit in memory. Split it into shorter files.") from None
 
 
-def _open(data: bytes, name: str) -> Any:
-    try:
-        return _Stream(io.BytesIO(data))
-    except soundfile.SoundFileError as error:
-        raise InputError(
-            f"{name} is unreadable as audio ({_cause(error)}). Replace it with WAV, FLAC, OGG or "
-            "MP3."
-        ) from None
+def stated_seconds(audio: Path | bytes) -> float | None:
+    """Return a file's length without decoding it, or None if it cannot be read."""
+    with suppress(soundfile.SoundFileError):
+        file = io.BytesIO(audio) if isinstance(audio, bytes) else audio
+        return float(soundfile.info(file).duration)
+    with suppress(OtherFormatError, InputError):
+        return ffmpeg_seconds(audio)
+    return None
 
 
-def _decode(file: Any, data: bytes, name: str) -> Any:
+def _decode(file: Any, data: bytes, name: str, limit: Limit) -> Any:
     is_mp3 = (file.format, file.subtype) == ("MP3", "MPEG_LAYER_III")
     if is_mp3 and (mp3 := whole_mp3(data, name, file.frames)):
-        with _open(mp3.data, name) as whole:
-            return _read(whole, mp3.least_samples, mp3.most_samples, name)
-    count = _counted_frames(data, name) if file.frames == _UNKNOWN_FRAMES else file.frames
-    return _read(file, count * _LEAST_SHARE.get(file.format, _USUAL_SHARE), count, name)
+        with _Stream(io.BytesIO(mp3.data)) as whole:
+            return _read(whole, mp3.least_samples, mp3.most_samples, name, limit)
+    count = _counted_frames(data, name, limit) if file.frames == _UNKNOWN_FRAMES else file.frames
+    return _read(file, count * _LEAST_SHARE.get(file.format, _USUAL_SHARE), count, name, limit)
 
 
-def _read(file: Any, least: float, most: int, name: str) -> Any:
-    _check_length(file, min(most, file.frames), name)
+def _read(file: Any, least: float, most: int, name: str, limit: Limit) -> Any:
+    limit.check(name, min(most, file.frames), file.samplerate, file.channels)
     if file.subtype == "PCM_16":
         # The same values, in one read. libsndfile would take the GIL for every 8 kB it converts.
         frames = file.read(most, "int16", always_2d=True) * np.float32(1 / 32768)
@@ -72,25 +112,14 @@ def _read(file: Any, least: float, most: int, name: str) -> Any:
     return frames
 
 
-def _counted_frames(data: bytes, name: str) -> int:
+def _counted_frames(data: bytes, name: str, limit: Limit) -> int:
     """Measure a file whose header has no length, without keeping its samples."""
     count = 0
-    with _open(data, name) as file:
+    with _Stream(io.BytesIO(data)) as file:
         while more := len(file.read(_BLOCK_FRAMES, "int16")):
             count += more
-            _check_length(file, count, name, "at least ")
+            limit.check(name, count, file.samplerate, file.channels, "at least ")
     return count
-
-
-def _check_length(file: Any, count: int, name: str, qualifier: str = "") -> None:
-    """Refuse before decoding, since a small file can unpack into hours."""
-    most = min(MAX_AUDIO_SECONDS * file.samplerate, MAX_AUDIO_SAMPLES // file.channels)
-    if count > most:
-        raise InputError(
-            f"{name} lasts {qualifier}{count / file.samplerate:,.1f} s, and the limit is "
-            f"{most / file.samplerate:,.0f} s for {file.channels}-channel audio at "
-            f"{file.samplerate:,} Hz. Split it into shorter files."
-        )
 
 
 def _cause(error: Exception) -> str:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from vocaleval._errors import InputError
+from vocaleval.loaders.containers import id3_end
 
 # The first three bytes of a Layer III frame. The third has the bit rate and the sample rate.
 _SYNC = re.compile(rb"\xff[\xe2\xe3\xf2\xf3\xfa\xfb][\x10-\xef]|ID3[\2-\4]\0")
@@ -78,10 +79,7 @@ def _next_frame(data: bytes, position: int) -> int:
     while match := _SYNC.search(data, position):
         position = match.start()
         if match[0].startswith(b"ID3"):
-            size = 0
-            for byte in data[position + 6 : position + 10]:
-                size = size << 7 | byte & 0x7F
-            position += 10 + size
+            position = id3_end(data, position)
         elif _starts_frames(data, position):
             return position
         else:
@@ -115,8 +113,8 @@ def _declared_frames(content: bytes, frame: _Frame) -> int | None:
     """Read a first frame's length header. It is None without one, and 0 if it has no count."""
     tag = content[frame.tag_offset :]
     if tag.startswith((b"Xing", b"Info")):
-        return int.from_bytes(tag[8:12]) if int.from_bytes(tag[4:8]) & 1 else 0
-    return int.from_bytes(content[50:54]) if content[36:40] == b"VBRI" else None
+        return int.from_bytes(tag[8:12], "big") if int.from_bytes(tag[4:8], "big") & 1 else 0
+    return int.from_bytes(content[50:54], "big") if content[36:40] == b"VBRI" else None
 
 
 def _length_header(like: bytes, count: int) -> bytes:

@@ -8,6 +8,8 @@ from typing import Any
 from gradio.utils import get_upload_folder
 from starlette.responses import JSONResponse
 
+from vocaleval.loaders.suffixes import AUDIO_SUFFIXES
+
 MAX_UPLOAD_BYTES = 50_000_000
 KEPT_SECONDS = 600
 
@@ -18,7 +20,6 @@ _CLOSED = (
     *("/gradio_api/component_server", "/gradio_api/process_recording"),
 )
 _FILE = "/gradio_api/file="
-_AUDIO = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff")
 
 
 class UploadsOnly:
@@ -35,7 +36,7 @@ class UploadsOnly:
         route, body = scope["path"], None
         _, is_file, name = route.partition(_FILE)
         # The recorder plays an upload back from its address, which only its sender is told.
-        is_allowed = not is_file or (_is_upload(name) and name.lower().endswith(_AUDIO))
+        is_allowed = not is_file or (_is_upload(name) and name.lower().endswith(AUDIO_SUFFIXES))
         is_allowed = is_allowed and not any(closed in route for closed in _CLOSED)
         if is_allowed and scope["method"] == "POST" and not route.endswith("/gradio_api/upload"):
             body = await _body(receive)

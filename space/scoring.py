@@ -16,13 +16,15 @@ from vocaleval.evaluation.report.leaderboard import leaderboard, run_entry
 from vocaleval.evaluation.report.plots import plots_of
 from vocaleval.evaluation.runs import predictions
 from vocaleval.evaluation.tasks.registry import data_for, get_tasks
+from vocaleval.loaders.lines import binary_format
+from vocaleval.loaders.tables import read_table
 from vocaleval.space.guard import KEPT_SECONDS, MAX_UPLOAD_BYTES
 
 _MAX_MODELS = 30
 _HELP = (
-    "JSON Lines, JSON or CSV with `id` and `response`, or a file in the benchmark's own format, of "
-    f"up to {MAX_UPLOAD_BYTES // 10**6} MB. It is deleted after about {KEPT_SECONDS // 60} "
-    "minutes. Open-ended coaching is not judged here."
+    "JSON Lines, JSON, CSV, xlsx or Parquet with `id` and `response`, or a file in the benchmark's "
+    f"own format. It may be gzipped, and unpack to {MAX_UPLOAD_BYTES // 10**6} MB. It is deleted "
+    f"after about {KEPT_SECONDS // 60} minutes. Open-ended coaching is not judged here."
 )
 
 
@@ -64,6 +66,9 @@ def _score(data: Any, name: str, upload: str | None, only_present: bool) -> str:
 
 
 def _shown(task: Task, path: Path, data: Any, only_present: bool) -> str:
+    with path.open("rb") as file:
+        if binary_format(file.read(4)):  # A small upload can unpack into gigabytes.
+            read_table(path, task.formats.columns, most_bytes=MAX_UPLOAD_BYTES)
     runs = predictions.read_predictions(task, path, None, data)
     if len(runs) > _MAX_MODELS:
         raise InputError(f"{path} has over {_MAX_MODELS} models. Split it.")

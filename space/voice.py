@@ -7,7 +7,6 @@ from pathlib import Path
 
 import gradio as gr
 import numpy as np
-import soundfile
 
 from vocaleval._errors import InputError, RunError, describe
 from vocaleval.dataset_scripts.vocalgrad.clips import Speech
@@ -20,6 +19,8 @@ from vocaleval.evaluation.report.media import media_of
 from vocaleval.evaluation.tasks.registry import get_task
 from vocaleval.loaders import vocalgrad
 from vocaleval.loaders.audio import Clip, decode_clip, read_bytes
+from vocaleval.loaders.decoding import Limit, TooLongError, all_frames
+from vocaleval.loaders.suffixes import AUDIO_FORMATS
 from vocaleval.metrics.vocalgrad import MAIN
 from vocaleval.space.guard import KEPT_SECONDS
 
@@ -76,7 +77,7 @@ def tab(answerer: Answerer) -> None:
                 buttons=[],
             )
             gr.Markdown(
-                f"WAV, FLAC, OGG or MP3, of up to {_MAX_SECONDS} seconds and {_MAX_MEGABYTES} "
+                f"{AUDIO_FORMATS}, of up to {_MAX_SECONDS} seconds and {_MAX_MEGABYTES} "
                 f"MB. It is deleted after about {KEPT_SECONDS // 60} minutes."
             )
             names = [(name.replace("_", " "), name) for name in vocalgrad.CATEGORIES]
@@ -120,20 +121,18 @@ def _transform(
 
 
 def _read(path: Path) -> Clip:
-    """Check the header first, since a small file can unpack into hours."""
+    """Decode within the app's own limits first, since a small file can unpack into hours."""
     if not path.is_file():
         raise InputError("The recording has been deleted. Record or upload it again.")
     if (size := path.stat().st_size / 1e6) > _MAX_MEGABYTES:
         raise InputError(
             f"{_NAME} takes {size:.0f} MB, and the limit is {_MAX_MEGABYTES}. Shorten it."
         )
+    data = read_bytes(path)
     try:
-        header = soundfile.info(path)
-    except soundfile.SoundFileError:
-        raise InputError(f"{_NAME} is unreadable. Use WAV, FLAC, OGG or MP3.") from None
-    if header.duration > _MAX_SECONDS or header.frames * header.channels > _MAX_SAMPLES:
+        all_frames(data, _NAME, Limit(_MAX_SECONDS, _MAX_SAMPLES))
+    except TooLongError:
         raise InputError(
-            f"{_NAME} lasts {header.duration:.0f} s, and the limit is {_MAX_SECONDS} s in stereo. "
-            "Shorten it."
-        )
-    return decode_clip(read_bytes(path), _NAME)
+            f"{_NAME} is too long: the limit is {_MAX_SECONDS} s in stereo. Shorten it."
+        ) from None
+    return decode_clip(data, _NAME)

@@ -16,13 +16,19 @@ from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
 from vocaleval.loaders.audio import Samples, decode_frames, read_bytes, resample
 from vocaleval.loaders.files import name_key, walk_files
 from vocaleval.loaders.prefetch import prefetch
+from vocaleval.loaders.suffixes import (
+    AUDIO_FORMATS,
+    COMMON_SUFFIXES,
+    RECORDER_SUFFIXES,
+    UNREADABLE_SUFFIXES,
+    without_originals,
+)
 from vocaleval.loaders.tables import read_table
 from vocaleval.loaders.vocalgrad import TEST_SPEAKERS
 
 _log = logging.getLogger("vocaleval")
 
-_READABLE = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff")
-_UNREADABLE = (".m4a", ".aac", ".wma", ".webm", ".amr")
+_SUFFIXES = (*COMMON_SUFFIXES, *RECORDER_SUFFIXES, *UNREADABLE_SUFFIXES, ".caf")
 _LONGEST_ID_BYTES = 160  # Speaker and stem together, leaving room in a 255-byte file name.
 
 _ID_COLUMNS = ("source_clip_id", "file_name", "filename", "file", "path", "source", "stem", "id")
@@ -133,15 +139,14 @@ def _find_files(folder: Path, exclude: Path | None) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give --speech a folder of speech files.")
     found: dict[str, Path] = {}
-    for path in walk_files(folder, exclude):
-        if path.suffix.lower() not in _READABLE + _UNREADABLE:
-            continue
+    paths = (path for path in walk_files(folder, exclude) if path.suffix.lower() in _SUFFIXES)
+    for path in without_originals(paths, lambda path: name_key(path.stem)):
         if (first := found.setdefault(name_key(path.stem), path)) != path:
             raise InputError(
                 f"{first} and {path} would share the id {path.stem!r}. Rename one of them."
             )
     if not found:
-        raise InputError(f"{folder} holds no audio. Give a folder with WAV, FLAC, OGG or MP3.")
+        raise InputError(f"{folder} holds no audio. Give a folder with {AUDIO_FORMATS}.")
     return sorted(found.values(), key=lambda path: path.stem)
 
 
@@ -172,7 +177,7 @@ def _read_metadata(path: Path) -> dict[str, tuple[str, str]]:
     for row in read_table(path, [_ID_COLUMNS, SPEAKER_COLUMNS + _TEXT_COLUMNS]):
         name = name_key(row.text(*_ID_COLUMNS).replace("\\", "/").rpartition("/")[2])
         stem, suffix = os.path.splitext(name)
-        stem = stem if suffix in _READABLE + _UNREADABLE else name
+        stem = stem if suffix in _SUFFIXES else name
         if not stem:
             raise InputError(f"{row.where}: no file is named. Fill it in or remove the row.")
         if stem in listed:

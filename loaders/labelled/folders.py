@@ -16,18 +16,20 @@ from vocaleval.loaders.labelled.listing import (
 )
 from vocaleval.loaders.labelled.splits import in_split, splits_of
 from vocaleval.loaders.sources import Source, inside_release
+from vocaleval.loaders.suffixes import preferred_tables, table_name, without_originals
 from vocaleval.loaders.tables import OtherTableError, Row, read_table
 
-_TABLES = (".csv", ".tsv", ".jsonl")
+# Parquet files are read as a dataset, and a .json file in a folder is seldom a table.
+_TABLES = (".csv", ".tsv", ".jsonl", ".xlsx", ".xlsm")
 
 
 def list_folder(source: Source, names: Sequence[str], columns: Columns) -> Listing:
     """List the recordings among a source's files, whose names are relative to its top."""
     audio = list(filter(is_audio, names))
-    listed = [name for name in names if PurePosixPath(name).suffix.lower() in _TABLES]
+    listed = {n: table[0] for n in names if (table := table_name(n)) and table[1] in _TABLES}
     shards = [name for name in names if name.endswith(".parquet")]
-    if metadata := [name for name in listed if PurePosixPath(name).stem.lower() == "metadata"]:
-        listing = _from_metadata(source, metadata, audio, columns)
+    if metadata := [name for name, stem in listed.items() if stem.lower() == "metadata"]:
+        listing = _from_metadata(source, _one_copy(metadata), audio, columns)
     elif shards:
         listing = _from_shards(source, shards, columns)
     elif audio:
@@ -38,6 +40,15 @@ def list_folder(source: Source, names: Sequence[str], columns: Columns) -> Listi
             "table that lists the recordings."
         )
     return replace(listing, files=set(names))
+
+
+def _one_copy(names: Sequence[str]) -> list[str]:
+    """Keep one copy of each table that was saved in several formats."""
+    copies: dict[str, list[str]] = {}
+    for name in names:
+        folder, file = posixpath.split(name)
+        copies.setdefault(posixpath.join(folder, file.partition(".")[0]), []).append(name)
+    return [name for group in copies.values() for name in preferred_tables(group)]
 
 
 def _from_metadata(
@@ -87,7 +98,7 @@ def _from_loose_files(
     source: Source, listed: Sequence[str], audio: Sequence[str], columns: Columns
 ) -> Listing:
     """Read the one table that has the labels, or else take each subfolder's name as its label."""
-    labelled = [name for name in listed if _has_column(source.fetch(name), columns.label)]
+    labelled = _one_copy([n for n in listed if _has_column(source.fetch(n), columns.label)])
     # A table of the recordings that lacks the label's column must say so.
     labelled = labelled or [name for name in listed if _lists_audio(source.fetch(name))]
     if not labelled:
@@ -95,7 +106,7 @@ def _from_loose_files(
     if splits_of(labelled, columns.split):
         labelled, split = in_split(labelled, columns.split, source)
         return replace(_from_tables(source, labelled, replace(columns, split=None)), split=split)
-    if len(labelled) > 1:
+    if len(labelled := preferred_tables(labelled)) > 1:
         raise InputError(f"{source} has several tables: {', '.join(labelled)}. Give one as data.")
     return _from_metadata(source, labelled, audio, columns)
 
@@ -104,6 +115,7 @@ def _from_subfolders(source: Source, audio: Sequence[str], columns: Columns) -> 
     require_columns(
         columns.groups, [columns.label], f"{source} has subfolders, and no table of other columns"
     )
+    audio = without_originals(audio, lambda path: path.with_suffix(""))
     chosen, split = list(audio), None
     # With one level of folders, those are the labels, even if a class is called "train".
     top = _common_folder(audio)

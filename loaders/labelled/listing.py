@@ -7,14 +7,9 @@ from pathlib import PurePosixPath
 
 from vocaleval._errors import InputError, unknown_name
 from vocaleval.loaders.sources import Source
+from vocaleval.loaders.suffixes import AUDIO_SUFFIXES
+from vocaleval.loaders.suffixes import UNREADABLE_SUFFIXES as UNREADABLE_SUFFIXES
 from vocaleval.loaders.tables import Row
-
-#: Audio formats that we cannot decode. They are recognised, so that the error can say so.
-UNREADABLE_SUFFIXES = (".m4a", ".aac", ".wma", ".amr", ".webm", ".mp4")
-_AUDIO_SUFFIXES = (
-    *(".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".aifc", ".au"),
-    *(".caf", ".w64", ".sph", *UNREADABLE_SUFFIXES),
-)
 
 
 @dataclass(frozen=True)
@@ -92,7 +87,7 @@ class Listing:
 
 def is_audio(name: object) -> bool:
     """Tell whether a value is the name of an audio file."""
-    return isinstance(name, str) and PurePosixPath(name.strip()).suffix.lower() in _AUDIO_SUFFIXES
+    return isinstance(name, str) and PurePosixPath(name.strip()).suffix.lower() in AUDIO_SUFFIXES
 
 
 def audio_column(

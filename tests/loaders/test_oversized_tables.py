@@ -42,7 +42,7 @@ def path(tmp_path):
     ],
 )
 def test_the_row_limit_counts_rows_and_not_lines(path, monkeypatch, write):
-    monkeypatch.setattr("vocaleval.loaders.tables.MAX_ROWS", 10)
+    monkeypatch.setattr("vocaleval.metrics.limits.MAX_ROWS", 10)
     assert [row.values for row in read(path, write(ROWS[:10]))] == ROWS[:10]
     with pytest.raises(InputError, match=r"table\.txt has more than the limit of 10 rows"):
         read(path, write(ROWS))

@@ -18,6 +18,7 @@ from playwright.sync_api import expect
 
 import vocaleval
 from support import cli, write_rows
+from support.recorders import recorded
 from support.releases import listener, release_rows, row_id, write_release
 from vocaleval.dataset_scripts.babble import babble
 
@@ -96,11 +97,11 @@ def test_listen(page):
 
 
 def test_try_your_voice(page, tmp_path):
-    soundfile.write(tmp_path / "me.wav", babble(1), 48_000)
+    (tmp_path / "me.m4a").write_bytes(recorded("m4a", babble(1)))
     soundfile.write(tmp_path / "long.flac", np.zeros(8000 * 21), 8000)
     for name, message in (
         ("long.flac", "the limit is 20 s"),
-        ("me.wav", "“decrease”, which is right"),
+        ("me.m4a", "“decrease”, which is right"),
     ):
         go_to(page, "Try your voice")
         page.locator("input[type=file]").first.set_input_files(tmp_path / name)
