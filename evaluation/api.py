@@ -397,7 +397,8 @@ def score(
 
     Args:
         task: As for ``load_dataset``. In its run's folder, your own task needs only its name.
-        file: Our ``responses.jsonl`` or its run folder, a file in the authors' format, or CSV.
+        file: Our ``responses.jsonl`` or its run folder, a file in the authors' format, or a
+            table in CSV, xlsx or Parquet.
             A list of such files, or a folder of them, is scored as one.
         data: As for ``load_dataset``. Inside a run folder it defaults to that run's data.
         category: Score one category, or several. By default, those that the file covers.

@@ -1,4 +1,4 @@
-"""Decoding audio with soundfile and soxr, so that neither FFmpeg nor torchcodec is needed."""
+"""Decoding audio with soundfile, PyAV and soxr, so that torchcodec is not needed."""
 
 import io
 import os
@@ -68,7 +68,7 @@ class Clip:
 def read_audio(
     audio: Mapping[str, Any] | str | os.PathLike[str] | bytes, sample_rate: int | None = None
 ) -> Samples:
-    """Decode WAV, FLAC, OGG or MP3 to a mono float32 array.
+    """Decode WAV, FLAC, OGG, MP3, M4A, WebM or a video's sound to a mono float32 array.
 
     Args:
         audio: The ``audio`` value of a dataset row, a path, or a file's bytes.

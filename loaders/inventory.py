@@ -1,19 +1,18 @@
 """Going through a release's audio files, to fetch them or to check them."""
 
-import io
 import math
 import os
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
+from pathlib import Path
 from typing import Any
-
-import soundfile
 
 from vocaleval._errors import InputError
 from vocaleval.loaders import checksums
 from vocaleval.loaders.audio import decode_clip
 from vocaleval.loaders.dataset import AudioFile, Dataset, Item
+from vocaleval.loaders.decoding import stated_seconds
 from vocaleval.loaders.prefetch import prefetch
 from vocaleval.loaders.progress import progress_bar
 from vocaleval.loaders.sources import Source
@@ -82,10 +81,8 @@ def local_seconds(source: Source, item: Item) -> float | None:
     paths = [os.path.join(source.location, name) for name in item.files]
     if not all(map(os.path.isfile, paths)):
         return None
-    try:
-        return sum(float(soundfile.info(path).duration) for path in paths)
-    except soundfile.SoundFileError:
-        return None
+    lengths = [stated_seconds(Path(path)) for path in paths]
+    return None if None in lengths else sum(filter(None, lengths))
 
 
 def _seconds(source: Source, item: Item) -> float:
@@ -94,9 +91,9 @@ def _seconds(source: Source, item: Item) -> float:
             return clip.span[1] - clip.span[0]
         try:
             is_own_file = source.holder(clip.name) == clip.name
-            file = source.fetch(clip.name) if is_own_file else io.BytesIO(source.read(clip.name))
-            return float(soundfile.info(file).duration)
-        except (InputError, soundfile.SoundFileError):
+            file = source.fetch(clip.name) if is_own_file else source.read(clip.name)
+            return stated_seconds(file) or 0.0
+        except InputError:
             return 0.0  # It would fail before it was sent.
 
     if item.seconds is not None:

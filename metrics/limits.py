@@ -18,7 +18,7 @@ MAX_AUDIO_BYTES = 2**30
 MAX_AUDIO_SECONDS = 7200
 MAX_AUDIO_SAMPLES = 3600 * 48_000 * 2  # In all channels together.
 
-_STRING_OR_OTHER = re.compile(r'"[^"\\]*(?:\\.?[^"\\]*)*"?|[^"\[\]{}]+', re.DOTALL)
+_STRING_OR_OTHER = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|[^"\[\]{}]++', re.DOTALL)
 
 
 def too_deep(text: str) -> bool:

@@ -8,9 +8,9 @@ from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.storage.record import read_record
 from vocaleval.loaders.files import walk_files
+from vocaleval.loaders.suffixes import preferred_tables
 from vocaleval.loaders.tables import Row, read_table
 
-_SUFFIXES = (".jsonl", ".json", ".csv", ".tsv")
 # Where other harnesses keep run settings and summaries, beside their replies.
 _OTHER_FOLDERS = {"_runs", "analysis"}
 
@@ -61,15 +61,12 @@ def read_files(task: Task, files: Sequence[Path]) -> list[Row]:
 def _tables_in(task: Task, folder: Path) -> list[Path]:
     exported = folder / export_folder(task)
     top = exported if exported.is_dir() else folder
-    files = [
-        path
-        for path in walk_files(top)
-        if path.suffix.lower() in _SUFFIXES
-        and _OTHER_FOLDERS.isdisjoint(path.relative_to(top).parts)
-    ]
+    files = preferred_tables(
+        path for path in walk_files(top) if _OTHER_FOLDERS.isdisjoint(path.relative_to(top).parts)
+    )
     if not files or layout.find(top, layout.RECORD):
         raise InputError(
             f"{folder} holds no run of {task.name}. Give a run folder, a file, or a folder of "
-            "JSON Lines or CSV files."
+            "JSON Lines, CSV, xlsx or Parquet files."
         )
     return files

@@ -13,13 +13,14 @@ from vocaleval._errors import InputError
 from vocaleval.loaders.dataset import AudioFile, Dataset, Item, fingerprint
 from vocaleval.loaders.files import walk_files
 from vocaleval.loaders.labelled.folders import list_folder
-from vocaleval.loaders.labelled.listing import UNREADABLE_SUFFIXES, Columns, Listing, Recording
+from vocaleval.loaders.labelled.listing import Columns, Listing, Recording
 from vocaleval.loaders.labelled.tables import list_table
 from vocaleval.loaders.sources import REPOSITORY, Source
+from vocaleval.loaders.suffixes import AUDIO_FORMATS, UNREADABLE_SUFFIXES
 from vocaleval.loaders.tables import Row
 from vocaleval.metrics.classification import label_key
 
-_FILE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".txt", ".parquet", ".xlsx", ".xls")
+_FILE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".txt", ".parquet", ".xlsx", ".xls", ".gz")
 _NOT_A_VALUE = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NULL!|NUM!)")  # A spreadsheet's errors.
 _WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")
 _MAX_CHOICES = 1000
@@ -183,8 +184,8 @@ def _require_audio(listing: Listing) -> None:
     for recording in listing.recordings:
         if recording.name.lower().endswith(UNREADABLE_SUFFIXES):
             raise InputError(
-                f"{recording.row.where}: {recording.name} is in a format that needs FFmpeg. "
-                "Convert it to WAV, FLAC, OGG or MP3."
+                f"{recording.row.where}: {recording.name} is in a format that is not read. "
+                f"Convert it to {AUDIO_FORMATS}."
             )
     if missing := [r for r in listing.recordings if not listing.has_file(r.file)]:
         raise InputError(

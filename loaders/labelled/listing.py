@@ -8,7 +8,6 @@ from pathlib import PurePosixPath
 from vocaleval._errors import InputError, unknown_name
 from vocaleval.loaders.sources import Source
 from vocaleval.loaders.suffixes import AUDIO_SUFFIXES
-from vocaleval.loaders.suffixes import UNREADABLE_SUFFIXES as UNREADABLE_SUFFIXES
 from vocaleval.loaders.tables import Row
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
 
 from vocaleval._errors import InputError
+from vocaleval.loaders.suffixes import table_name
 
 _log = logging.getLogger("vocaleval")
 
@@ -81,8 +82,8 @@ def _parts(name: str) -> tuple[str, ...]:
     path = PurePosixPath(name)
     if shard := _SHARD.fullmatch(path.name):
         return (*path.parts[:-1], shard[1])
-    is_table = path.suffix.lower() in (".csv", ".tsv", ".jsonl", ".parquet")
-    return (*path.parts[:-1], path.stem) if is_table else path.parts[:-1]
+    table = table_name(path)
+    return (*path.parts[:-1], table[0]) if table else path.parts[:-1]
 
 
 def _usual_name(split: str) -> str:

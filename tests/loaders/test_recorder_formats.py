@@ -22,6 +22,7 @@ from vocaleval.loaders.decoding import Limit, all_frames, stated_seconds
 RATE = 48_000
 TIME = np.arange(100_000) / RATE
 SWEEP = 0.3 * np.sin(2 * np.pi * (200 * TIME + 400 * TIME**2))
+CODEC_NOISE = 0.1  # AAC gives 0.06, and a shift of one sample 0.15.
 # Two seconds of a 440 Hz oscillator, from MediaRecorder in Chromium 156, in slices of 200 ms.
 BROWSER = ROOT / "tests/fixtures/browser"
 AMR_SPEECH, AMR_COMFORT_NOISE, AMR_NO_DATA = b"\x3c" + bytes(range(31)), b"\x44" + bytes(5), b"\x7c"
@@ -45,12 +46,12 @@ def error_of(samples):
 def test_a_clip_keeps_its_start_and_its_length(kind):
     samples = read_audio(sweep(kind))
     assert len(samples) == len(SWEEP)
-    assert error_of(samples) < 0.05  # A shift of one sample gives 0.15.
+    assert error_of(samples) < CODEC_NOISE
 
 
 @pytest.mark.parametrize("kind", ["aac", "fragmented mp4"])
 def test_a_delay_that_the_file_does_not_state_is_kept(kind):
-    assert error_of(read_audio(sweep(kind))[1024:]) < 0.05
+    assert error_of(read_audio(sweep(kind))[1024:]) < CODEC_NOISE
 
 
 def test_apples_own_note_of_the_delay_is_used(monkeypatch):
@@ -69,23 +70,25 @@ def test_apples_own_note_of_the_delay_is_used(monkeypatch):
     handler = box(b"hdlr", bytes(8), b"mdirappl", bytes(9))
     start = data.rindex(b"moov")
     tags = box(b"udta", box(b"meta", bytes(4), handler, box(b"ilst", note)))
-    assert error_of(read_audio(data[: start - 4] + box(b"moov", data[start + 4 :], tags))) < 0.05
+    assert error_of(read_audio(data[: start - 4] + box(b"moov", data[start + 4 :], tags))) < CODEC_NOISE
 
 
 def test_aac_in_caf_starts_after_its_priming_frames():
     frames = packets(sweep("m4a"))
     sizes = b"".join(bytes([0x80 | len(frame) >> 7, len(frame) & 0x7F]) for frame in frames)
     spare = 1024 * (len(frames) - 1) - len(SWEEP)
+    # An MPEG-4 descriptor of AAC-LC in mono at 48 kHz, with lengths of four bytes, as Apple's have.
+    cookie = bytes.fromhex(f"0380808022000000 04808080144014{'00' * 11} 05808080021188 068080800102")
     chunks = {
         b"desc": struct.pack(">d4s5I", RATE, b"aac ", 0, 0, 1024, 1, 0),
-        b"kuki": bytes.fromhex("03190000000411401500000000000000000000000502118806010200"),
+        b"kuki": cookie,
         b"pakt": struct.pack(">qqii", len(frames), len(SWEEP), 1024, spare) + sizes,
         b"data": bytes(4) + b"".join(frames),
     }
     body = b"".join(kind + struct.pack(">Q", len(part)) + part for kind, part in chunks.items())
     samples = read_audio(b"caff\0\1\0\0" + body)
     assert len(samples) == len(SWEEP)
-    assert error_of(samples) < 0.05
+    assert error_of(samples) < CODEC_NOISE
 
 
 def test_lossless_stereo_keeps_its_channels_and_its_rate():
@@ -132,7 +135,8 @@ def test_a_cut_file_is_refused(kind, share):
         read_audio(sweep(kind)[: int(share * len(sweep(kind)))])
 
 
-@pytest.mark.parametrize("kind", RECORDERS)
+# ALAC has no checksum, and zeros are valid in it.
+@pytest.mark.parametrize("kind", [kind for kind in RECORDERS if RECORDERS[kind][1] != "alac"])
 def test_a_file_with_a_hole_is_refused(kind):
     data = sweep(kind)
     middle = len(data) // 2
@@ -194,7 +198,7 @@ def test_a_task_in_subfolders_hears_each_recording_once(tmp_path):
             (tmp_path / mood / name).write_bytes(recorded(kind, tone))
         soundfile.write(tmp_path / mood / "c.wav", tone, RATE)
     result = vocaleval.run(vocaleval.choice_task("moods", tmp_path, prompt=PROMPT), hears_mood)
-    assert result.metrics["accuracy"] == 1
+    assert result.to_pandas()["correct"].all()
     expected = {f"{mood}/{name}" for mood in MOODS for name in ("a.M4A", "b.webm", "c.wav")}
     assert set(result.to_pandas()["id"]) == expected
 

@@ -11,6 +11,7 @@ from vocaleval._errors import InputError
 from vocaleval.loaders import vocalgrad
 from vocaleval.loaders.dataset import AudioFile, Dataset, Item
 from vocaleval.loaders.files import name_key, walk_files
+from vocaleval.loaders.suffixes import AUDIO_SUFFIXES
 from vocaleval.metrics.vocalgrad import LABELS
 
 #: By name: the category, the question, and the words for up and for down.
@@ -197,13 +198,15 @@ def _sources(dataset: Dataset, extra: ExtraAudio, label: str | None) -> list[Ite
 
 
 def _source_files(dataset: Dataset, names: set[str], extra: ExtraAudio) -> dict[str, str]:
-    supplied: dict[str, str] = {}
+    paths: list[Path] = []
     for folder in extra.audio_dirs:
         if not folder.is_dir():
             raise InputError(f"{folder} is not a folder. Give --audio-dir a folder of audio.")
-        for path in walk_files(folder):
-            if path.suffix.lower() in (".wav", ".flac"):
-                supplied.setdefault(name_key(path.stem), str(path.resolve()))
+        paths += (path for path in walk_files(folder) if path.suffix.lower() in AUDIO_SUFFIXES)
+    supplied: dict[str, str] = {}
+    # Of two copies of a source, the lossless one is played.
+    for path in sorted(paths, key=lambda path: path.suffix.lower() not in (".wav", ".flac")):
+        supplied.setdefault(name_key(path.stem), str(path.resolve()))
     files = {}
     for name in sorted(names):
         own = vocalgrad.source_file(name)

@@ -233,7 +233,7 @@ def test_a_fault_in_the_task_file(task, old, new, message, monkeypatch):
     [
         ({"mood": ""}, "labels.csv, line 4: mood is empty"),
         ({"mood": "#N/A"}, "labels.csv, line 4: mood is empty"),
-        ({"file": "audio/memo.m4a"}, "line 4: audio/memo.m4a is in a format that needs FFmpeg"),
+        ({"file": "audio/memo.wma"}, "line 4: audio/memo.wma is in a format that is not read"),
         ({"caller": " "}, "labels.csv, line 4: caller is empty"),
         ({"file": "audio/gone.wav"}, r"line 4: the audio file .*gone.wav does not exist \(1 of 32"),
         ({"file": "audio/0_0.wav"}, "line 4: 'audio/0_0.wav' is listed twice, first at line 2"),

@@ -1,0 +1,31 @@
+"""Packed tables that are found by their names."""
+
+import pandas as pd
+import pytest
+
+import vocaleval
+from support.calls import PROMPT, call_rows, hears_mood, write_calls
+
+
+@pytest.mark.parametrize(
+    "names",
+    [["a.csv", "b.csv.gz"], ["a.xlsx", "b.xlsx"], ["a.csv", "b.csv", "a.csv.gz", "b.xlsx"]],
+)
+def test_a_folder_of_predictions_gives_each_row_once(tmp_path, names):
+    task = write_calls(tmp_path, rows := call_rows(2))
+    replies = pd.DataFrame({"id": row["file"], "response": row["mood"]} for row in rows)
+    (folder := tmp_path / "replies").mkdir()
+    for name in names:
+        half = replies[:4] if name.startswith("a") else replies[4:]
+        write = half.to_excel if name.endswith(".xlsx") else half.to_csv
+        write(folder / name, index=False)
+    assert vocaleval.score(task, folder).metrics["accuracy"] == 1
+
+
+def test_a_packed_tables_name_is_its_split(tmp_path):
+    folder = write_calls(tmp_path, rows := call_rows(2)).parent / "calls"
+    (folder / "labels.csv").unlink()
+    pd.DataFrame(rows[:4]).to_excel(folder / "train.xlsx", index=False)
+    pd.DataFrame(rows[4:]).to_csv(folder / "test.csv.gz", index=False)
+    task = vocaleval.choice_task("calls", folder, prompt=PROMPT, label="mood")
+    assert set(vocaleval.run(task, hears_mood).to_pandas()["caller"]) == {"001"}
