@@ -58,7 +58,10 @@ def with_features(items: Sequence[Item], clips: int) -> tuple[list[Item], Any]:
     """Return the items with columns that Arrow can hold, and the ``Features`` of their rows."""
     items, types = _typed(items)
     audio = datasets.Audio(decode=False)
-    own = {"id": datasets.Value("string"), "audio": audio if clips == 1 else datasets.List(audio)}
+    own = {
+        "id": datasets.Value("string"),
+        "audio": audio if clips == 1 else datasets.Sequence(audio),
+    }
     return items, datasets.Features({**own, **datasets.Features.from_arrow_schema(types)})
 
 
