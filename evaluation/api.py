@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -29,7 +29,7 @@ from vocaleval.evaluation.result import (
 from vocaleval.evaluation.runs import predictions
 from vocaleval.evaluation.runs.compare import NamedRun, compare_runs
 from vocaleval.evaluation.runs.execute import Estimate, Execution
-from vocaleval.evaluation.runs.judging import judge_steps, judged_file
+from vocaleval.evaluation.runs.judging import judge_steps, judged, judged_file
 from vocaleval.evaluation.runs.load import StoredRun, TaskRun, stored_runs
 from vocaleval.evaluation.runs.plan import Names, Plan, listed, load_datasets
 from vocaleval.evaluation.storage import layout
@@ -42,7 +42,9 @@ from vocaleval.evaluation.tasks.registry import (
     get_tasks,
     require_known_benchmarks,
 )
-from vocaleval.loaders import launch
+from vocaleval.evaluation.tasks.splits import load_split
+from vocaleval.loaders import launch, memory_tables
+from vocaleval.loaders.origin import Origin, is_rows
 
 _log = logging.getLogger("vocaleval")
 
@@ -107,6 +109,7 @@ def load_dataset(
     data: Any = None,
     streaming: bool = False,
     *,
+    split: str | None = None,
     category: Names = None,
     limit: int | None = None,
     protocol: str | None = None,
@@ -126,6 +129,8 @@ def load_dataset(
             ``@revision``. By default, the official release at its pinned revision, or the data
             that your own task names.
         streaming: Fetch audio as rows are read, not all at once.
+        split: ``test``, which is all that a benchmark has, or a split of a generated folder or
+            of your own task's data.
         category: Keep one of VocalGrad's categories, or several.
         limit: Keep the same balanced sample that ``run`` takes.
         protocol: VocalCoachBench's ``main`` or ``simple`` protocol.
@@ -145,9 +150,12 @@ def load_dataset(
     """
     from vocaleval.loaders import hf_datasets
 
+    if not isinstance(split, str | None):
+        split = str(split)  # Such as `datasets.Split.TEST`.
     chosen = get_task(
         task,
         data,
+        split,
         protocol=protocol,
         prompts=prompts,
         audio_dir=_paths(audio_dir),
@@ -155,11 +163,20 @@ def load_dataset(
         examples=_path(examples),
     )
     limit = whole_number("limit", limit)
-    dataset = chosen.dataset.load(data_for(chosen, data), True)
-    items = dataset.in_categories(listed(category))
+    dataset, items, split = load_split(chosen, data_for(chosen, data), split)
+    items = replace(dataset, items=items).in_categories(listed(category))
     rows = list(map(chosen.row, chosen.sampling.select(items, limit) if limit else items))
     credit = f"A custom set: {dataset.difference}." if dataset.difference else chosen.info.credit
-    return hf_datasets.build(dataset.source, rows, chosen.dataset.clips, credit, streaming)
+    origin = Origin(chosen.name, str(dataset.source), list(chosen.prompt.answers.choices))
+    return hf_datasets.build(
+        dataset.source,
+        rows,
+        chosen.dataset.clips,
+        streaming,
+        description=credit,
+        split=split,
+        origin=origin,
+    )
 
 
 @overload
@@ -235,7 +252,8 @@ def run(
             ``vocalcoach`` and ``all`` stand for several built-in tasks.
         model: A spec (see ``vocaleval run --help``), a function from a request to a string, or
             a loaded Transformers model.
-        data: As for ``load_dataset``, or a source for each benchmark by its name.
+        data: As for ``load_dataset``, its rows as a ``Dataset`` or a finite stream, or a source
+            for each benchmark by its name. Rows that were filtered or changed are custom data.
         out: Where to store the run. Repeating a call resumes it. By default nothing is stored.
         limit: Take a balanced sample of this many items of each task.
         category: As for ``load_dataset``.
@@ -371,7 +389,7 @@ def run(
 
 def score(
     task: TaskSpec,
-    file: Place | Sequence[Place],
+    file: Any,
     data: Any = None,
     *,
     category: Names = None,
@@ -398,8 +416,8 @@ def score(
     Args:
         task: As for ``load_dataset``. In its run's folder, your own task needs only its name.
         file: Our ``responses.jsonl`` or its run folder, a file in the authors' format, or a
-            table in CSV, xlsx or Parquet.
-            A list of such files, or a folder of them, is scored as one.
+            table in CSV, xlsx or Parquet. A list of such files, or a folder of them, is scored
+            as one. So is a DataFrame, a ``Dataset`` or a list of rows, with the same columns.
         data: As for ``load_dataset``. Inside a run folder it defaults to that run's data.
         category: Score one category, or several. By default, those that the file covers.
         partial: Score only the rows present. By default an absent item has no answer.
@@ -432,9 +450,16 @@ def score(
         1.0
     """
     options = {"protocol": protocol, "variant": variant, "format": format, "interval": interval}
-    named = [file] if isinstance(file, str | os.PathLike) else file
-    places = [Path(place).expanduser() for place in named]
-    chosen, paths, record = predictions.locate(task, places, data, **options)
+    paths: list[Path] = []
+    record = None
+    if isinstance(file, Iterator):
+        file = list(file)
+    if memory_tables.is_table(file):
+        chosen = get_task(task, data, None, **options)
+    else:
+        named = [file] if isinstance(file, str | os.PathLike) else file
+        places = [Path(place).expanduser() for place in named]
+        chosen, paths, record = predictions.locate(task, places, data, **options)
     steps = judge_steps(
         [chosen],
         judge=judge,
@@ -452,13 +477,19 @@ def score(
             f"--out keeps a judge's verdicts, and {chosen.name} has no judge. Drop it."
         )
     source = data_for(chosen, data)
-    runs = predictions.read_predictions(chosen, paths, record, source, listed(category), model)
+    if paths:
+        runs = predictions.read_predictions(chosen, paths, record, source, listed(category), model)
+    else:
+        runs = predictions.table_predictions(chosen, file, source, listed(category), model)
     if partial:
         runs = list(map(predictions.only_present, runs))
     if strip_reasoning:
         runs = list(map(predictions.without_reasoning, runs))
-    if steps:
-        flags = given({"data": source, "protocol": protocol, "format": format, "out": out})
+    if steps and not paths:
+        runs = [judged(scored, steps[chosen.name], _path(out), []) for scored in runs]
+    elif steps:
+        place = None if is_rows(source) else source
+        flags = given({"data": place, "protocol": protocol, "format": format, "out": out})
         arguments = [word for name, value in flags.items() for word in (flag(name), str(value))]
         if partial:
             arguments.append("--partial")

@@ -2,20 +2,21 @@
 
 import io
 import os
+import struct
 import wave
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import reduce
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import soundfile
 import soxr
 import xxhash
 from numpy.typing import NDArray
 
-from vocaleval._errors import InputError
+from vocaleval._errors import InputError, describe
 from vocaleval.loaders.decoding import all_frames
 from vocaleval.metrics.limits import MAX_AUDIO_BYTES
 
@@ -24,6 +25,8 @@ Samples = NDArray[np.float32]
 # Averaging two unrelated channels keeps half of their power. Opposite ones keep only a lossy
 # codec's noise, which reaches 6% in Vorbis.
 _CANCELLED_POWER = 0.1
+_MAX_CHANNELS = 32
+_MAX_FLOAT = 100  # Anything louder is integer samples that were never scaled.
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +52,12 @@ class Clip:
         return self if len(part) == len(self.samples) else Clip(part.copy(), rate)
 
     def wav(self) -> bytes:
-        """Encode the clip without loss."""
-        file = io.BytesIO()
-        soundfile.write(file, self.samples, self.sample_rate, "FLOAT", format="WAV")
-        return file.getvalue()
+        """Encode the clip without loss. soundfile would add the time, and so change its hash."""
+        data, rate = self.samples.astype("<f4").tobytes(), self.sample_rate
+        start = struct.pack("<4sI4s", b"RIFF", 48 + len(data), b"WAVE")
+        layout = struct.pack("<4sIHHIIHH", b"fmt ", 16, 3, 1, rate, 4 * rate, 4, 32)
+        sizes = struct.pack("<4sII4sI", b"fact", 4, len(self.samples), b"data", len(data))
+        return start + layout + sizes + data
 
     def wav_16_bit(self) -> bytes:
         """Encode the clip as servers expect. A 16-bit mono file gets its very samples back."""
@@ -65,13 +70,12 @@ class Clip:
         return file.getvalue()
 
 
-def read_audio(
-    audio: Mapping[str, Any] | str | os.PathLike[str] | bytes, sample_rate: int | None = None
-) -> Samples:
+def read_audio(audio: Any, sample_rate: int | None = None) -> Samples:
     """Decode WAV, FLAC, OGG, MP3, M4A, WebM or a video's sound to a mono float32 array.
 
     Args:
-        audio: The ``audio`` value of a dataset row, a path, or a file's bytes.
+        audio: The ``audio`` value of a dataset row, a path, a file's bytes or a torchcodec
+            decoder. A row's ``array`` and ``sampling_rate`` win over its ``bytes`` and ``path``.
         sample_rate: The rate to resample to. By default the file's own is kept.
 
     Raises:
@@ -85,19 +89,79 @@ def read_audio(
     """
     if sample_rate is not None and sample_rate <= 0:
         raise InputError(f"sample_rate is {sample_rate}. Give a rate in Hz, such as 16000.")
-    given: Any = audio
-    if isinstance(audio, Mapping):
-        given = audio.get("bytes") or audio.get("path")
-    if isinstance(given, bytes):
-        clip = decode_clip(given, "The audio")
-    elif isinstance(given, str | os.PathLike):
-        clip = decode_clip(read_bytes(Path(given)), str(given))
-    else:
-        raise InputError(
-            f"Cannot read audio from {given!r:.60}. Give a path, bytes or row['audio'], which is "
-            "None if the recording is missing, and for a pair is a list to read one by one."
-        )
+    clip = clip_of(audio)
     return clip.at_rate(sample_rate or clip.sample_rate).samples
+
+
+def clip_of(audio: Any, name: str = "The audio") -> Clip:
+    """Read audio in any form that a dataset's row may have it."""
+    if hasattr(audio, "get_all_samples"):  # A torchcodec decoder.
+        try:
+            decoded = audio.get_all_samples()
+        except RuntimeError as error:
+            raise InputError(f"{name} cannot be decoded ({describe(error)}). Replace it.") from None
+        return _from_array(decoded.data, decoded.sample_rate, name)
+    if is_decoded(audio):
+        return _from_array(audio["array"], audio.get("sampling_rate"), name)
+    given = (audio.get("bytes") or audio.get("path")) if isinstance(audio, Mapping) else audio
+    if isinstance(given, bytes | bytearray):
+        return decode_clip(bytes(given), name)
+    if isinstance(given, str | os.PathLike):
+        return decode_clip(read_bytes(Path(given)), str(given))
+    raise InputError(
+        f"Cannot read audio from {given!r:.60}. Give a path, bytes, a dict with array and "
+        "sampling_rate, or row['audio'], which is None if the recording is missing, and for a "
+        "pair is a list to read one by one."
+    )
+
+
+def is_decoded(audio: Any) -> bool:
+    """Tell whether a row's audio has samples, which win over any file that it also names."""
+    if isinstance(audio, Mapping):
+        return audio.get("array") is not None
+    return hasattr(audio, "get_all_samples")
+
+
+def _from_array(array: Any, rate: Any, name: str) -> Clip:
+    """Read a list, array or tensor. Of two axes, the shorter is the channels."""
+    rate = rate.item() if getattr(rate, "shape", None) == () else rate
+    if isinstance(rate, bool) or not (isinstance(rate, Real) and 1 <= float(rate) < 1e7):
+        raise InputError(f"{name} has the sampling_rate {rate!r:.40}. Give its array's rate in Hz.")
+    if hasattr(array, "detach"):  # A tensor may be on a GPU, or in a precision that NumPy lacks.
+        array = (array.float() if array.is_floating_point() else array).detach().cpu()
+    elif getattr(array, "dtype", None) == np.dtype(object):  # Arrow's form of several channels.
+        array = list(array)
+    try:
+        samples = np.asarray(array)
+    except ValueError:
+        raise InputError(f"{name} has channels of unequal length. Cut them to one.") from None
+    frames = np.atleast_2d(samples)
+    if samples.ndim not in (1, 2) or min(frames.shape) > _MAX_CHANNELS:
+        raise InputError(
+            f"{name} is an array of shape {samples.shape}. Give the samples of one recording, "
+            "with or without an axis of channels."
+        )
+    frames = _scaled(frames.T if frames.shape[0] < frames.shape[1] else frames, name)
+    return _mono(_checked(frames, name), round(float(rate)), name)
+
+
+def _scaled(samples: NDArray[Any], name: str) -> Samples:
+    """Scale integers by their width. Lists and ``datasets`` widen 16-bit samples to 64 bits."""
+    kind, size = samples.dtype.kind, samples.dtype.itemsize
+    if kind in "fiu":
+        floats = samples.astype(np.float32)
+        peak = np.abs(floats[np.isfinite(floats)]).max(initial=0)
+        full = 2.0 ** (15 if size == 8 else 8 * size - 1)
+        if kind == "f" and peak <= _MAX_FLOAT:
+            return floats
+        if kind == "i" and peak <= full:
+            return floats / np.float32(full)
+        if kind == "u" and size == 1:
+            return floats / np.float32(full) - np.float32(1)
+    raise InputError(
+        f"{name} has {samples.dtype} samples of unknown scale. Give floats from -1 to 1, or an "
+        "array of int16 or int32."
+    )
 
 
 def read_bytes(path: Path) -> bytes:
@@ -120,7 +184,10 @@ def audio_hash(contents: Iterable[bytes]) -> str:
 
 def decode_clip(data: bytes, name: str) -> Clip:
     """Decode a file's bytes, averaging its channels."""
-    frames, rate = decode_frames(data, name)
+    return _mono(*decode_frames(data, name), name)
+
+
+def _mono(frames: Samples, rate: int, name: str) -> Clip:
     if frames.shape[1] == 1:
         return Clip(frames[:, 0], rate)
     mono = reduce(np.add, frames.T)  # Many times faster than a mean along the short axis.
@@ -138,11 +205,15 @@ def decode_frames(data: bytes, name: str) -> tuple[Samples, int]:
     if data.startswith(b"version https://git-lfs"):
         raise InputError(f"{name} is a Git LFS pointer, not audio. Run `git lfs pull`.")
     frames, rate = all_frames(data, name)
-    if not len(frames):
+    return _checked(frames, name), rate
+
+
+def _checked(frames: Samples, name: str) -> Samples:
+    if not frames.size:
         raise InputError(f"{name} holds no samples. Replace it.")
     if not np.isfinite(frames).all():
         raise InputError(f"{name} holds samples that are NaN or infinite. Replace it.")
-    return frames, rate
+    return frames
 
 
 def resample(samples: Samples, rate: int, target: int) -> Samples:

@@ -11,6 +11,8 @@ from vocaleval.loaders.audio import read_bytes
 Data = str | os.PathLike[str] | None
 
 REPOSITORY = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(\S+))?")
+#: How the location starts of rows that were given in Python.
+IN_MEMORY = "datasets.Dataset "
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,11 @@ class Source:
 
     def __hash__(self) -> int:
         return hash(str(self))
+
+    @property
+    def is_in_memory(self) -> bool:
+        """True if the data was given in Python, and so has no place to be read from again."""
+        return self.location.startswith(IN_MEMORY)
 
     def holder(self, name: str) -> str | None:
         """Return the file that a recording is in, or None if there is no file to fetch."""

@@ -9,6 +9,7 @@ from itertools import chain, count
 from pathlib import Path, PurePath
 from typing import Any
 
+import datasets
 import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
@@ -16,7 +17,7 @@ import xxhash
 from vocaleval import __version__
 from vocaleval._errors import InputError
 from vocaleval.dataset_scripts.export.card import About, card
-from vocaleval.loaders import exports, files, hf_datasets
+from vocaleval.loaders import exports, files, hf_features
 from vocaleval.loaders.audio import decode_clip
 from vocaleval.loaders.dataset import AudioFile, Dataset, Item
 from vocaleval.loaders.prefetch import prefetch
@@ -52,7 +53,7 @@ def write_export(
     is_unfinished = staging.is_dir()
     if any(not (is_unfinished and path.name in _OURS) for path in out.glob("[!.]*")):
         raise InputError(f"{out} already holds files. Give --out a new or empty folder.")
-    rows, features = hf_datasets.with_features(rows, clips)
+    rows, features = hf_features.with_features(rows, clips, datasets.Audio(decode=False))
     originals = {item.id: item for item in dataset.items}
 
     def embedded(item: Item) -> dict[str, Any]:

@@ -29,6 +29,7 @@ class DatasetLoader:
         prefetch: How many items' audio to hold in memory, ready for the model.
         is_withheld: Tells whether an item's audio may not be redistributed.
         caveats: Returns what readers should know about how some items are played.
+        most_seconds: How much of a clip the protocol plays, if that is limited.
         describe: Returns the sections of ``data stats``, in place of the standard ones.
     """
 
@@ -38,6 +39,7 @@ class DatasetLoader:
     prefetch: int = 32
     is_withheld: Callable[[Item], bool] | None = None
     caveats: Callable[[Sequence[Item]], list[str]] | None = None
+    most_seconds: float | None = None
     describe: Callable[[Any], dict[str, Any]] | None = None
 
     def may_share(self, item: Item) -> bool:
@@ -223,6 +225,7 @@ class Task:
         info: Names, credits and published scores.
         judge: For open-ended replies, a factory whose keywords are the judge's options.
         reordered: Returns the task with its choices or its pair reversed, for the audit.
+        in_split: Returns a user's own task on one split of its data.
     """
 
     name: str
@@ -236,6 +239,7 @@ class Task:
     info: TaskInfo = field(default_factory=TaskInfo)
     judge: Callable[..., JudgeStep] | None = None
     reordered: Callable[[], "Task | None"] | None = None
+    in_split: Callable[[str], "Task"] | None = None
 
     def __repr__(self) -> str:
         return f"<Task {self.folder_name}>"

@@ -126,6 +126,8 @@ def _spread(run: ScoredRun, examples: Sequence[Example]) -> list[Example]:
 def _with_audio_files(run: ScoredRun, data: Any) -> Dataset:
     """Load the data again with its audio, which scoring did not need."""
     if data is None and run.task.info.definition is None:
+        if run.dataset.source.is_in_memory:
+            return run.dataset
         data = str(run.dataset.source)
     try:
         dataset = run.task.dataset.load(data, True)

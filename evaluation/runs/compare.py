@@ -25,7 +25,8 @@ def compare_runs(baseline: NamedRun, candidates: Sequence[NamedRun]) -> Findings
             _require_same_data(first, second)
             if first not in baselines:
                 baselines[first] = first.open()
-            if isinstance(second, StoredRun) and not (second.data or second.task.info.definition):
+            has_items = second.task.info.definition or second.data_source.is_in_memory
+            if isinstance(second, StoredRun) and not (second.data or has_items):
                 # The data is the same, so it need not still be where the candidate found it.
                 second = replace(second, data=str(baselines[first].data_source))
             found.append(paired_tests(baselines[first], second.open(), baseline_name, name))

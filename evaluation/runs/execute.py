@@ -200,7 +200,7 @@ class Execution:
 
 
 def _store_record(plan: Plan, record: RunRecord, folder: Path) -> None:
-    if plan.task.info.definition:
+    if plan.task.info.definition or plan.dataset.source.is_in_memory:
         write_items(folder, plan.dataset)
     records.write_record(folder, record)
 

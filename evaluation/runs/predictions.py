@@ -1,6 +1,6 @@
 """Scoring files of predictions, with no model and no audio."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,9 +10,11 @@ from vocaleval._errors import InputError
 from vocaleval.evaluation.analysis.official import WRONG_LENGTH
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core import options as binding
+from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.inference.reasoning import separated
 from vocaleval.evaluation.storage import layout
+from vocaleval.evaluation.storage.items import read_items
 from vocaleval.evaluation.storage.journal import Journal, rank_journals
 from vocaleval.evaluation.storage.record import (
     RunRecord,
@@ -23,6 +25,7 @@ from vocaleval.evaluation.storage.record import (
 from vocaleval.evaluation.storage.results import read_summary
 from vocaleval.evaluation.tasks.prediction_sets import find_files, read_files
 from vocaleval.evaluation.tasks.registry import TaskSpec, get_task, task_of_run
+from vocaleval.loaders import memory_tables
 from vocaleval.loaders.dataset import Dataset, Item
 from vocaleval.loaders.files import name_key
 from vocaleval.loaders.tables import Row, from_text_cell, read_table
@@ -77,21 +80,49 @@ def read_predictions(
     dataset = _data_of_run(task, record, data, path) if record else task.dataset.load(data, False)
 
     runs = []
-    for name, group in _by_model(task, rows, model, files).items():
-        predictions = task.formats.read(group, dataset, categories)
-        predictions = replace(predictions, model=name or predictions.model)
+    for predictions in _of_each_model(task, rows, dataset, categories, model, files):
         if record:
             predictions = replace(predictions, items=_selection(task, record, dataset, categories))
-        if not any(item.id in predictions.rows for item in predictions.items):
-            raise InputError(
-                f"{_named(files)} has no row for the chosen {task.info.noun}. Check the file."
-            )
+        _require_replies(task, predictions, files)
         if record and is_journal:
             predictions = with_provenance(predictions, record)
             runs.append(ScoredRun(task, dataset, predictions, record, path.parent))
         else:
             runs.append(ScoredRun(task, dataset, predictions))
     return runs
+
+
+def table_predictions(
+    task: Task, table: Any, data: Any, categories: Sequence[str], model: str | None
+) -> list[ScoredRun]:
+    """Return a run for each model in a DataFrame, a ``Dataset`` or a list of rows."""
+    rows = memory_tables.rows_of(table, task.formats.columns)
+    dataset, names = task.dataset.load(data, False), [memory_tables.NAME]
+    runs = []
+    for predictions in _of_each_model(task, rows, dataset, categories, model, names):
+        _require_replies(task, predictions, names)
+        runs.append(ScoredRun(task, dataset, predictions))
+    return runs
+
+
+def _of_each_model(
+    task: Task,
+    rows: list[Row],
+    dataset: Dataset,
+    categories: Sequence[str],
+    model: str | None,
+    files: Sequence[Path],
+) -> Iterator[Predictions]:
+    for name, group in _by_model(task, rows, model, files).items():
+        predictions = task.formats.read(group, dataset, categories)
+        yield replace(predictions, model=name or predictions.model)
+
+
+def _require_replies(task: Task, predictions: Predictions, files: Sequence[Path]) -> None:
+    if not any(item.id in predictions.rows for item in predictions.items):
+        raise InputError(
+            f"{_named(files)} has no row for the chosen {task.info.noun}. Check the file."
+        )
 
 
 def only_present(run: ScoredRun) -> ScoredRun:
@@ -194,6 +225,8 @@ def _selection(
 def _data_of_run(task: Task, record: RunRecord, data: Any, path: Path) -> Dataset:
     source = stored_source(record)
     if data is None and not task.info.definition:
+        if source.is_in_memory:
+            return read_items(path.parent, record)
         if source.revision or Path(source.location).is_dir():
             data = str(source)
         elif not record["data"]["official"]:

@@ -1,4 +1,4 @@
-"""``items.json``: the labels of a user's own task, so that its run opens without its data."""
+"""``items.json``: the labels of a user's own task or rows, so that a run opens without its data."""
 
 from pathlib import Path
 
@@ -11,7 +11,8 @@ from vocaleval.loaders.dataset import AudioFile, Dataset, Item
 def write_items(folder: Path, dataset: Dataset) -> None:
     """Store each item's id, file names and columns. No audio is copied."""
     items = [{"id": i.id, "audio": i.files, "columns": i.columns} for i in dataset.items]
-    layout.write_document(folder / layout.ITEMS, {"items": items})
+    about = {"difference": dataset.difference, "inventory": dataset.inventory}
+    layout.write_document(folder / layout.ITEMS, about | {"items": items})
 
 
 def read_items(folder: Path, record: RunRecord) -> Dataset:
@@ -27,5 +28,9 @@ def read_items(folder: Path, record: RunRecord) -> Dataset:
             f"{path} is damaged ({describe(error)}). Rerun its command to rewrite it."
         ) from None
     return Dataset(
-        stored_source(record), items, record["data"]["fingerprint"], "it belongs to no benchmark"
+        stored_source(record),
+        items,
+        record["data"]["fingerprint"],
+        document.get("difference", "it belongs to no benchmark"),
+        tuple(document.get("inventory", ())),
     )

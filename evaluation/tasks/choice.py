@@ -15,12 +15,14 @@ from vocaleval.evaluation.core.task import DatasetLoader, Prompt, Task, TaskInfo
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.storage.items import read_items
 from vocaleval.evaluation.storage.record import RunRecord
-from vocaleval.evaluation.tasks import checks, templates
+from vocaleval.evaluation.tasks import checks, given_rows, templates
 from vocaleval.evaluation.tasks.choice_scoring import ChoiceScoring
 from vocaleval.evaluation.tasks.definition import Definition
 from vocaleval.evaluation.tasks.prediction_files import standard_formats
 from vocaleval.loaders.dataset import Dataset, Item
 from vocaleval.loaders.labelled.items import Labelled, item_column, read_labelled
+from vocaleval.loaders.labelled.splits import choose_split
+from vocaleval.loaders.origin import Origin
 
 
 def task_of(definition: Definition) -> Task:
@@ -34,7 +36,10 @@ def task_of(definition: Definition) -> Task:
         raise InputError(f"{definition.file or f'Task {definition.name!r}'}: {error}") from None
     counts = Counter(item.columns["label"] for item in labelled.dataset.items)
     guesses = sorted(labelled.choices, key=lambda choice: -counts[choice])
-    return _task(definition, Answers(labelled.choices, tuple(guesses)), labelled.audio_column)
+    task = _task(definition, Answers(labelled.choices, tuple(guesses)), labelled.audio_column)
+    if (origin := Origin.of(definition.data)) and origin.task == definition.name:
+        given_rows.require_own_columns(task, labelled.dataset.items)
+    return task
 
 
 def stored_task(record: RunRecord, folder: Path) -> Task:
@@ -52,11 +57,34 @@ def stored_task(record: RunRecord, folder: Path) -> Task:
     return replace(task, dataset=DatasetLoader(load))
 
 
-def on_data(task: Task, data: Any) -> Task:
-    """Return a user's own task on other data, whose labels may be other choices."""
-    if data is None or task.info.definition is None:
+def on_data(task: Task, data: Any, split: str | None = None) -> Task:
+    """Return a user's own task on other data or another split, which may have other choices."""
+    if task.info.definition is None:
         return task
-    return task_of(Definition.from_stored(task.info.definition).with_data(data))
+    if data is None:
+        return task.in_split(split) if split and task.in_split else task
+    definition = Definition.from_stored(task.info.definition).with_data(data)
+    return task_in_split(definition, split) if split else task_of(definition)
+
+
+def task_in_split(definition: Definition, split: str) -> Task:
+    """Return the task on one split. Data without splits is one, called ``test``."""
+    whole = replace(definition, split=None)
+    try:
+        return task_of(replace(definition, split=split))
+    except InputError:
+        if _has_splits(whole):
+            raise
+    choose_split(["test"], split, f"The data of {definition.name}")
+    return task_of(whole)
+
+
+def _has_splits(whole: Definition) -> bool:
+    try:
+        labelled = _read(whole, whole.choices, audio=False)
+    except InputError:
+        return True
+    return bool(labelled.split) or any(i.columns.get("split") for i in labelled.dataset.items)
 
 
 def _task(definition: Definition, answers: Answers, audio_column: str) -> Task:
@@ -74,6 +102,7 @@ def _task(definition: Definition, answers: Answers, audio_column: str) -> Task:
         standard_formats(audio_column, definition.label),
         sampling=Sampling(("label",), cluster_by or "id"),
         info=TaskInfo(definition=definition.stored() | found),
+        in_split=partial(task_in_split, definition),
     )
     if "choices" not in templates.placeholders(definition.prompt):
         return task

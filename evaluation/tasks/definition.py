@@ -11,6 +11,7 @@ from typing import Any
 from vocaleval._errors import InputError
 from vocaleval.loaders.labelled.items import resolve_data
 from vocaleval.loaders.labelled.listing import Columns
+from vocaleval.loaders.origin import Origin
 from vocaleval.loaders.tables import normalise_name
 
 #: The keys of a task file, which are the arguments of ``choice_task``.
@@ -89,6 +90,9 @@ class Definition:
         """Return the definition on other data, if any is given. Its path starts at ``folder``."""
         if data is None:
             return self
+        if (origin := Origin.of(data)) and origin.task == self.name:
+            # These are rows of `load_dataset`, which keep their task's choices when filtered.
+            return replace(self, data=data, audio="audio", choices=origin.choices, split=None)
         split, folder = self.split, folder or Path.cwd()
         match = _SPLIT_SUFFIX.fullmatch(data) if isinstance(data, str) else None
         if match and not (folder / data).exists():

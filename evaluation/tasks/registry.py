@@ -11,7 +11,8 @@ from vocaleval.evaluation.core import options as binding
 from vocaleval.evaluation.core.options import Factory, Options
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.storage.record import RunRecord, task_options
-from vocaleval.evaluation.tasks import choice, custom_prompts, task_files
+from vocaleval.evaluation.tasks import choice, custom_prompts, given_rows, task_files
+from vocaleval.loaders.origin import is_rows
 
 #: The group of entry points in which other packages add tasks.
 ENTRY_POINTS = "vocaleval.tasks"
@@ -43,26 +44,29 @@ def registered_names() -> list[str]:
     return list(dict.fromkeys([*_BUILT_IN, *binding.plugin_names(ENTRY_POINTS)]))
 
 
-def get_task(spec: TaskSpec, data: Any = None, **options: Any) -> Task:
+def get_task(spec: TaskSpec, data: Any = None, split: str | None = None, **options: Any) -> Task:
     """Return one task, as ``get_tasks`` would."""
     if group := _GROUPS.get(_key(spec)):
         raise InputError(f"{spec!r} is several tasks. Name one of them: {', '.join(group)}.")
-    return get_tasks([spec], data, **options)[0]
+    return get_tasks([spec], data, split, **options)[0]
 
 
-def get_tasks(specs: TaskSpec | Sequence[TaskSpec], data: Any = None, **options: Any) -> list[Task]:
+def get_tasks(
+    specs: TaskSpec | Sequence[TaskSpec], data: Any = None, split: str | None = None, **options: Any
+) -> list[Task]:
     """Return each named task once, with groups such as ``all`` spelled out.
 
     Args:
         specs: The tasks.
         data: The user's ``--data``, which replaces the data that a task file names.
+        split: Replaces the split that a user's own task names.
         **options: Each goes to the factories whose signatures take it. One that is set, and that
             no task uses, is an error.
     """
     wording = {n: custom_prompts.text_of(n, options.get(n)) for n in custom_prompts.OPTIONS}
     options = _checked(options | wording)
     members = _members(specs)
-    tasks = [_configured(_create(member, options, data), options) for member in members]
+    tasks = [_configured(_create(member, options, data, split), options) for member in members]
     names = [task.name for task in tasks]
     for name in names:
         if [other.lower() for other in names].count(name.lower()) > 1:
@@ -116,7 +120,7 @@ def require_known_benchmarks(data: Any, tasks: Iterable[Task]) -> None:
 
 def _is_per_benchmark(data: Any) -> bool:
     """Tell whether ``data`` maps benchmarks to sources. A ``DatasetDict`` is one source."""
-    return isinstance(data, Mapping) and not hasattr(data, "column_names")
+    return isinstance(data, Mapping) and not is_rows(data)
 
 
 def is_named(task: Task, specs: TaskSpec | Sequence[TaskSpec]) -> bool:
@@ -161,16 +165,17 @@ def _plain(value: Any) -> Any:
     return str(Path(value).expanduser().resolve()) if isinstance(value, os.PathLike) else value
 
 
-def _create(spec: TaskSpec, options: Options, data: Any) -> Task:
+def _create(spec: TaskSpec, options: Options, data: Any, split: str | None) -> Task:
     if isinstance(spec, str) and spec in _BUILT_IN:
         return _registered(spec, options)
     if isinstance(spec, str | os.PathLike) and task_files.is_task_file(spec):
         definition = task_files.read_task_file(Path(spec).expanduser())
         source = data.get(definition.name) if _is_per_benchmark(data) else data
-        task = choice.task_of(definition.with_data(source))
+        definition = definition.with_data(source)
+        task = choice.task_in_split(definition, split) if split else choice.task_of(definition)
     else:
         task = spec if isinstance(spec, Task) else _registered(str(spec), options)
-        task = choice.on_data(task, data_for(task, data))
+        task = choice.on_data(task, data_for(task, data), split)
     if task.name.lower() in (*_BUILT_IN, *_GROUPS) and task.info.definition:
         raise InputError(f"{task.name!r} is the name of a built-in task. Choose another name.")
     return task
@@ -187,7 +192,8 @@ def _registered(name: str, options: Options) -> Task:
             "function that returns vocaleval.choice_task(...)."
         )
     used = {key: value for key, value in taken.items() if key not in task.info.ignored_options}
-    return replace(task, info=replace(task.info, options=used))
+    task = replace(task, info=replace(task.info, options=used))
+    return given_rows.taking_rows(task, factory) if name in _BUILT_IN else task
 
 
 def _factory(name: str) -> Factory:

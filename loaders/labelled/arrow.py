@@ -1,6 +1,5 @@
 """Recordings in a ``datasets.Dataset``. We decode its audio, so it needs no torchcodec."""
 
-import math
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -8,12 +7,13 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import datasets
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from vocaleval._errors import InputError, describe
-from vocaleval.loaders.audio import Clip
+from vocaleval.loaders.hf_cells import content_of, value_of
+from vocaleval.loaders.hf_rows import column_values
+from vocaleval.loaders.hf_streams import settled
 from vocaleval.loaders.labelled.listing import (
     Columns,
     Listing,
@@ -24,7 +24,7 @@ from vocaleval.loaders.labelled.listing import (
 )
 from vocaleval.loaders.labelled.splits import choose_split
 from vocaleval.loaders.labelled.tables import rows_in_split
-from vocaleval.loaders.sources import Source
+from vocaleval.loaders.sources import IN_MEMORY, Source
 from vocaleval.loaders.tables import Row, normalise_name
 
 _BATCH_ROWS = 64
@@ -45,32 +45,20 @@ class ArrowSource(Source):
         """Return a recording's bytes. Decoded samples are encoded without loss."""
         if name not in self.rows:
             return super().read(name)
-        cell = self.cells[self.rows[name]].column(0)[0].as_py()
-        if cell.get("bytes") is not None:
-            return bytes(cell["bytes"])
-        samples = np.asarray(cell["array"], dtype=np.float32)
-        if (
-            samples.ndim != 1
-            or not cell.get("sampling_rate")
-            or np.abs(samples).max(initial=0) > 100
-        ):
-            raise InputError(
-                f"{name} cannot be played. Give one channel of floats from -1 to 1, "
-                "and its sampling_rate."
-            )
-        return Clip(samples, int(cell["sampling_rate"])).wav()
+        return content_of(value_of(self.cells[self.rows[name]].column(0)[0]), name)
 
 
 def list_in_memory(given: Any, columns: Columns) -> Listing:
     """List a ``Dataset``, or one split of a ``DatasetDict``."""
-    dataset, split = _one_split(given, columns.split, "The dataset")
-    source = Source(f"datasets.Dataset {dataset._fingerprint}")
+    dataset, split = one_split(given, columns.split, "The dataset")
+    dataset = settled(dataset)
+    source = Source(f"{IN_MEMORY}{dataset._fingerprint}")
     return _listing(dataset, columns, source, "The dataset", Path.cwd(), split)
 
 
 def list_saved(folder: Path, columns: Columns) -> Listing:
     """List a folder that ``save_to_disk`` wrote."""
-    dataset, split = _one_split(datasets.load_from_disk(str(folder)), columns.split, folder)
+    dataset, split = one_split(datasets.load_from_disk(str(folder)), columns.split, folder)
     return _listing(dataset, columns, Source(str(folder)), folder, folder, split)
 
 
@@ -95,15 +83,15 @@ def list_parquet(
     return _listing(dataset, columns, source, source, folder, split)
 
 
-def _one_split(given: Any, asked: str | None, where: object) -> tuple[Any, str | None]:
-    if isinstance(given, datasets.DatasetDict):
+def one_split(given: Any, asked: str | None, where: object) -> tuple[Any, str | None]:
+    """Return a set or a stream, and its name if it was chosen from a dict of splits."""
+    if isinstance(given, datasets.DatasetDict | datasets.IterableDatasetDict):
         split = choose_split(list(map(str, given)), asked, where)
         return given[split], split
-    if not isinstance(given, datasets.Dataset):
+    if not isinstance(given, datasets.Dataset | datasets.IterableDataset):
         raise InputError(
             f"data is a {type(given).__name__}. Give a path, a Hub dataset's name or a "
-            "datasets.Dataset. Dataset.from_pandas converts a DataFrame, and a stream must be "
-            "loaded without streaming=True."
+            "datasets.Dataset. Dataset.from_pandas converts a DataFrame."
         )
     return given, None
 
@@ -123,7 +111,7 @@ def _listing(
     features = {key: dataset.features[name] for key, name in names.items()}
     arrow = dataset.with_format("arrow")
     cells = {
-        key: _values(arrow.select_columns(name)[:].column(0), features[key])
+        key: column_values(arrow.select_columns(name)[:].column(0), features[key])
         for key, name in names.items()
         if _is_scalar(features[key])
     }
@@ -182,21 +170,6 @@ def _is_audio_feature(feature: Any) -> bool:
     if isinstance(feature, dict):
         return "bytes" in feature or "array" in feature
     return isinstance(feature, datasets.Audio)
-
-
-def _values(column: Any, feature: Any) -> list[Any]:
-    """Return a column as JSON values, with a ``ClassLabel``'s names in place of its indices."""
-    values = column.to_pylist()
-    if isinstance(feature, datasets.ClassLabel):
-        names = dict(enumerate(feature.names))  # An unlabelled row has the index -1.
-        return [names.get(index) for index in values]
-    return list(map(_json_value, values))
-
-
-def _json_value(value: Any) -> Any:
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    return value if isinstance(value, str | int | float | None) else str(value)
 
 
 def _locations(audio: Any) -> Iterator[tuple[str | None, bool]]:

@@ -33,6 +33,7 @@ class Labelled:
     dataset: Dataset
     choices: tuple[str, ...]
     audio_column: str
+    split: str | None
 
 
 def resolve_data(data: Any, folder: Path) -> Any:
@@ -90,7 +91,7 @@ def read_labelled(
     dataset = Dataset(
         listing.source, items, fingerprint([origin, *items], "label"), "it belongs to no benchmark"
     )
-    return Labelled(dataset, choices, listing.audio_column)
+    return Labelled(dataset, choices, listing.audio_column, listing.split)
 
 
 def item_column(name: str, columns: Columns) -> str:

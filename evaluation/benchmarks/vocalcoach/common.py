@@ -18,6 +18,7 @@ from vocaleval.loaders import vocalcoach as loader
 from vocaleval.loaders.dataset import AudioFile, Dataset, Item
 from vocaleval.loaders.exports import WITHHELD, open_or_export
 from vocaleval.loaders.sources import Data
+from vocaleval.loaders.vocalcoach.audio import MAX_SECONDS
 from vocaleval.loaders.vocalcoach.cells import is_true
 from vocaleval.loaders.vocalcoach.sets import Annotations
 from vocaleval.metrics.vocalcoach import PROTOCOLS
@@ -46,6 +47,7 @@ class Settings:
             loader.OFFICIAL,
             prefetch=8,  # A recording plays for up to 180 s.
             is_withheld=_is_withheld,
+            most_seconds=MAX_SECONDS,
             describe=stats.describe,
         )
 
