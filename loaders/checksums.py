@@ -91,6 +91,8 @@ def _matches(path: Path, expected: "FileHash") -> bool:
         if not expected.lfs_sha256:  # Git hashes a header before the content.
             digest.update(f"blob {path.stat().st_size}\0".encode())
         with path.open("rb") as file:
-            return hashlib.file_digest(file, lambda: digest).hexdigest() == wanted
+            while block := file.read(1 << 20):
+                digest.update(block)
+        return digest.hexdigest() == wanted
     except OSError:
         return False  # Decoding reports the cause.

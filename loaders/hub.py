@@ -11,12 +11,12 @@ from huggingface_hub import (
     _CACHED_NO_EXIST,
     constants,
     errors,
-    hf_hub_download,
     snapshot_download,
     try_to_load_from_cache,
 )
 from huggingface_hub.file_download import REGEX_COMMIT_HASH
 
+from vocaleval import _compat
 from vocaleval._errors import InputError, RunError, describe
 from vocaleval.loaders import hub_listing
 from vocaleval.loaders.hub_notices import RATE_LIMIT_NOTICE, RATE_LIMIT_REMEDY, NoBar
@@ -84,7 +84,7 @@ def download_again(repo: str, name: str, revision: str) -> Path:
 def _download(repo: str, name: str, revision: str, *, force: bool) -> Path:
     options = {"revision": revision, "force_download": force, "tqdm_class": NoBar}
     try:
-        return Path(str(_retried(hf_hub_download, repo, name, repo_type="dataset", **options)))
+        return Path(_retried(_compat.hub_download, repo, name, repo_type="dataset", **options))
     except RunError:
         raise
     except Exception as error:
@@ -130,7 +130,7 @@ def _explain(error: Exception, repo: str, name: str, revision: str) -> Exception
             f"{repo!r} is neither a folder nor a dataset on the Hub. Check the name; "
             "for a private dataset run `hf auth login` or set HF_TOKEN."
         )
-    if isinstance(error, errors.RemoteEntryNotFoundError):
+    if isinstance(error, errors.EntryNotFoundError) and _status(error) == 404:
         return _absent(repo, name)
     if isinstance(error, OSError) and error.errno in _UNWRITABLE:
         return RunError(

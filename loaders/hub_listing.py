@@ -3,9 +3,13 @@
 ``snapshot_download`` stores the listing in the cache. From then on ``hf_hub_download`` fetches a
 Xet file from Xet storage without asking the Hub about it. A file that the listing lacks is still
 asked for by name, so a listing that is missing or incomplete costs requests and nothing else.
+
+An older client stores no listing and asks about every file. For it, the hashes alone are kept, so
+that a repository can be listed and checked offline.
 """
 
 import glob
+import json
 import logging
 import os
 import shutil
@@ -13,7 +17,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TypeVar
@@ -24,6 +28,7 @@ from huggingface_hub.file_download import repo_folder_name
 from huggingface_hub.hf_api import RepoFile
 from huggingface_hub.utils import WeakFileLock  # type: ignore[attr-defined]
 
+from vocaleval import _compat
 from vocaleval._errors import InputError, RunError, describe
 from vocaleval.loaders.files import read_json, walk_files
 from vocaleval.loaders.hub_notices import RATE_LIMIT_NOTICE, NoBar
@@ -49,6 +54,8 @@ class FileHash:
 
 def before_download(repo: str, commit: str) -> None:
     """Count a file that the cache lacks. Once there are many, wait here for the listing."""
+    if not _compat.hub_caches_listings():
+        return
     if constants.HF_HUB_OFFLINE or constants.HF_HUB_DISABLE_XET or not find_spec("hf_xet"):
         return
     listing = _Listing(repo, commit, Path(constants.HF_HUB_CACHE).expanduser())
@@ -92,6 +99,10 @@ class _Listing:
     def _file(self) -> Path:
         return self._folder / "trees" / f"{self.commit}.json"
 
+    @property
+    def _own_file(self) -> Path:
+        return self._folder / f"vocaleval-hashes-{self.commit}.json"
+
     def store(self) -> None:
         """Put the listing in the cache. Of the processes that share a cache, one does the work."""
         lock = self.cache / ".locks" / self._folder.name / f"{self.commit}.listing.lock"
@@ -134,22 +145,30 @@ class _Listing:
                     name: FileHash(entry["blob_id"], entry.get("lfs_sha256"))
                     for name, entry in document["files"].items()
                 }
+        with suppress(InputError, AttributeError, TypeError):
+            return {name: FileHash(*pair) for name, pair in read_json(self._own_file).items()}
         return {}
 
     def fetch_hashes(self) -> dict[str, FileHash]:
-        """Store the listing and read it. Failing that, as in a read-only cache, list in memory."""
-        with suppress(Exception):
-            self.store()
+        """Store the listing and read it. If the client cannot store it, list the files here."""
+        if _compat.hub_caches_listings():
+            with suppress(Exception):
+                self.store()
         if hashes := self.stored_hashes():
             return hashes
+        RATE_LIMIT_NOTICE.watch()
         entries = huggingface_hub.list_repo_tree(
             self.repo, repo_type="dataset", revision=self.commit, recursive=True
         )
-        return {
+        hashes = {
             entry.path: FileHash(entry.blob_id, entry.lfs.sha256 if entry.lfs else None)
             for entry in entries
             if isinstance(entry, RepoFile)
         }
+        # A file that is cut short is not JSON, so it counts as absent.
+        with suppress(OSError):
+            self._own_file.write_text(json.dumps({k: astuple(v) for k, v in hashes.items()}))
+        return hashes
 
 
 class _DownloadCounter:

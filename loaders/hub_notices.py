@@ -5,8 +5,9 @@ import threading
 import time
 from typing import Any
 
-from huggingface_hub import get_session
 from huggingface_hub.utils.tqdm import tqdm
+
+from vocaleval import _compat
 
 _log = logging.getLogger("vocaleval")
 
@@ -32,7 +33,7 @@ class _RateLimitNotice:
 
     def watch(self) -> None:
         with self._lock:
-            hooks = get_session().event_hooks["response"]
+            hooks = _compat.hub_response_hooks()
             if self not in hooks:
                 hooks.append(self)
 
@@ -44,7 +45,7 @@ class _RateLimitNotice:
                     "The Hub's rate limit was reached; waiting it out. %s", RATE_LIMIT_REMEDY
                 )
 
-    def __call__(self, response: Any) -> None:
+    def __call__(self, response: Any, **_: Any) -> None:
         if response.status_code == 429:
             self.warn()
 

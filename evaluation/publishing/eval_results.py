@@ -2,9 +2,9 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import yaml
-from huggingface_hub import EvalResultEntry, eval_result_entries_to_yaml
 
 from vocaleval._errors import InputError
 from vocaleval.evaluation.core.display import format_interval
@@ -33,14 +33,15 @@ def results_upload(run: Path, repo: str | None, *, pull_request: bool) -> Upload
         result = stored.stored_summary()
         if entries := _entries(result, stored):
             stem = stored.folder.absolute().name + ("" if result.official else "-unofficial")
-            text = yaml.safe_dump(eval_result_entries_to_yaml(entries), sort_keys=False)
+            text = yaml.safe_dump(entries, sort_keys=False)
             files[f".eval_results/{re.sub(r'[^A-Za-z0-9_-]', '-', stem)}.yaml"] = text.encode()
     if not files:
         raise InputError(f"{run} has no score yet. Have a judge read it with `vocaleval score`.")
     return Upload(repo or name, "model", files, "Add vocaleval's scores", pull_request=pull_request)
 
 
-def _entries(result: Summary, run: StoredRun) -> list[EvalResultEntry]:
+def _entries(result: Summary, run: StoredRun) -> list[dict[str, Any]]:
+    """Return what ``huggingface_hub.parse_eval_result_entries`` reads, which 0.x lacks."""
     task, record, entries = run.task, run.record, []
     assert task.dataset.official
     protocol = task.info.protocol
@@ -54,15 +55,15 @@ def _entries(result: Summary, run: StoredRun) -> list[EvalResultEntry]:
             f"Percent; 95% interval: {format_interval(result.intervals.get(metric), 'none')}.",
             f"Signature: {result.signature}",
         ]
-        entries.append(
-            EvalResultEntry(
-                dataset_id=task.dataset.official.location,
-                # A leaderboard shows no notes, so an unofficial score must not share its task.
-                task_id=f"{stem}_{metric}{'' if result.official else '_unofficial'}",
-                value=round(100 * value, 2),
-                dataset_revision=record["data"]["revision"] if record["data"]["official"] else None,
-                date=started[-1][:10] if started else None,
-                notes=" ".join(notes),
-            )
-        )
+        dataset = {
+            "id": task.dataset.official.location,
+            # A leaderboard shows no notes, so an unofficial score must not share its task.
+            "task_id": f"{stem}_{metric}{'' if result.official else '_unofficial'}",
+        }
+        if record["data"]["official"] and (revision := record["data"]["revision"]):
+            dataset["revision"] = revision
+        entry = {"dataset": dataset, "value": round(100 * value, 2)}
+        if started:
+            entry["date"] = started[-1][:10]
+        entries.append(entry | {"notes": " ".join(notes)})
     return entries

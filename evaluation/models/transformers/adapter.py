@@ -4,8 +4,9 @@ import logging
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from vocaleval import _compat
 from vocaleval._errors import InputError, RunError, describe
 from vocaleval.evaluation.core.requests import ChoiceDecoding, Reply, Request
 from vocaleval.evaluation.models.base import BATCHING, FAST_PATH, Model
@@ -14,15 +15,17 @@ from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint
 from vocaleval.evaluation.models.transformers.checks import StartupChecks
 from vocaleval.evaluation.models.transformers.devices import input_device
 from vocaleval.evaluation.models.transformers.families import family_of
-from vocaleval.evaluation.models.transformers.fast import onednn
-from vocaleval.evaluation.models.transformers.fast.engine import Engine, obstacle
-from vocaleval.evaluation.models.transformers.fast.prompts import Prompt, Prompts
 from vocaleval.evaluation.models.transformers.generation import Generator
 from vocaleval.evaluation.models.transformers.in_memory import InMemory
 from vocaleval.evaluation.models.transformers.inputs import Encoder, Inputs, is_batchable
 from vocaleval.evaluation.models.transformers.precision import dtype_name
 from vocaleval.evaluation.models.transformers.sampling import SAMPLER_VERSION
 from vocaleval.loaders import launch
+
+# The fast path is imported on use, since an older Transformers lacks what it imports.
+if TYPE_CHECKING:
+    from vocaleval.evaluation.models.transformers.fast.engine import Engine
+    from vocaleval.evaluation.models.transformers.fast.prompts import Prompt
 
 _log = logging.getLogger("vocaleval")
 
@@ -129,7 +132,7 @@ class TransformersModel(Model):
         self._engine = None
         self._weights.release()
 
-    def prepare(self, request: Request) -> Prompt | Inputs:
+    def prepare(self, request: Request) -> "Prompt | Inputs":
         """Extract the features and the tokens."""
         if self._engine and is_batchable(request):
             return self._prompts.of(request)
@@ -137,9 +140,11 @@ class TransformersModel(Model):
 
     def size(self, request: Request) -> int:
         """Count its prompt's tokens and, where the cache is what takes memory, its reply's."""
-        if isinstance(prepared := request.prepared, Prompt):
-            return len(prepared) + request.decoding.max_new_tokens
-        return prepared["input_ids"].shape[1] if prepared else 0
+        if not (prepared := request.prepared):
+            return 0
+        if isinstance(prepared, dict):
+            return int(prepared["input_ids"].shape[1])
+        return len(prepared) + request.decoding.max_new_tokens
 
     def generate(self, requests: Sequence[Request]) -> list[Reply]:
         """Answer requests that share their decoding."""
@@ -157,7 +162,7 @@ class TransformersModel(Model):
 
     def _answer_together(self, requests: list[Request]) -> list[Reply]:
         rows: list[Any] = [request.prepared or self.prepare(request) for request in requests]
-        path = self._engine if self._engine and isinstance(rows[0], Prompt) else self._plain
+        path = self._engine if self._engine and not isinstance(rows[0], dict) else self._plain
         if not isinstance(requests[0].decoding, ChoiceDecoding):
             return path.replies(rows, requests)
         likelihoods = path.likelihoods(rows, self._answers)
@@ -166,7 +171,7 @@ class TransformersModel(Model):
         replies, caveat = [], _SCORED_IN_REASONING if self._plain.opening else None
         for row, values in zip(rows, likelihoods.tolist(), strict=True):
             scores = dict(zip(requests[0].answers.choices, values, strict=True))
-            tokens = len(row) if isinstance(row, Prompt) else row["input_ids"].shape[1]
+            tokens = row["input_ids"].shape[1] if isinstance(row, dict) else len(row)
             best = max(scores, key=scores.__getitem__)
             usage = {"input_tokens": tokens}
             replies.append(Reply(best, usage=usage, choice_scores=scores, caveat=caveat))
@@ -181,6 +186,11 @@ class TransformersModel(Model):
             self._engine = None
 
     def _fast_fault(self, model: Any, checks: StartupChecks, own: Iterable[Request]) -> str | None:
+        if reason := _compat.fast_path_obstacle():
+            return reason
+        from vocaleval.evaluation.models.transformers.fast.engine import Engine, obstacle
+        from vocaleval.evaluation.models.transformers.fast.prompts import Prompts
+
         if reason := obstacle(model, self._plain):
             return reason
         try:
@@ -204,6 +214,10 @@ class TransformersModel(Model):
 
 def _slowness(model: Any) -> str:
     """Say why start-up will take long, if the processor has to emulate the model's dtype."""
+    if _compat.fast_path_obstacle():
+        return ""
+    from vocaleval.evaluation.models.transformers.fast import onednn
+
     if input_device(model).type != "cpu" or onednn.is_native(model.dtype):
         return ""
     return f" That is slow in {dtype_name(model.dtype)} on this processor, and faster in float32."

@@ -12,6 +12,7 @@ import torch
 import transformers
 import xxhash
 
+from vocaleval import _compat
 from vocaleval._errors import InputError, unknown_name
 from vocaleval.evaluation.models.transformers import load_errors, precision
 from vocaleval.evaluation.models.transformers.arguments import checked_model_args
@@ -77,10 +78,9 @@ class Checkpoint:
                     raise InputError(f"{spec} has no config.json. Name a Transformers model.")
                 self._revision = Path(file).parent.name
             # Before any code of the checkpoint's own is needed, or run.
-            settings, _ = transformers.PreTrainedConfig.get_config_dict(
-                self._location, revision=self._revision
-            )
-            require_scorable(settings.get("model_type", ""), spec)
+            settings = _compat.config_settings(self._location, self._revision)
+            require_scorable(kind := settings.get("model_type", ""), spec)
+            _compat.require_readable_config(settings, spec, is_listed=kind in FAMILIES)
             self.config = self._from_pretrained(transformers.AutoConfig)
         self._quantisation = precision.quantisation_of(self.config)
         self._packages = family_of(self.config).packages + precision.packages_for(self.config)
@@ -99,8 +99,8 @@ class Checkpoint:
         self._is_text_only &= judge
 
         self._dtype = _DTYPES[dtype]
-        if self._dtype == "auto" and self.config.dtype is not None:
-            self._dtype = precision.dtype_name(self.config.dtype)
+        if self._dtype == "auto" and (stored := _compat.stored_dtype(self.config)) is not None:
+            self._dtype = precision.dtype_name(stored)
 
     def fingerprint(self) -> dict[str, Any]:
         """Name the content by its commit, or for a folder by a hash of its files.
@@ -163,7 +163,7 @@ class Checkpoint:
                 settings["adapter_kwargs"] = {"subfolder": "no-adapter"}
             model, report = self._from_pretrained(
                 self._model_class(),
-                dtype=self._dtype,
+                **_compat.dtype_argument(self._dtype),
                 device_map=self._device_map(),
                 output_loading_info=True,
                 **settings,
@@ -230,9 +230,9 @@ class Checkpoint:
         remote = getattr(self.config, "auto_map", None) or {}
         if self._trust_remote_code and self.config.model_type not in FAMILIES:
             for task in ("ForMultimodalLM", "ForSeq2SeqLM", "ForCausalLM", ""):
-                if f"AutoModel{task}" in remote:
+                if f"AutoModel{task}" in remote and hasattr(transformers, f"AutoModel{task}"):
                     return getattr(transformers, f"AutoModel{task}")
-        return getattr(transformers, family_of(self.config).model_class)
+        return _compat.model_class(family_of(self.config).model_class, self.config)
 
     def _from_pretrained(self, loader: Any, **arguments: Any) -> Any:
         return loader.from_pretrained(

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from vocaleval import _compat
 from vocaleval._errors import InputError
 from vocaleval.evaluation.core.requests import Decoding, Request
 from vocaleval.evaluation.models.transformers.families import Family
@@ -71,7 +72,7 @@ class Encoder:
             else:
                 inputs = self._encode_parts(turns, unpadded or self.family.drops_padding)
 
-        token = getattr(self._processor, "audio_token_id", None)
+        token = _compat.audio_token_id(self._processor)
         if request.audio and token is not None and not (inputs["input_ids"] == token).any():
             raise ValueError(
                 "the prompt has no audio tokens: the clip is too short, or the chat template "
@@ -101,27 +102,17 @@ class Encoder:
         return sum(min(max(end - at, 0), n) for at, n in zip(starts, lengths, strict=True))
 
     def _encode_parts(self, turns: _Turns, unpadded: bool) -> Inputs:
-        settings = dict(self._template_args)
+        settings, length = dict(self._template_args), None
         lengths = [len(part.samples) for part in turns["user"] if isinstance(part, Clip)]
         if unpadded and lengths and self.family.masks_padding:
             length = self.least_padded_length(max(lengths))
-            settings["processor_kwargs"] = {"audio_kwargs": {"max_length": length}}
         template = getattr(self._processor.tokenizer, "chat_template", None)
         if template and not self._processor.chat_template:  # Loading drops Phi-4's template.
             settings["chat_template"] = template
         messages = [
             {"role": role, "content": list(map(self._part, parts))} for role, parts in turns.items()
         ]
-        return dict(
-            self._processor.apply_chat_template(
-                [messages],
-                add_generation_prompt=True,
-                tokenize=True,
-                return_dict=True,
-                return_tensors="pt",
-                **settings,
-            )
-        )
+        return _compat.encode_chat(self._processor, messages, self.sample_rate, length, **settings)
 
     def _encode_strings(self, turns: _Turns) -> Inputs:
         processor = self._processor

@@ -9,6 +9,7 @@ from typing import Any
 
 import transformers
 
+from vocaleval import _compat
 from vocaleval._errors import InputError, describe
 
 ADAPTER_CONFIG = "adapter_config.json"
@@ -33,9 +34,10 @@ _RENAMINGS: tuple[dict[str, str], ...] = (
 
 
 def require_peft(name: str) -> None:
-    """Refuse an adapter if PEFT is not installed."""
+    """Refuse an adapter if PEFT is not installed, or is too old."""
     if importlib.util.find_spec("peft") is None:
         raise InputError(f"{name} has a PEFT adapter. Run: pip install peft")
+    _compat.require_recent_peft(name)
 
 
 def apply_adapter(

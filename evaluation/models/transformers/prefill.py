@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import transformers
-
+from vocaleval import _compat
 from vocaleval.evaluation.models.transformers.state import forward_as
 
 
@@ -20,12 +19,7 @@ class SharedPrefill:
     def __init__(self, model: Any) -> None:
         self._model = model
         self._output: Any = None
-        # Another loop might not go on from the cache that the first pass returns.
-        own = type(model)
-        self._is_standard = (own._sample, own._prefill) == (
-            transformers.GenerationMixin._sample,
-            transformers.GenerationMixin._prefill,
-        ) and not model.generation_config.prefill_chunk_size
+        self._is_standard = _compat.has_standard_prefill(model)
 
     @contextmanager
     def applied(self) -> Iterator[None]:

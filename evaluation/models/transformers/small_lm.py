@@ -14,6 +14,7 @@ import transformers
 from filelock import FileLock
 from huggingface_hub import cached_assets_path
 
+from vocaleval import _compat
 from vocaleval._errors import RunError, describe
 
 _log = logging.getLogger("vocaleval")
@@ -29,7 +30,8 @@ def small_audio_lm() -> Path:
         >>> (vocaleval.small_audio_lm() / "config.json").is_file()
         True
     """
-    folder = cached_assets_path("vocaleval", "models", "v1") / "small-audio-lm"
+    name = f"small-audio-lm{_compat.checkpoint_suffix()}"
+    folder = cached_assets_path("vocaleval", "models", "v1") / name
     with FileLock(folder.with_suffix(".lock")):
         if not folder.is_dir():
             _log.info("Assembling the small audio-LM from %s and %s", _ENCODER, _DECODER)
@@ -48,8 +50,9 @@ def small_audio_lm() -> Path:
 
 
 def _assemble() -> tuple[Any, Any]:
-    whisper = transformers.WhisperModel.from_pretrained(_ENCODER, dtype="float32")
-    decoder = transformers.AutoModelForCausalLM.from_pretrained(_DECODER, dtype="float32")
+    float32 = _compat.dtype_argument(torch.float32)
+    whisper = transformers.WhisperModel.from_pretrained(_ENCODER, **float32)
+    decoder = transformers.AutoModelForCausalLM.from_pretrained(_DECODER, **float32)
     tokenizer = transformers.AutoTokenizer.from_pretrained(_DECODER)
     tokenizer.add_tokens(["<|AUDIO|>", "<|audio_bos|>", "<|audio_eos|>"], special_tokens=True)
     extractor = transformers.WhisperFeatureExtractor.from_pretrained(_ENCODER)
@@ -63,11 +66,12 @@ def _assemble() -> tuple[Any, Any]:
         config = transformers.Qwen2AudioConfig(
             audio_config=audio,
             text_config=decoder.config.to_dict(),
-            audio_token_index=processor.audio_token_id,
+            audio_token_index=_compat.audio_token_id(processor),
         )
         model = transformers.Qwen2AudioForConditionalGeneration(config)
-    model.model.audio_tower.load_state_dict(whisper.encoder.state_dict())
-    model.model.language_model.load_state_dict(decoder.model.state_dict())
-    model.lm_head.load_state_dict(decoder.lm_head.state_dict())
+    own_encoder, own_decoder, head = _compat.qwen2_audio_parts(model)
+    own_encoder.load_state_dict(whisper.encoder.state_dict())
+    own_decoder.load_state_dict(decoder.model.state_dict())
+    head.load_state_dict(decoder.lm_head.state_dict())
     model.generation_config = decoder.generation_config
     return model, processor
