@@ -15,6 +15,7 @@ from vocaleval.evaluation.report.comparison import comparison_table, setting_lin
 from vocaleval.evaluation.runs.load import StoredRun, TaskRun
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.storage.results import summary_document
+from vocaleval.metrics.flat import flatten
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -69,6 +70,21 @@ class Result(Summary, _KeepsRun):
             1
         """
         return summary_document(self)
+
+    def to_flat_dict(self) -> dict[str, float]:
+        """Return the finite numbers in one level, for a tracker or a ``compute_metrics``.
+
+        Metrics and breakdowns have the keys of the ``evaluate`` metrics' ``flat=True``. The
+        other keys start with ``intervals/`` or ``details/``.
+
+        Examples:
+            >>> flat = vocaleval.load_results("demo/acoustic")["vocalgrad"].to_flat_dict()
+            >>> flat["n_rows"], flat["by_category/volume/accuracy"], flat["details/n_failed"]
+            (432, 1.0, 0)
+        """
+        ends = {name: {"low": low, "high": high} for name, (low, high) in self.intervals.items()}
+        rest = {"intervals": ends, "details": self.details}
+        return flatten(self.metrics | self.breakdowns | rest)
 
     def to_pandas(self) -> "DataFrame":
         """Return a row for each item, including any that failed or is absent.

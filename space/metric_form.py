@@ -1,12 +1,15 @@
-"""The page of a metric's own Space: replies and references in, and its result out."""
+"""The page of a metric's own Space: replies and references in, and its result out.
+
+The Space holds this file and ``guard.py`` without the rest of the package.
+"""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import evaluate
 import gradio as gr
 
-import vocaleval
 from vocaleval.space.guard import UploadsOnly
 
 _EXAMPLES: dict[str, tuple[list[Any], list[Any]]] = {
@@ -15,15 +18,15 @@ _EXAMPLES: dict[str, tuple[list[Any], list[Any]]] = {
 }
 
 
-def build(name: str) -> Any:
+def build(script: Path) -> Any:
     """Return the form. It takes no options, so a visitor cannot name a judge or a folder."""
-    path = f"{vocaleval.__path__[0]}/metrics/{name}"
+    name, path = script.stem, str(script)
 
     def compute(predictions: str, references: str) -> Any:
         try:
             given = {"predictions": json.loads(predictions), "references": json.loads(references)}
             return evaluate.load(path).compute(**given)
-        except (ValueError, RecursionError, vocaleval.RunError) as error:
+        except (ValueError, RecursionError) as error:
             return {"error": str(error)}
 
     boxes = [
@@ -43,8 +46,8 @@ def build(name: str) -> Any:
     )
 
 
-def serve(name: str) -> None:
+def serve(script: Path) -> None:
     """Run it until it is stopped."""
     from starlette.middleware import Middleware
 
-    build(name).launch(app_kwargs={"middleware": [Middleware(UploadsOnly)]}, max_file_size=1)
+    build(script).launch(app_kwargs={"middleware": [Middleware(UploadsOnly)]}, max_file_size=1)

@@ -1,4 +1,4 @@
-"""The app and the metrics as Spaces. Each carries its own copy of the package."""
+"""The app and the metrics as Spaces. Neither needs the package to be installed."""
 
 import json
 import re
@@ -10,6 +10,7 @@ from pathlib import Path
 import _vocaleval_hook
 import vocaleval
 from vocaleval._errors import InputError, unknown_name
+from vocaleval.evaluation.publishing.standalone import standalone_metric
 from vocaleval.evaluation.publishing.upload import Upload
 from vocaleval.evaluation.runs.load import stored_runs
 from vocaleval.evaluation.storage.layout import RECORD, RESULTS, versioned
@@ -21,12 +22,15 @@ _PACKAGE = Path(vocaleval.__path__[0])
 _SPACE = _PACKAGE / "space"
 _SOURCE_KINDS = (".py", ".html", ".css", ".js")
 _MESSAGE = f"Publish vocaleval {vocaleval.__version__}"
+_INSTALLED = "The name resolves once the `vocaleval` package is installed."
 
 _METRIC_APP = '''"""A form for trying the metric."""
 
-from vocaleval.space.metric_form import serve
+from pathlib import Path
 
-serve({name!r})
+from metric_form import serve
+
+serve(Path(__file__).with_name("{name}.py"))
 '''
 
 
@@ -58,23 +62,23 @@ def metric_uploads(owner: str, names: Sequence[str], *, private: bool) -> list[U
         raise unknown_name("metric", min(unknown), known)
     runtime = re.search(r"^sdk:.*?^app_file:.*?\n", _text(_SPACE / "README.md"), re.M | re.S)
     assert runtime
-    wanted = [
-        r for r in metadata.requires("vocaleval") or () if r.startswith(("evaluate", "datasets"))
-    ]
-    requirements = _text(_SPACE / "requirements.txt") + "".join(f"{line}\n" for line in wanted)
+    wanted = [r for r in metadata.requires("vocaleval") or () if r.startswith("evaluate")]
+    form = _text(_SPACE / "metric_form.py").replace("from vocaleval.space.", "from ")
     uploads = []
     for name in dict.fromkeys(names or known):
         card = _text(_PACKAGE / "metrics" / name / "README.md")
         card = card.replace("\n---\n", f"\n{runtime[0]}---\n", 1)
         card = card.replace(f'load("{name}"', f'load("{owner}/{name}"')
-        card += "\nLoading this metric needs the `vocaleval` package to be installed.\n"
-        own: dict[str, bytes | Path] = {
-            f"{name}.py": _PACKAGE / "metrics" / name / f"{name}.py",
+        card = card.replace(_INSTALLED, "It needs only `evaluate`.")
+        files: dict[str, bytes | Path] = {
             "README.md": re.sub(r"\[([^\]]+)\]\(\.\./[^)]+\)", r"\1", card).encode(),
+            "requirements.txt": "".join(f"{line}\n" for line in wanted).encode(),
             "app.py": _METRIC_APP.format(name=name).encode(),
-            "requirements.txt": requirements.encode(),
+            "metric_form.py": form.encode(),
+            "guard.py": _SPACE / "guard.py",
+            **standalone_metric(name),
         }
-        uploads.append(Upload(f"{owner}/{name}", "space", _package() | own, _MESSAGE, private))
+        uploads.append(Upload(f"{owner}/{name}", "space", files, _MESSAGE, private))
     return uploads
 
 

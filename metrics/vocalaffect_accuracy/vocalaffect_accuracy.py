@@ -22,6 +22,8 @@ class VocalaffectAccuracy(evaluate_base.ReplyMetric):
         confusion_matrix.
     """
     _citation = "Debaupte, Baumgartner, Tai, Fan, Wang and Zhong. 2026. arXiv:2608.28932."
+    _label_of = staticmethod(vocalaffect.gold_label)
+    _fields = ("label",)
 
     def _reference(self, value: Any, where: str) -> Any:
         return vocalaffect.gold_label(evaluate_base.field(value, "label", where), where)

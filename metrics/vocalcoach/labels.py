@@ -54,6 +54,13 @@ def normalise_list(values: object) -> list[str]:
     return list(dict.fromkeys(filter(None, map(normalise, values))))
 
 
+def gold_label(value: object, where: str) -> str:
+    """Check one label, which may be an alias such as ``phonation``."""
+    if (label := normalise(value)) is None:
+        raise InputError(f"{where}: unknown label {value!r:.80}. Use {', '.join(LABELS)}.")
+    return label
+
+
 def gold_labels(values: object, where: str, count: int | None = None) -> list[str]:
     """Check an expert's labels: at least one, or else the first ``count`` distinct ones."""
     labels = normalise_list(values)[:count]

@@ -1,12 +1,14 @@
 """VocalCoachBench's open-ended coaching as an ``evaluate`` module."""
 
 import importlib
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
 from vocaleval.metrics import evaluate_base, vocalcoach
-from vocaleval.metrics.vocalcoach import claims, coaching, diversity, labels
+from vocaleval.metrics.vocalcoach import claims, coaching, diversity, labels, stored
 
 
 class VocalcoachClaims(evaluate_base.ReplyMetric):
@@ -44,8 +46,6 @@ class VocalcoachClaims(evaluate_base.ReplyMetric):
         return [str(row.get("id") or ""), str(row.get("subset") or "unknown"), experts]
 
     def _score(self, replies: list[str | None], references: list[Any], **options: Any) -> Any:
-        # The judge asks a model, so it is a layer above the metrics, and is found by name.
-        step = importlib.import_module("vocaleval.evaluation.benchmarks.vocalcoach.judge.step")
         protocol = options.pop("protocol", "main")
         reviews = [
             claims.Review(
@@ -57,9 +57,37 @@ class VocalcoachClaims(evaluate_base.ReplyMetric):
         ]
         if len({review.id for review in reviews}) < len(reviews):
             raise InputError("A recording is among the references twice. Give each once.")
-        judged = step.judged_reviews(reviews, **options)
+        verdicts = options.pop("verdicts", None)
+        if not isinstance(verdicts, str | os.PathLike | None):
+            raise InputError("verdicts= is the path of a judged run, or of a folder for verdicts.")
+        if all(value is None or value is False for value in options.values()):
+            judged = _stored_reviews(reviews, verdicts)
+        else:
+            judged = _judge_step().judged_reviews(reviews, verdicts, **options)
         varied = diversity.diversity([review.said for review in judged])
         return coaching.scores(judged) | coaching.breakdowns(judged) | {"diversity": varied}
+
+
+def _stored_reviews(reviews: list[claims.Review], verdicts: Any) -> list[claims.Review]:
+    if verdicts is None:
+        raise InputError("Give judge=, a spec or a function, or verdicts=, a judged run's folder.")
+    folder = Path(verdicts).expanduser()
+    if not (found := stored.latest_verdicts(reviews, folder)):
+        raise InputError(f"{folder} has no verdicts on these replies and references. Add judge=.")
+    return [found[0][review.id] for review in reviews]
+
+
+def _judge_step() -> Any:
+    # The judge asks a model, so it is a layer above the metrics, and is found by name.
+    try:
+        return importlib.import_module("vocaleval.evaluation.benchmarks.vocalcoach.judge.step")
+    except ModuleNotFoundError as error:
+        if not str(error.name).startswith("vocaleval"):
+            raise
+        raise InputError(
+            "Asking a judge needs the vocaleval package. Install it, or give only verdicts=, "
+            "the folder of a run that has been judged."
+        ) from None
 
 
 def _expert_claim(given: Any, name: str, where: str) -> claims.Claim:

@@ -33,6 +33,8 @@ class VocalcoachRanking(evaluate_base.ReplyMetric):
     def _info(self) -> Any:
         if self.config_name not in _CONFIGS:
             raise unknown_name("config", self.config_name, _CONFIGS)
+        if self.config_name != "score":  # A rating is a number, and no label.
+            self._label_of = _side
         return super()._info()
 
     def _reference(self, value: Any, where: str) -> Any:
@@ -67,6 +69,12 @@ class VocalcoachRanking(evaluate_base.ReplyMetric):
         statistics = ranking.score_statistics(scores, orders)
         _require_whole(len(statistics), len(orders))
         return ranking.score_aggregate(statistics, sum(not row["triplets"] for row in references))
+
+
+def _side(name: str, where: str) -> str:
+    if (side := parsers.side(name)) is None:
+        raise InputError(f"{where}: unknown side {name!r}. Use 'A' or 'B'.")
+    return side
 
 
 def _triplet(row: Any, where: str) -> dict[str, Any]:

@@ -19,6 +19,9 @@ class VocalcoachSegment(evaluate_base.ReplyMetric):
         The official scorer's keys, headed by macro_f1.
     """
     _citation = vocalcoach.CITATION
+    _label_of = staticmethod(labels.gold_label)
+    _fields = ("labels",)
+    _depths = (0, 1)
 
     def _reference(self, value: Any, where: str) -> Any:
         given = evaluate_base.field(value, "labels", where)

@@ -19,6 +19,9 @@ class VocalcoachTop3(evaluate_base.ReplyMetric):
         The official scorer's keys, headed by macro_f1.
     """
     _citation = vocalcoach.CITATION
+    _label_of = staticmethod(labels.gold_label)
+    _fields = ("references",)
+    _depths = (1, 2)
 
     def _reference(self, value: Any, where: str) -> Any:
         given = evaluate_base.field(value, "references", where)

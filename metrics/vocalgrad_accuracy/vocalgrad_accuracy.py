@@ -1,7 +1,7 @@
 """VocalGrad accuracy as an ``evaluate`` module.
 
 ``evaluate`` copies this file and takes the first metric class in it, so the base class is
-reached through its module, and all scoring stays in the installed package.
+reached through its module.
 """
 
 from collections.abc import Mapping
@@ -28,6 +28,8 @@ class VocalgradAccuracy(evaluate_base.ReplyMetric):
         by_category, by_tier, by_curve and by_direction.
     """
     _citation = "Koki Ryu and Hitomi Yanaka. VocalGrad. NeurIPS 2026. arXiv:2610.23745."
+    _label_of = staticmethod(vocalgrad.gold_label)
+    _fields = ("label", *vocalgrad.BREAKDOWNS)
 
     def _reference(self, value: Any, where: str) -> Any:
         label = vocalgrad.gold_label(evaluate_base.field(value, "label", where), where)

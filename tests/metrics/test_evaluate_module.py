@@ -71,7 +71,7 @@ def test_arrays_and_series(metric):
         ([UP, 1], [UP, UP], r"predictions\[1\] is 1"),
         ([UP, float("nan")], [UP, UP], r"predictions\[1\] is nan"),
         ([UP, UP], [UP, "louder"], r"references\[1\]: unknown label 'louder'"),
-        ([UP, UP], [UP, 1], r"references\[1\]: unknown label 1"),
+        ([UP, UP], [UP, 1], r"references\[1\] is 1, and integer labels need label_names"),
         ([UP, UP], [{"label": UP}, {"tier": "low"}], r"references\[1\] has no 'label'"),
         ([UP], [{"label": UP, "tier": 3}], "tier is 3"),
         ([], [], "nothing to score"),
@@ -106,6 +106,9 @@ def load(name):
                          cache_dir=sys.argv[2])
 rows = dict(predictions=[["increase"], [None, "decrease"]][rank], references=["up"] * (rank + 1))
 results = [load("one").compute(**rows), evaluate.combine([load("two")]).compute(**rows)]
+ids = load("three")  # Each process reads its integers by its own names.
+ids.add_batch(predictions=[[0], [None, 0]][rank], references=["up"] * (rank + 1))
+results.append(ids.compute(label_names=[["up", "down"], ["down", "up"]][rank], flat=True))
 print(json.dumps([result and result["accuracy"] for result in results]))
 """
 
@@ -114,7 +117,7 @@ def test_two_processes_of_a_cluster_job(tmp_path):
     with ThreadPoolExecutor() as pool:
         jobs = list(pool.map(lambda rank: python("-c", CLUSTER_JOB, rank, tmp_path), range(2)))
     assert [job.returncode for job in jobs] == [0, 0], [job.stderr for job in jobs]
-    assert [json.loads(job.stdout) for job in jobs] == [[1 / 3, 1 / 3], [None, {}]]
+    assert [json.loads(job.stdout) for job in jobs] == [[1 / 3] * 3, [None, {}, None]]
 
 
 def test_loading_by_path_and_the_card():

@@ -8,26 +8,18 @@ import yaml
 from huggingface_hub import parse_eval_result_entries
 
 import vocaleval
-from support import cli, python
+from support import cli
 from support.releases import listener
-
-LOAD = """
-import evaluate
-metric = evaluate.load("lab/vocalgrad_accuracy")
-print(metric.compute(predictions=["It increases.", None], references=["up", "down"])["accuracy"])
-"""
 
 
 def posted(hub):
     return [path for method, path in hub.requests if method == "POST"]
 
 
-def test_a_published_metric_loads_back(hub, tmp_path, monkeypatch):
+def test_a_published_metric_has_a_card_and_an_app(hub, monkeypatch):
     shown = cli("publish", "metrics", "lab", "--dry-run").stdout
     assert (shown.count("To the public space repository lab/"), hub.requests) == (6, [])
     assert cli("publish", "metrics", "lab", "vocalgrad_accuracy").exit_code == 0
-    done = python("-c", LOAD, cwd=tmp_path, env=hub.environment(tmp_path / "hf"))
-    assert done.stdout == "0.5\n", done.stderr
 
     folder = hub.repos["lab/vocalgrad_accuracy"][0]
     card = yaml.safe_load((folder / "README.md").read_text().split("---")[1])
@@ -37,6 +29,7 @@ def test_a_published_metric_loads_back(hub, tmp_path, monkeypatch):
     )
     forms = []
     monkeypatch.setattr("gradio.Interface.launch", lambda form, **_: forms.append(form))
+    monkeypatch.syspath_prepend(folder)
     runpy.run_path(str(folder / "app.py"))
     assert forms[0].fn('["increase"]', '["up"]')["accuracy"] == 1
     assert "unknown label" in forms[0].fn('["increase"]', '["sideways"]')["error"]
