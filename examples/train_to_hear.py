@@ -3,8 +3,8 @@
     python examples/train_to_hear.py --speech DIR --train p225 p227 p228 --out heard
 
 It trains the projector and LoRA on some speakers and on synthetic voices, and tests on the other
-speakers. By default the model is the small audio-LM. On a GPU, try
-``--model Qwen/Qwen2-Audio-7B-Instruct``.
+speakers, with the options in both orders. By default the model is the small audio-LM. On a GPU,
+try ``--model Qwen/Qwen2-Audio-7B-Instruct``.
 """
 
 import argparse
@@ -20,6 +20,7 @@ import transformers
 import vocaleval
 
 CATEGORIES = ("volume", "background_noise")
+ORDERS = ("main", "order-swap")
 WINDOW_SECONDS = 4
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
@@ -92,7 +93,12 @@ lora = peft.LoraConfig(
     modules_to_save=["multi_modal_projector"],
 )
 examples = vocaleval.training_data(
-    out / "seen", category=CATEGORIES, synthetic_voices=4, max_seconds=3.2
+    out / "seen",
+    category=CATEGORIES,
+    synthetic_voices=4,
+    max_seconds=3.2,
+    vary_wording=True,
+    vary_order=True,
 )
 trainer = Trainer(
     peft.get_peft_model(model, lora),
@@ -119,19 +125,18 @@ trainer = Trainer(
     processing_class=processor,
 )
 # This only watches. No checkpoint is chosen by it, so the test speakers stay unseen.
-trainer.add_callback(
-    vocaleval.EvaluationCallback(
-        trainer, data=out / "test", limit=min(24, arguments.limit), answer="choices"
-    )
-)
+sample = {"data": out / "test", "limit": min(24, arguments.limit), "answer": "choices"}
+for variant in ORDERS:
+    trainer.add_callback(vocaleval.EvaluationCallback(trainer, variant=variant, **sample))
 trainer.train()
 trainer.save_model(out / "adapter")
 model.cpu()
 
-for name, spec in (("trained", out / "adapter"), ("untrained", base)):
-    options = {"limit": arguments.limit, "max_new_tokens": 3, "out": out / name}
-    vocaleval.run("vocalgrad", spec, data=out / "test", **options)
-command("score", "vocalgrad", out / "trained")
-command("compare", out / "untrained", out / "trained")
+test = {"data": out / "test", "limit": arguments.limit, "max_new_tokens": 3}
+vocaleval.run("vocalgrad", base, out=out / "untrained", **test)
+for variant in ORDERS:
+    vocaleval.run("vocalgrad", out / "adapter", variant=variant, out=out / variant, **test)
+    command("score", "vocalgrad", out / variant, "--variant", variant)
+command("compare", out / "untrained", out / "main")
 audit = ("--data", out / "test", "--limit", min(48, arguments.limit), "--max-new-tokens", 3)
-command("audit", "vocalgrad", "--model", out / "adapter", "--out", out / "trained", *audit)
+command("audit", "vocalgrad", "--model", out / "adapter", "--out", out / "main", *audit)

@@ -17,6 +17,7 @@ from datasets.iterable_dataset import _BaseExamplesIterable
 
 from vocaleval._errors import InputError, whole_number
 from vocaleval.dataset_scripts.training.corpora import Corpus, Turn, corpus_of
+from vocaleval.dataset_scripts.training.prompts import Prompts
 from vocaleval.dataset_scripts.vocalgrad.clips import Speech
 from vocaleval.loaders import launch, vocalgrad
 
@@ -39,6 +40,8 @@ def training_data(
     include_test_speakers: bool = False,
     audio_column: str = "audio",
     metadata: str | os.PathLike[str] | None = None,
+    vary_wording: bool = False,
+    vary_order: bool = False,
 ) -> Any:
     """Turn speech into an endless ``datasets.IterableDataset`` of VocalGrad examples.
 
@@ -50,12 +53,14 @@ def training_data(
     Args:
         speech: A folder, or a ``Dataset`` or ``IterableDataset`` with an audio column.
         category: One of VocalGrad's categories, or several. By default, all nine.
-        seed: Fixes the order, the crops and the noise.
+        seed: Fixes the order, the crops, the noise and the prompts.
         max_seconds: A longer recording is cropped at random to this.
         synthetic_voices: Add so many voices that say syllables, and no words.
         include_test_speakers: Keep the benchmark's own 50 speakers, who are otherwise left out.
         audio_column: The dataset's column of audio.
         metadata: For a folder, a table with ``file_name`` and ``speaker``.
+        vary_wording: Draw each prompt from 18 wordings, of which one is the official prompt.
+        vary_order: Name "decrease" before "increase" in half the prompts, at random.
 
     Raises:
         InputError: An argument is wrong, or there is no usable speech.
@@ -75,6 +80,7 @@ def training_data(
         tuple(product(categories, vocalgrad.TIERS, vocalgrad.CURVES)),
         whole_number("seed", seed, least=0) or 0,
         float(max_seconds),
+        Prompts(vary_wording, vary_order),
     )
     info = datasets.DatasetInfo(description="Generated VocalGrad examples.", features=_features())
     examples = _Examples(recipe, launch.rank(), launch.world_size())
@@ -93,6 +99,7 @@ class _Recipe:
     conditions: tuple[tuple[str, str, str], ...]
     seed: int
     max_seconds: float
+    prompts: Prompts
 
     def __deepcopy__(self, memo: object) -> "_Recipe":
         return self
@@ -110,10 +117,12 @@ class _Recipe:
             start = np.random.default_rng([self.seed, place, lap, 2]).uniform(0, spare)
             clip = clip.between(start, start + self.max_seconds)
         source = Speech.of(clip, utterance.name)
+        # Twins share a prompt, so that only the audio tells them apart.
+        prompt = self.prompts.draw(category, np.random.default_rng([self.seed, place, lap, 3]))
         for direction, label in vocalgrad.DIRECTIONS.items():
             item = f"{self.seed}-{lap}-{place}"
             name = vocalgrad.clip_id(item, utterance.name, tier, curve, direction)
-            values = [vocalgrad.item_id(category, name), vocalgrad.prompt(category), label]
+            values = [vocalgrad.item_id(category, name), prompt, label]
             values += [category, tier, curve, direction, utterance.speaker]
             wav = source.changed(category, tier, curve, direction, name).wav_16_bit()
             yield dict(zip(_TEXT, values, strict=True)) | {"audio": {"bytes": wav, "path": None}}

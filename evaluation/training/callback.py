@@ -37,6 +37,7 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
         data: As for ``vocaleval.run``. To choose a checkpoint, give a validation set.
         limit: The size of the sample.
         category: As for ``vocaleval.run``.
+        variant: One of VocalGrad's further protocols, such as ``order-swap``.
         processor: By default, the trainer's ``processing_class``.
         answer: ``choices`` also logs AUC, which moves before accuracy does.
         max_new_tokens: Replace the task's token budget.
@@ -65,6 +66,7 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
         data: Any = None,
         limit: int | None = 216,
         category: str | Sequence[str] | None = None,
+        variant: str | None = None,
         processor: Any = None,
         answer: str | None = None,
         max_new_tokens: int | None = None,
@@ -79,7 +81,7 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
             )
         if (processor := processor or trainer.processing_class) is None:
             raise InputError("Give processor=..., or give the Trainer its processing_class.")
-        chosen = get_task(task, data, answer=answer)
+        chosen = get_task(task, data, answer=answer, variant=variant)
         if chosen.judge:
             raise InputError(f"{chosen.name} needs a judge. Score it on saved checkpoints.")
         # A tokenizer remembers how it last padded, and saves that with a checkpoint.
@@ -109,7 +111,8 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
             precision=outcomes[0][1],
         )
         self.result = result_of(ScoredRun(task, plan.dataset, predictions))
-        figures = _figures(task.scorer, self.result)
+        variant = f"_{task.info.protocol}" if task.info.is_variant else ""
+        figures = _figures(task.scorer, self.result, task.name + variant)
         kwargs.get("metrics", {}).update(figures)
         self._trainer.log(dict(figures))
 
@@ -133,7 +136,7 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
             session.release()
 
 
-def _figures(scorer: Scorer, result: Result) -> dict[str, float]:
+def _figures(scorer: Scorer, result: Result, name_of_task: str) -> dict[str, float]:
     """Return the primary metric with its interval and by group, and the metrics that go with it."""
     metric = scorer.primary[0]
     names = (metric, scorer.strict_metric, "macro_f1", "auc", "ece")
@@ -143,5 +146,5 @@ def _figures(scorer: Scorer, result: Result) -> dict[str, float]:
     for name, part in result.breakdowns.get("by_category", {}).items():
         figures[f"{name}_{metric}"] = part[metric]
     figures["failed"] = result.details["n_failed"]
-    prefix = "eval_" + re.sub(r"\W", "_", result.task)
+    prefix = "eval_" + re.sub(r"\W", "_", name_of_task)
     return {f"{prefix}_{name}": value for name, value in figures.items() if value is not None}

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from itertools import islice
 
 import datasets
@@ -58,6 +59,46 @@ def test_it_is_seeded_and_resumes_at_every_position(speech):
         ids(first, done)
         second.load_state_dict(json.loads(json.dumps(first.state_dict())))
         assert ids(second, 14 - done) == expected[done:]
+
+
+def test_varied_prompts_change_nothing_else(speech):
+    varied = list(stream(speech, vary_wording=True, vary_order=True).take(40))
+    prompts = [row["prompt"] for row in varied]
+    assert [row | {"prompt": official_prompt("volume")} for row in varied] == list(
+        stream(speech).take(40)
+    )
+    assert prompts[::2] == prompts[1::2]
+    assert len(set(prompts)) > 10
+    orders = {tuple(re.findall("increase|decrease|volume", prompt)) for prompt in prompts}
+    assert orders == {
+        ("volume", "increase", "decrease", "increase", "decrease"),
+        ("volume", "decrease", "increase", "decrease", "increase"),
+    }
+
+
+def test_the_order_and_the_wording_vary_apart(speech):
+    def prompts(**options):
+        return {row["prompt"] for row in stream(speech, **options).take(16)}
+
+    swapped = (
+        "Does the volume decrease or increase over time?\n\n"
+        'Answer with only one word: "decrease" or "increase".'
+    )
+    assert prompts(vary_order=True) == {official_prompt("volume"), swapped}
+    reworded = prompts(vary_wording=True)
+    assert len(reworded) > 2
+    assert all(prompt.index("increase") < prompt.index("decrease") for prompt in reworded)
+
+
+def test_varied_prompts_resume_and_divide(speech):
+    def varied():
+        return stream(speech, vary_wording=True, vary_order=True)
+
+    whole, first, second = list(varied().take(8)), varied(), varied()
+    ids(first, 3)
+    second.load_state_dict(first.state_dict())
+    assert list(islice(second, 5)) == whole[3:]
+    assert list(split_dataset_by_node(varied(), 1, 2).take(4)) == whole[2:4] + whole[6:]
 
 
 def test_workers_and_ranks_divide_it(speech, monkeypatch):

@@ -208,5 +208,10 @@ def test_two_steps_of_the_example(qwen, speech, tmp_path):
         *options,
     )
     assert done.returncode == 0, done.stderr[-3000:]
-    for expected in ("eval_vocalgrad_accuracy", "What differs", "another item's audio"):
+    for expected in (
+        "eval_vocalgrad_accuracy",
+        "eval_vocalgrad_order_swap_accuracy",
+        "What differs",
+        "another item's audio",
+    ):
         assert expected in done.stdout
