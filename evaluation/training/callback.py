@@ -1,6 +1,7 @@
 """Scoring the model in memory whenever a ``Trainer`` evaluates."""
 
 import copy
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,6 +23,7 @@ from vocaleval.evaluation.models.registry import get_model
 from vocaleval.evaluation.result import Result, result_of
 from vocaleval.evaluation.runs.plan import Plan
 from vocaleval.evaluation.tasks.registry import TaskSpec, data_for, get_task
+from vocaleval.evaluation.training.checkpoints import patch_trainer
 
 
 class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
@@ -31,13 +33,20 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
     another task, with that metric's interval and its value in each category. Every process
     answers its shard, and gets the same figures. Training is not disturbed in any way.
 
+    A ``metric_key_prefix`` replaces ``eval``, and a dict of evaluation sets is one evaluation. To
+    see both, the callback wraps this trainer's ``evaluate``. Like ``AnswerCollator``, it also
+    patches ``Trainer`` to restore checkpoints that were saved under older key names.
+
     Args:
         trainer: The ``Trainer``, through which the figures reach its trackers.
         task: Any task that needs no judge: a name, a task file, or what ``choice_task`` returns.
-        data: As for ``vocaleval.run``. To choose a checkpoint, give a validation set.
+        data: As for ``vocaleval.run``, so a ``Dataset`` or a stream too. To choose a checkpoint,
+            give a validation set.
         limit: The size of the sample.
         category: As for ``vocaleval.run``.
         variant: One of VocalGrad's further protocols, such as ``order-swap``.
+        name: What follows ``eval_`` in the keys. By default, the task and any variant. If an
+            earlier callback has the same keys, ``_2`` is added, then ``_3``.
         processor: By default, the trainer's ``processing_class``.
         answer: ``choices`` also logs AUC, which moves before accuracy does.
         max_new_tokens: Replace the task's token budget.
@@ -67,6 +76,7 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
         limit: int | None = 216,
         category: str | Sequence[str] | None = None,
         variant: str | None = None,
+        name: str | None = None,
         processor: Any = None,
         answer: str | None = None,
         max_new_tokens: int | None = None,
@@ -92,9 +102,16 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
             raise InputError(f"No audio was found for the selected items. {plan.missing_notice()}")
         self._plan = replace(plan, items=items).for_model(self._model(), max_new_tokens)
         self.result: Result | None = None
+        protocol = f"_{chosen.info.protocol}" if chosen.info.is_variant else ""
+        self._name = re.sub(r"\W", "_", name or chosen.name + protocol)
+        self._keys: set[str] = set()
+        self._evaluation = _Evaluation(trainer)
+        patch_trainer()
 
     def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         """Log the figures, and add them to those that ``metric_for_best_model`` is looked up in."""
+        if (prefix := self._evaluation.claim()) is None:
+            return
         plan, task = self._plan, self._plan.task
         shards = shards_by_duration(plan.workload, range(len(plan.items)), args.world_size)
         outcomes = gather_object([self._answer(shards[args.process_index])])
@@ -111,10 +128,26 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
             precision=outcomes[0][1],
         )
         self.result = result_of(ScoredRun(task, plan.dataset, predictions))
-        variant = f"_{task.info.protocol}" if task.info.is_variant else ""
-        figures = _figures(task.scorer, self.result, task.name + variant)
+        named = self._named(_figures(task.scorer, self.result))
+        figures = {f"{prefix}_{key}": value for key, value in named.items()}
         kwargs.get("metrics", {}).update(figures)
         self._trainer.log(dict(figures))
+
+    def _named(self, figures: dict[str, float]) -> dict[str, float]:
+        """Put the figures under keys that none of the trainer's earlier callbacks has."""
+        taken: set[str] = set()
+        for other in self._trainer.callback_handler.callbacks:
+            if other is self:
+                break
+            if isinstance(other, EvaluationCallback):
+                taken |= other._keys
+        name, number = self._name, 1
+        while any(f"{name}_{key}" in taken for key in figures):
+            number += 1
+            name = f"{self._name}_{number}"
+        named = {f"{name}_{key}": value for key, value in figures.items()}
+        self._keys = set(named)
+        return named
 
     def _model(self) -> Model:
         model = self._trainer.model
@@ -136,7 +169,41 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
             session.release()
 
 
-def _figures(scorer: Scorer, result: Result, name_of_task: str) -> dict[str, float]:
+class _Evaluation:
+    """Follows a trainer's outermost call of ``evaluate``, which callbacks are told nothing about.
+
+    For a dict of evaluation sets, ``evaluate`` calls itself once a set, with a longer prefix.
+    """
+
+    def __init__(self, trainer: Any) -> None:
+        self._prefix: str | None = None
+        self._is_claimed = False
+        evaluate = trainer.evaluate
+
+        @functools.wraps(evaluate)
+        def followed(*args: Any, **kwargs: Any) -> Any:
+            if self._prefix is not None:
+                return evaluate(*args, **kwargs)
+            self._prefix = kwargs.get("metric_key_prefix", args[2] if len(args) > 2 else "eval")
+            self._is_claimed = False
+            try:
+                return evaluate(*args, **kwargs)
+            finally:
+                self._prefix = None
+
+        trainer.evaluate = followed
+
+    def claim(self) -> str | None:
+        """Return the call's ``metric_key_prefix`` the first time, and None for its other sets."""
+        if self._prefix is None:
+            return "eval"
+        if self._is_claimed:
+            return None
+        self._is_claimed = True
+        return self._prefix
+
+
+def _figures(scorer: Scorer, result: Result) -> dict[str, float]:
     """Return the primary metric with its interval and by group, and the metrics that go with it."""
     metric = scorer.primary[0]
     names = (metric, scorer.strict_metric, "macro_f1", "auc", "ece")
@@ -146,5 +213,4 @@ def _figures(scorer: Scorer, result: Result, name_of_task: str) -> dict[str, flo
     for name, part in result.breakdowns.get("by_category", {}).items():
         figures[f"{name}_{metric}"] = part[metric]
     figures["failed"] = result.details["n_failed"]
-    prefix = "eval_" + re.sub(r"\W", "_", name_of_task)
-    return {f"{prefix}_{name}": value for name, value in figures.items() if value is not None}
+    return {name: value for name, value in figures.items() if value is not None}

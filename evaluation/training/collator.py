@@ -15,6 +15,7 @@ from vocaleval.evaluation.models.transformers.inputs import (
     collate,
     require_audio_processor,
 )
+from vocaleval.evaluation.training.checkpoints import patch_trainer
 from vocaleval.loaders.audio import Clip, read_audio
 
 _IGNORED = -100
@@ -27,8 +28,13 @@ class AnswerCollator:
     and only they count in the loss. With the Transformers ``Trainer``, set
     ``remove_unused_columns=False``.
 
+    Making a collator patches ``Trainer``, so that ``resume_from_checkpoint`` and
+    ``load_best_model_at_end`` restore an audio model that was saved under older key names.
+
     Args:
         processor: The model's processor.
+        label_names: What integer labels stand for: the dataset's ``ClassLabel``, as in
+            ``rows.features["label"]``, or a list of names. Without it, a label must be text.
 
     Examples:
         >>> import transformers
@@ -39,10 +45,12 @@ class AnswerCollator:
         'increase'
     """
 
-    def __init__(self, processor: Any) -> None:
+    def __init__(self, processor: Any, *, label_names: Any = None) -> None:
         require_audio_processor(processor, "This model")
         self._tokenizer = processor.tokenizer
         self._encoder = Encoder(processor, family_of_processor(processor))
+        self._label_names = None if label_names is None else _names(label_names)
+        patch_trainer()
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> Inputs:
         """Return the model's inputs with their ``labels``, padded on the right."""
@@ -61,7 +69,7 @@ class AnswerCollator:
         rate = self._encoder.sample_rate
         clip = Clip(read_audio(row["audio"], rate), rate)
         inputs = self._encoder.encode(Request((row["prompt"], clip), Decoding(1)))
-        tokens = self._tokenizer.encode(row["label"], add_special_tokens=False)
+        tokens = self._tokenizer.encode(self._answer(row), add_special_tokens=False)
         answer = torch.tensor([[*tokens, self._tokenizer.eos_token_id]])
         labels = torch.cat([torch.full_like(inputs["input_ids"], _IGNORED), answer], dim=1)
         for name in inputs.keys() & PER_TOKEN:
@@ -70,3 +78,31 @@ class AnswerCollator:
             )
             inputs[name] = torch.cat([inputs[name], more.to(inputs[name].dtype)], dim=1)
         return inputs | {"labels": labels}
+
+    def _answer(self, row: Mapping[str, Any]) -> str:
+        """Return the label as text. In NumPy's or torch's format, a row holds a scalar array."""
+        label = row["label"].tolist() if hasattr(row["label"], "tolist") else row["label"]
+        if isinstance(label, str):
+            return label
+        which = f"Row {row['id']!r}" if "id" in row else "A row"
+        if self._label_names is None:
+            raise InputError(
+                f"{which} has the label {label!r}, which is not text. Say what integers stand for: "
+                'AnswerCollator(processor, label_names=rows.features["label"]), or a list of names.'
+            )
+        if type(label) is not int or not 0 <= label < len(self._label_names):
+            raise InputError(
+                f"{which} has the label {label!r}, but label_names covers the integers 0 to "
+                f"{len(self._label_names) - 1}. Correct the row, or filter it out."
+            )
+        return self._label_names[label]
+
+
+def _names(label_names: Any) -> list[str]:
+    names = getattr(label_names, "names", label_names)
+    if not (isinstance(names, list | tuple) and names and all(isinstance(n, str) for n in names)):
+        raise InputError(
+            f"label_names is {label_names!r}. Give a ClassLabel, or a list of names in the order "
+            "of their integers."
+        )
+    return list(names)

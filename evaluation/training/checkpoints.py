@@ -1,0 +1,91 @@
+"""Making the ``Trainer`` restore an audio model's weights from its own checkpoints.
+
+Transformers 5 saves many audio models under their older key names. ``from_pretrained`` renames
+them, but ``resume_from_checkpoint`` and ``load_best_model_at_end`` do not, and carry on without
+those weights. The fix is made on loading, so existing checkpoints work and new ones keep their
+format. It is made on the class, because a collator never sees its trainer.
+"""
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+from unittest import mock
+
+import torch
+import transformers
+
+from vocaleval._errors import InputError, describe
+
+_REMEDY = "Build the model as the run that saved the checkpoint did, or train from the start."
+
+
+@functools.cache
+def patch_trainer() -> None:
+    """Wrap the two methods by which a ``Trainer`` loads weights, once in a process."""
+    base = transformers.Trainer
+    resume, load_best = base._load_from_checkpoint, base._load_best_model
+
+    @functools.wraps(resume)
+    def patched_resume(self: Any, resume_from_checkpoint: str, model: Any = None) -> None:
+        load = functools.partial(resume, self, resume_from_checkpoint, model)
+        _load(self, self.model if model is None else model, resume_from_checkpoint, load)
+
+    @functools.wraps(load_best)
+    def patched_load_best(self: Any) -> None:
+        _load(self, self.model, self.state.best_model_checkpoint, lambda: load_best(self))
+
+    base._load_from_checkpoint, base._load_best_model = patched_resume, patched_load_best
+
+
+def _load(trainer: Any, model: Any, folder: str, load: Callable[[], None]) -> None:
+    """Let the trainer load a checkpoint, and step in only if its keys did not match."""
+    # Transformers 4 has neither this attribute nor the fault.
+    if "audio" not in getattr(model, "input_modalities", ()):
+        load()
+        return
+    reports: list[Any] = []
+    with (
+        mock.patch.object(trainer, "_issue_warnings_after_load", reports.append),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("error", ".*missing adapter keys", UserWarning)
+        try:
+            load()
+        except UserWarning as warning:
+            raise InputError(
+                f"Cannot restore the adapter from {folder}. {_REMEDY} {str(warning)[:300]}"
+            ) from None
+    for report in reports:
+        if report.missing_keys and report.unexpected_keys:
+            _load_renamed(model, folder, set(report.missing_keys))
+        else:
+            trainer._issue_warnings_after_load(report)
+
+
+def _load_renamed(model: Any, folder: str, missed: set[str]) -> None:
+    """Copy in what ``from_pretrained`` reads. The optimizer's parameters stay the same objects."""
+    widest = functools.reduce(torch.promote_types, {p.dtype for p in model.parameters()})
+    try:
+        with torch.random.fork_rng([]):
+            saved, info = type(model).from_pretrained(
+                folder, dtype=widest, output_loading_info=True
+            )
+        weights = {k: v for k, v in saved.state_dict().items() if k not in info["missing_keys"]}
+        model.load_state_dict(weights, strict=False)
+    except Exception as error:
+        raise InputError(
+            f"Cannot restore the weights from {folder}: {describe(error)} {_REMEDY}"
+        ) from error
+    lost = [
+        name
+        for name, parameter in model.named_parameters()
+        if parameter.requires_grad
+        and name not in weights
+        and name in missed
+    ]
+    if lost:
+        raise InputError(
+            f"{folder} has no weights for {len(lost)} of the parameters being trained, such as "
+            f"{lost[0]}. {_REMEDY}"
+        )
