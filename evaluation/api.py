@@ -604,7 +604,7 @@ def audit(
         >>> found.uses_audio, found.finding
         (False, 'changes_nothing')
     """
-    options = {"protocol": protocol, "prompts": prompts, "answer": answer}
+    options: dict[str, Any] = {"protocol": protocol, "prompts": prompts, "answer": answer}
     options |= {"prompt_template": prompt_template, "system_prompt": system_prompt}
     budget, generation_args = split_decoding(generation_args, max_new_tokens=max_new_tokens)
     chosen = get_task(task, data, audio_dir=_paths(audio_dir), **options)

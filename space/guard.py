@@ -8,8 +8,6 @@ from typing import Any
 from gradio.utils import get_upload_folder
 from starlette.responses import JSONResponse
 
-from vocaleval.loaders.suffixes import AUDIO_SUFFIXES
-
 MAX_UPLOAD_BYTES = 50_000_000
 KEPT_SECONDS = 600
 
@@ -23,10 +21,13 @@ _FILE = "/gradio_api/file="
 
 
 class UploadsOnly:
-    """ASGI middleware. Gradio itself would download any address given in place of an upload."""
+    """ASGI middleware. Gradio itself would download any address given in place of an upload.
 
-    def __init__(self, app: Any) -> None:
-        self._app = app
+    An upload is served back only if its name ends in one of the ``playable`` suffixes.
+    """
+
+    def __init__(self, app: Any, playable: tuple[str, ...] = ()) -> None:
+        self._app, self._playable = app, playable
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         """Pass a request on, or refuse it."""
@@ -36,7 +37,7 @@ class UploadsOnly:
         route, body = scope["path"], None
         _, is_file, name = route.partition(_FILE)
         # The recorder plays an upload back from its address, which only its sender is told.
-        is_allowed = not is_file or (_is_upload(name) and name.lower().endswith(AUDIO_SUFFIXES))
+        is_allowed = not is_file or (_is_upload(name) and name.lower().endswith(self._playable))
         is_allowed = is_allowed and not any(closed in route for closed in _CLOSED)
         if is_allowed and scope["method"] == "POST" and not route.endswith("/gradio_api/upload"):
             body = await _body(receive)

@@ -13,6 +13,7 @@ from vocaleval.evaluation.report import html
 from vocaleval.evaluation.report.leaderboard import leaderboard, run_entry
 from vocaleval.evaluation.runs.load import stored_runs
 from vocaleval.evaluation.tasks.registry import data_for, get_task, get_tasks
+from vocaleval.loaders.suffixes import AUDIO_SUFFIXES
 from vocaleval.space import listen, scoring, voice
 from vocaleval.space.guard import KEPT_SECONDS, MAX_UPLOAD_BYTES, UploadsOnly
 
@@ -63,7 +64,7 @@ def serve(settings: Settings, host: str | None = None, port: int | None = None) 
             theme=gr.themes.Default(primary_hue="blue", font=["system-ui", "sans-serif"]),
             css=html.asset("parts.css"),
             max_file_size=MAX_UPLOAD_BYTES,
-            app_kwargs={"middleware": [Middleware(UploadsOnly)]},
+            app_kwargs={"middleware": [Middleware(UploadsOnly, playable=AUDIO_SUFFIXES)]},
             footer_links=[],
             run_history=False,
             enable_monitoring=False,

@@ -52,7 +52,9 @@ def hub(tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(hf_api.api, "endpoint", server.url)
     # Transformers 4 has neither of these.
-    monkeypatch.setattr("transformers.utils.hub.hf_api", lambda: hf_api.HfApi(server.url), raising=False)
+    monkeypatch.setattr(
+        "transformers.utils.hub.hf_api", lambda: hf_api.HfApi(server.url), raising=False
+    )
     # Tokenizers share this client, which would keep the address of an earlier stand-in.
     monkeypatch.setattr("transformers.utils.hub._hf_api", None, raising=False)
     yield server

@@ -4,7 +4,7 @@ import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
@@ -18,6 +18,8 @@ from vocaleval.dataset_scripts.babble import babble
 from vocaleval.dataset_scripts.vocalgrad import speech
 from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
 from vocaleval.loaders.audio import Clip, decode_clip, read_bytes
+from vocaleval.loaders.hf_audio import undecoded
+from vocaleval.loaders.hf_cells import content_of
 from vocaleval.loaders.tables import normalise_name
 
 _log = logging.getLogger("vocaleval")
@@ -163,15 +165,7 @@ def _undecoded(dataset: Any, column: str) -> Any:
         raise InputError(
             f"The dataset has no {column!r}. Give audio_column one of {[*dataset.features]}."
         )
-    feature = (dataset.features or {}).get(column)
-    if isinstance(feature, datasets.Audio) and feature.decode:
-        is_stream = isinstance(dataset, datasets.IterableDataset)
-        dataset = (
-            dataset.decode(False)
-            if is_stream
-            else dataset.cast_column(column, replace(feature, decode=False))
-        )
-    return dataset.with_format(None)
+    return undecoded(dataset)
 
 
 def _names(dataset: Any, column: str) -> Iterator[dict[str, Any]]:
@@ -204,18 +198,7 @@ def _utterance(row: Mapping[str, Any], column: str, place: int) -> Utterance:
 
 
 def _value(audio: Any, name: str) -> Clip:
-    if isinstance(audio, Mapping) and audio.get("array") is not None and audio.get("sampling_rate"):
-        samples = np.atleast_2d(np.asarray(audio["array"], np.float32))
-        return Clip(samples.mean(axis=int(np.argmin(samples.shape))), int(audio["sampling_rate"]))
-    content = (audio.get("bytes") or audio.get("path")) if isinstance(audio, Mapping) else audio
-    if isinstance(content, bytes):
-        return decode_clip(content, name)
-    if not isinstance(content, str):
-        raise InputError(f"{name} has no audio. Give bytes, a path, or an array with its rate.")
-    if "://" not in content:
-        return _file(Path(content))
-    with datasets.utils.file_utils.xopen(content, "rb") as file:
-        return decode_clip(file.read(), name)
+    return decode_clip(content_of(audio, name), name)
 
 
 def _file(path: Path) -> Clip:

@@ -20,6 +20,7 @@ from vocaleval.dataset_scripts.training.corpora import Corpus, Turn, corpus_of
 from vocaleval.dataset_scripts.training.prompts import Prompts
 from vocaleval.dataset_scripts.vocalgrad.clips import Speech
 from vocaleval.loaders import launch, vocalgrad
+from vocaleval.loaders.hf_audio import Audio
 
 _log = logging.getLogger("vocaleval")
 
@@ -88,9 +89,8 @@ def training_data(
 
 
 def _features() -> Any:
-    # Not `Audio`, which would need torchcodec to take each row.
-    audio = {"bytes": datasets.Value("binary"), "path": datasets.Value("string")}
-    return datasets.Features({**dict.fromkeys(_TEXT, datasets.Value("string")), "audio": audio})
+    text = dict.fromkeys(_TEXT, datasets.Value("string"))
+    return datasets.Features({**text, "audio": Audio(decode=False)})
 
 
 @dataclass(frozen=True)
@@ -132,6 +132,7 @@ class _Examples(_BaseExamplesIterable):  # type: ignore[misc]
     """Every ``step``-th turn of the corpus from ``offset`` on. Its state is how far it has come."""
 
     is_typed, sleep_on_threads_shutdown, num_shards = True, False, _SHARDS
+    is_endless = True
 
     def __init__(self, recipe: _Recipe, offset: int, step: int) -> None:
         super().__init__()

@@ -25,7 +25,7 @@ def score(
         list[Path],
         typer.Argument(
             metavar="FILE...",
-            help="Our rows or run folder, the authors' files or their folder, CSV, xlsx or Parquet.",
+            help="Our rows or run folder, the authors' files or folder, CSV, xlsx or Parquet.",
         ),
     ],
     data: options.Data = None,

@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval.loaders import files
+from vocaleval.metrics.vocalcoach import stored
 
 RECORD, RESPONSES, RESULTS, ITEMS = "run.json", "responses.jsonl", "results.json", "items.json"
 AUDIT = "audit.json"
-JUDGES, JUDGE_RECORD, VERDICTS = "judges", "judge.json", "verdicts.jsonl"
+# A published metric reads a judge's folder without the package, so its names are kept there.
+JUDGES, JUDGE_RECORD, VERDICTS = stored.JUDGES, stored.JUDGE_RECORD, stored.VERDICTS
 RANK_LOCKS = ".ranks"
 
-FORMAT_VERSIONS = {RECORD: 1, RESULTS: 1, ITEMS: 1, AUDIT: 1, JUDGE_RECORD: 1}
+FORMAT_VERSIONS = {RECORD: 1, RESULTS: 1, ITEMS: 1, AUDIT: 1, JUDGE_RECORD: stored.FORMAT_VERSION}
 
 
 def versioned(name: str, document: Any) -> dict[str, Any]:

@@ -80,9 +80,7 @@ def _load_renamed(model: Any, folder: str, missed: set[str]) -> None:
     lost = [
         name
         for name, parameter in model.named_parameters()
-        if parameter.requires_grad
-        and name not in weights
-        and name in missed
+        if parameter.requires_grad and name not in weights and name in missed
     ]
     if lost:
         raise InputError(

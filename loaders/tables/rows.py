@@ -120,8 +120,8 @@ def check_rows(count: int, path: Path) -> None:
     """Refuse too many rows."""
     if count > limits.MAX_ROWS:
         raise InputError(
-            f"{path} has more than the limit of {limits.MAX_ROWS:,} rows. Remove blank rows, or split "
-            "the file."
+            f"{path} has more than the limit of {limits.MAX_ROWS:,} rows. Remove blank rows, "
+            "or split the file."
         )
 
 
@@ -129,8 +129,8 @@ def check_columns(count: int, path: Path, place: str) -> None:
     """Refuse too many columns."""
     if count > limits.MAX_COLUMNS:
         raise InputError(
-            f"{path}, {place}: it has more than the limit of {limits.MAX_COLUMNS:,} columns. Remove "
-            "unused columns."
+            f"{path}, {place}: it has more than the limit of {limits.MAX_COLUMNS:,} columns. "
+            "Remove unused columns."
         )
 
 
@@ -138,6 +138,6 @@ def check_cells(count: int, columns: int, path: Path) -> None:
     """Refuse too many cells."""
     if count > limits.MAX_CELLS:
         raise InputError(
-            f"{path} has more than the limit of {limits.MAX_CELLS:,} cells, in {columns:,} columns. "
-            "Remove unused columns, or split the file."
+            f"{path} has more than the limit of {limits.MAX_CELLS:,} cells, in {columns:,} "
+            "columns. Remove unused columns, or split the file."
         )

@@ -10,6 +10,7 @@ from vocaleval._errors import InputError
 from vocaleval.metrics.vocalcoach.claims import Review, read_claims
 from vocaleval.metrics.vocalcoach.verdicts import review_faults
 
+JUDGES, JUDGE_RECORD, VERDICTS = "judges", "judge.json", "verdicts.jsonl"
 FORMAT_VERSION = 1
 VERDICT_KEYS = (
     *("id", "subset", "expert_claims", "reply", "claims"),
@@ -19,7 +20,7 @@ VERDICT_KEYS = (
 
 def read_record(folder: Path) -> dict[str, Any]:
     """Return a judge's ``judge.json``, or nothing if it has none yet."""
-    if not (path := folder / "judge.json").is_file():
+    if not (path := folder / JUDGE_RECORD).is_file():
         return {}
     try:
         record = json.loads(path.read_bytes())
@@ -38,8 +39,8 @@ def read_record(folder: Path) -> dict[str, Any]:
 
 def finished_records(place: Path) -> dict[Path, dict[str, Any]]:
     """Return the judges in a run's folder, a task's or a judge's own, in the order they began."""
-    place = place.parent if place.name == "verdicts.jsonl" else place
-    patterns = ("judges/*/verdicts.jsonl", "*/judges/*/verdicts.jsonl", "verdicts.jsonl")
+    place = place.parent if place.name == VERDICTS else place
+    patterns = (f"{JUDGES}/*/{VERDICTS}", f"*/{JUDGES}/*/{VERDICTS}", VERDICTS)
     folders = [path.parent for pattern in patterns for path in place.glob(pattern)]
     records = [(folder, read_record(folder)) for folder in folders]
     finished = [(folder, record) for folder, record in records if "finished" in record]
@@ -48,7 +49,7 @@ def finished_records(place: Path) -> dict[Path, dict[str, Any]]:
 
 def read_verdicts(folder: Path) -> dict[str, Review]:
     """Return a judge's verdicts by recording, checked as when they arrived."""
-    reviews, path = {}, folder / "verdicts.jsonl"
+    reviews, path = {}, folder / VERDICTS
     for number, line in enumerate(path.read_bytes().splitlines(), 1):
         if not line.strip():
             continue

@@ -70,15 +70,20 @@ def test_apples_own_note_of_the_delay_is_used(monkeypatch):
     handler = box(b"hdlr", bytes(8), b"mdirappl", bytes(9))
     start = data.rindex(b"moov")
     tags = box(b"udta", box(b"meta", bytes(4), handler, box(b"ilst", note)))
-    assert error_of(read_audio(data[: start - 4] + box(b"moov", data[start + 4 :], tags))) < CODEC_NOISE
+    assert (
+        error_of(read_audio(data[: start - 4] + box(b"moov", data[start + 4 :], tags)))
+        < CODEC_NOISE
+    )
 
 
 def test_aac_in_caf_starts_after_its_priming_frames():
     frames = packets(sweep("m4a"))
     sizes = b"".join(bytes([0x80 | len(frame) >> 7, len(frame) & 0x7F]) for frame in frames)
     spare = 1024 * (len(frames) - 1) - len(SWEEP)
-    # An MPEG-4 descriptor of AAC-LC in mono at 48 kHz, with lengths of four bytes, as Apple's have.
-    cookie = bytes.fromhex(f"0380808022000000 04808080144014{'00' * 11} 05808080021188 068080800102")
+    # An MPEG-4 descriptor of AAC-LC in mono at 48 kHz, with Apple's lengths of four bytes.
+    cookie = bytes.fromhex(
+        f"0380808022000000 04808080144014{'00' * 11} 05808080021188 068080800102"
+    )
     chunks = {
         b"desc": struct.pack(">d4s5I", RATE, b"aac ", 0, 0, 1024, 1, 0),
         b"kuki": cookie,

@@ -1,6 +1,5 @@
 """Getting the verdicts on coaching feedback: from a judge, from storage, or by replay."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -57,19 +56,11 @@ class ClaimsJudgeStep:
         return replay(reviews, jobs, self._outcomes)
 
 
-def judged_reviews(reviews: list[Review], verdicts: Any = None, **options: Any) -> list[Review]:
-    """Serve the ``evaluate`` module: judge these reviews, or find their stored verdicts."""
-    if not isinstance(verdicts, str | os.PathLike | None):
-        raise InputError("verdicts= is the path of a judged run, or of a folder to store them in.")
-    folder = None if verdicts is None else Path(verdicts).expanduser()
-    if judge := _judge_of(options):
-        judgement = judge.judge(reviews, folder)
-    elif folder is None:
-        raise InputError("Give judge=, a spec or a function, or verdicts=, a judged run's folder.")
-    elif found := store.latest_judgement(reviews, folder):
-        judgement = found
-    else:
-        raise InputError(f"{folder} has no verdicts on these replies and references. Add judge=.")
+def judged_reviews(reviews: list[Review], verdicts: Any, **options: Any) -> list[Review]:
+    """Serve the ``evaluate`` module: ask a judge, and keep its verdicts in that folder, if any."""
+    judge = _judge_of(options)
+    assert judge, "the metric reads stored verdicts itself"
+    judgement = judge.judge(reviews, None if verdicts is None else Path(verdicts).expanduser())
     return [judgement.verdicts[review.id] for review in reviews]
 
 

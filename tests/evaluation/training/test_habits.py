@@ -1,0 +1,79 @@
+"""The collator and the callback, used as other collators and callbacks are."""
+
+import datasets
+import pytest
+import torch
+import transformers
+
+import vocaleval
+from vocaleval import InputError, read_audio
+
+
+def test_the_collator_encodes_the_augmented_audio(qwen, release):
+    collate = vocaleval.AnswerCollator(qwen[1])
+    first, second = vocaleval.load_dataset("vocalgrad", release).select([0, 1])
+    swapped = first["audio"] | {"array": read_audio(second["audio"]), "sampling_rate": 8000}
+    features = collate([first | {"audio": swapped}])["input_features"]
+    assert torch.equal(features, collate([second])["input_features"])
+
+
+def test_the_collator_reads_a_class_label(qwen, release):
+    rows = vocaleval.load_dataset("vocalgrad", release, limit=2)
+    numbered = rows.cast_column("label", datasets.ClassLabel(names=["increase", "decrease"]))
+    expected = vocaleval.AnswerCollator(qwen[1])(list(rows))["labels"]
+    collate = vocaleval.AnswerCollator(qwen[1], label_names=numbered.features["label"])
+    assert torch.equal(collate(list(numbered.with_format("torch")))["labels"], expected)
+    with pytest.raises(InputError, match="label_names="):
+        vocaleval.AnswerCollator(qwen[1])(list(numbered))
+    with pytest.raises(InputError, match="the label -1"):
+        collate([numbered[0] | {"label": -1}])
+
+
+@pytest.fixture
+def trainer(qwen, release, tmp_path):
+    return transformers.Trainer(
+        qwen[0],
+        transformers.TrainingArguments(
+            tmp_path, report_to="none", use_cpu=True, remove_unused_columns=False
+        ),
+        data_collator=vocaleval.AnswerCollator(qwen[1]),
+        eval_dataset=vocaleval.load_dataset("vocalgrad", release, limit=2),
+        processing_class=qwen[1],
+    )
+
+
+def watch(trainer, data, **options):
+    callback = vocaleval.EvaluationCallback(
+        trainer, data=data, limit=4, answer="choices", **options
+    )
+    trainer.add_callback(callback)
+    return callback
+
+
+def test_callbacks_on_one_task_keep_their_own_keys(trainer, release):
+    echo = vocaleval.load_dataset("vocalgrad", release, True).filter(
+        lambda row: row["category"] == "echo"
+    )
+    callbacks = {
+        "vocalgrad": watch(trainer, release, category="volume"),
+        "vocalgrad_2": watch(trainer, echo),
+        "vocalgrad_order_swap": watch(trainer, release, variant="order-swap"),
+        "held_out": watch(trainer, release, name="held-out"),
+    }
+    logged = trainer.evaluate()
+    for name, callback in callbacks.items():
+        assert logged[f"eval_{name}_ece"] == callback.result.metrics["ece"]
+    assert "eval_vocalgrad_2_echo_accuracy" in logged
+    assert "eval_vocalgrad_echo_accuracy" not in logged
+    trainer.log_metrics("eval", callbacks["vocalgrad"].result.to_flat_dict())
+
+
+def test_a_prefix_and_a_dict_of_sets(trainer, release):
+    watch(trainer, release)
+    logged = trainer.evaluate(metric_key_prefix="test")
+    assert "test_vocalgrad_accuracy" in logged
+    assert not any(key.startswith("eval_") for key in logged)
+
+    logged = trainer.evaluate({"a": trainer.eval_dataset, "b": trainer.eval_dataset})
+    assert {"eval_a_loss", "eval_b_loss", "eval_vocalgrad_accuracy"} <= logged.keys()
+    assert sum("eval_vocalgrad_accuracy" in entry for entry in trainer.state.log_history) == 1
