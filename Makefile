@@ -11,16 +11,23 @@ QUICK_TESTS := tests/metrics --ignore tests/metrics/test_evaluate_module.py \
 	tests/evaluation/test_api.py tests/evaluation/test_conformance.py \
 	tests/package/test_stored_formats.py
 
+# The tests that lean most on other libraries, and need nothing that only the newest have.
+OLDEST := .venv/oldest
+OLDEST_TESTS := tests/loaders/test_datasets_habits.py
+
 # pip compiles nothing, so Python must be free to keep the bytecode of what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick quick-tests test bench gpu-check lint format
+.PHONY: demo quick quick-tests test test-oldest bench gpu-check lint format
 
 demo: $(READY)
 	$(BIN)/vocaleval demo
 
 test: $(READY)
 	$(BIN)/python -m pytest -q -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+test-oldest: $(OLDEST)/.installed
+	PYTHONPATH=$(CURDIR)/$(OLDEST) $(BIN)/python -m pytest -q -n 2 $(OLDEST_TESTS) $(ARGS)
 
 quick: $(READY)
 	$(MAKE) --no-print-directory -j 2 lint quick-tests
@@ -47,4 +54,10 @@ format: $(READY)
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt torch==2.13.0 -e ".[dev]"
+	touch $@
+
+# These go in front of the newest versions on the path, so that torch is installed only once.
+$(OLDEST)/.installed: constraints-oldest.txt | $(READY)
+	rm -rf $(OLDEST)
+	$(BIN)/python -m pip install --quiet --no-compile --no-deps --target $(OLDEST) -r $<
 	touch $@

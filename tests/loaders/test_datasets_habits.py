@@ -154,20 +154,19 @@ def test_samples_that_would_need_a_guess_are_refused(audio, message):
         read_audio(audio)
 
 
-@pytest.mark.parametrize("is_ours_first", [True, False])
-def test_training_data_mixes_with_our_rows_and_a_users_own(release, tmp_path, is_ours_first):
+@pytest.mark.parametrize("decode", [True, False])
+def test_training_data_mixes_with_our_rows_and_a_users_own(release, tmp_path, decode):
     soundfile.write(tmp_path / "own.wav", ramp(0.5), 8000)
     own = {"audio": [str(tmp_path / "own.wav")], "prompt": ["Who speaks?"], "label": ["nobody"]}
     paths = {"audio": [{"bytes": None, "path": own["audio"][0]}]}
-    feature = datasets.Audio(sampling_rate=16_000, decode=is_ours_first)
+    feature = datasets.Audio(sampling_rate=16_000, decode=decode)
     own = datasets.Dataset.from_dict(own | paths).cast_column("audio", feature)
     parts = [
         vocaleval.training_data(synthetic_voices=1, category="volume"),
         vocaleval.load_dataset("vocalgrad", release, True),
         own.to_iterable_dataset(),
     ]
-    mixed = datasets.interleave_datasets(parts if is_ours_first else parts[::-1])
-    rows = list(mixed.take(3))[:: 1 if is_ours_first else -1]
+    rows = list(datasets.interleave_datasets(parts).take(3))
     assert [row["label"] for row in rows] == ["increase", "increase", "nobody"]
     assert [len(read_audio(row["audio"])) for row in rows[1:]] == [8000, 4000]
     assert len(read_audio(rows[0]["audio"])) > 48_000

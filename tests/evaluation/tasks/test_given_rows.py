@@ -100,7 +100,7 @@ def test_a_part_of_the_training_stream():
 def test_an_audit_of_rows(release):
     rows = vocaleval.load_dataset("vocalgrad", release, True).take(24)
     found = vocaleval.audit("vocalgrad", listener, data=rows)
-    assert found.to_pandas()["n"].iloc[0] == 24
+    assert found.items == 24
 
 
 def test_another_benchmarks_rows(affect, release):
@@ -114,7 +114,7 @@ def test_another_benchmarks_rows(affect, release):
 @both_kinds
 def test_your_own_tasks_rows_keep_its_choices(tmp_path, streaming):
     def model(request):
-        asked.add(request.prompt)
+        asked.add(request.text)
         return hears_mood(request)
 
     task, asked = write_calls(tmp_path), set()
