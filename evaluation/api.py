@@ -610,8 +610,8 @@ def audit(
     chosen = get_task(task, data, audio_dir=_paths(audio_dir), **options)
     if chosen.judge:
         raise InputError(
-            f"{chosen.name} needs a judge, and has a control of its own. Use `vocaleval run "
-            f"{chosen.name} --judge SPEC --mismatched`."
+            f"{chosen.name} needs a judge, and has a control of its own. Run it with "
+            "--judge SPEC and --mismatched."
         )
     seed = whole_number("seed", seed, least=0) or 0
     plan = Plan.of(chosen, chosen.dataset.load(data_for(chosen, data), True), category, limit)

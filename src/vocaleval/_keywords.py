@@ -65,6 +65,8 @@ def _as_keyword(found: re.Match[str]) -> str:
     if (flag := found["flag"]) is None:
         return found[0]
     keyword = flag.removeprefix("no-").replace("-", "_")
+    if found.string.endswith("Unknown ", 0, found.start()):
+        return keyword
     if flag in SWITCHES:
         return f"{keyword}={not flag.startswith('no-')}{found[0].removeprefix(f'--{flag}')}"
     if flag in MAPPINGS:

@@ -34,7 +34,7 @@ class Echo(torch.nn.Linear):
         return {"loss": scores.sum(), "logits": scores}
 
 
-def test_a_trainer_logs_and_saves_flat_scores(release, tmp_path, capsys):
+def test_a_trainer_logs_and_saves_flat_scores(speakers, tmp_path, capsys):
     metric = evaluate.load("vocalaffect_accuracy", label_names=["sad", "happy"], flat=True)
     trainer = transformers.Trainer(
         Echo(1, 1),
@@ -44,13 +44,13 @@ def test_a_trainer_logs_and_saves_flat_scores(release, tmp_path, capsys):
         ),
     )
     scores = trainer.evaluate([{"scores": [0.1, 0.9], "labels": label} for label in (1, 1, 1, 0)])
-    result = vocaleval.run("vocalgrad", listener, data=release)["vocalgrad"]
+    result = vocaleval.run("vocalgrad", listener, data=speakers)["vocalgrad"]
     for split, flat in (("eval", scores), ("test", result.to_flat_dict())):
         trainer.log_metrics(split, flat)
         trainer.save_metrics(split, flat)
     assert re.search(r"eval_per_class/happy/precision += +0.75", capsys.readouterr().out)
     saved = json.loads((tmp_path / "out/all_results.json").read_text())
     assert saved["eval_accuracy"] == 0.75
-    assert (saved["n_rows"], saved["by_category/echo/n_rows"]) == (96, 48)
+    assert (saved["n_rows"], saved["by_category/volume/n_rows"]) == (288, 288)
     assert saved["details/n_failed"] == 0
     assert saved["intervals/accuracy/low"] == result.intervals["accuracy"][0]

@@ -75,7 +75,7 @@ def test_dtype_and_device_map(folder, release, tmp_path):
     assert invocation["model"].items() >= {"dtype": "bfloat16", "batching_fault": None}.items()
     assert None not in replies(tmp_path)
     for wrong in ({"dtype": "int4"}, {"device_map": "all"}, {"revision": "v1"}):
-        with pytest.raises(InputError, match="--" + next(iter(wrong)).replace("_", "-")):
+        with pytest.raises(InputError, match=rf"(?<!-){next(iter(wrong))}\b"):
             run(folder, release, **wrong)
 
 

@@ -198,7 +198,7 @@ def test_the_manual_has_the_table():
 @pytest.mark.parametrize(
     ("kind", "advice"),
     [
-        ("ultravox", r"fails on Transformers 5\.27.* vLLM .*--model openai:NAME"),
+        ("ultravox", r'fails on Transformers 5\.27.* vLLM .*model="openai:NAME"'),
         ("voxtral_realtime", "takes no question"),
         ("kyutai_speech_to_text", "takes no question"),
     ],

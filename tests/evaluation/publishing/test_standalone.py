@@ -78,7 +78,8 @@ def test_every_metric_scores_where_only_evaluate_is_installed(hub, tmp_path):
     assert cli("publish", "metrics", "lab").exit_code == 0
     assert {f"lab/{name}" for name, _, _ in cases} == set(hub.repos)
 
-    env = hub.environment(tmp_path / "hf") | {"PYTHONPATH": str(only_evaluate(tmp_path / "site"))}
+    site = only_evaluate(tmp_path / "site-packages")  # dill knows a library by this name.
+    env = hub.environment(tmp_path / "hf") | {"PYTHONPATH": str(site)}
     done = python("-S", "-c", LOAD, json.dumps([cases, FEEDBACK]), cwd=tmp_path, env=env)
     assert done.returncode == 0, done.stderr
     found = json.loads(done.stdout)

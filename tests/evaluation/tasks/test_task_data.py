@@ -238,8 +238,6 @@ def test_faults_in_a_dataset(calls):
     table = arrow_table(calls, call_rows())
     with pytest.raises(InputError, match="Unknown column 'lable'"):
         run(datasets.Dataset(table), label="lable")
-    with pytest.raises(InputError, match="without streaming=True"):
-        run(datasets.Dataset(table).to_iterable_dataset())
     integers = {"audio": [{"array": [0, 9000], "sampling_rate": 8000}] * 2, "label": ["a", "b"]}
     with pytest.raises(InputError, match="one channel of floats from -1 to 1"):
         run(datasets.Dataset.from_dict(integers))

@@ -132,7 +132,8 @@ def never_called(rows):
 def checkpoint_of(model, folder, **options):
     """Write a finished run's checkpoint with the library alone."""
     model.save_pretrained(folder, **options)
-    transformers.TrainerState(global_step=2).save_to_json(folder / "trainer_state.json")
+    state = transformers.TrainerState(global_step=2, train_batch_size=3)
+    state.save_to_json(folder / "trainer_state.json")
     return str(folder)
 
 

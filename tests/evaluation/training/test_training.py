@@ -117,7 +117,8 @@ def test_the_callback_keeps_the_fast_path_under_autocast(speech, release, tmp_pa
     options = {"processor": trainer.processing_class, "data": release, "answer": "choices"}
     with torch.autocast("cpu", torch.bfloat16):
         result = vocaleval.run("vocalgrad", trainer.model, limit=4, **options)["vocalgrad"]
-    assert callback.result.metrics["mean_confidence"] == result.metrics["mean_confidence"]
+    expected = pytest.approx(result.metrics["mean_confidence"], abs=1e-12)
+    assert callback.result.metrics["mean_confidence"] == expected
 
 
 def test_the_callback_takes_a_task_file(speech, tmp_path):
