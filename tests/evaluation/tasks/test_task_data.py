@@ -238,8 +238,8 @@ def test_faults_in_a_dataset(calls):
     table = arrow_table(calls, call_rows())
     with pytest.raises(InputError, match="Unknown column 'lable'"):
         run(datasets.Dataset(table), label="lable")
-    integers = {"audio": [{"array": [0, 9000], "sampling_rate": 8000}] * 2, "label": ["a", "b"]}
-    with pytest.raises(InputError, match="one channel of floats from -1 to 1"):
+    integers = {"audio": [{"array": [0, 90000], "sampling_rate": 8000}] * 2, "label": ["a", "b"]}
+    with pytest.raises(InputError, match="int64 samples of unknown scale"):
         run(datasets.Dataset.from_dict(integers))
     unlabelled = table.set_column(1, "label", pa.array([2, -1] * 16))
     with pytest.raises(InputError, match="row 1: label is empty"):

@@ -125,12 +125,21 @@ def parts(tmp_path):
     return tiny_models.build("qwen2_audio", tmp_path)
 
 
-def never_called(rows):
-    raise AssertionError("No step was left to train.")
+class Stop(transformers.TrainerCallback):
+    def on_train_begin(self, *_, **__):
+        raise InterruptedError
+
+
+def restore(trainer, folder):
+    """Resume from a checkpoint, and stop before the first step changes any weight."""
+    trainer.add_callback(Stop)
+    with pytest.raises(InterruptedError):
+        trainer.train(resume_from_checkpoint=folder)
+    trainer.remove_callback(Stop)
 
 
 def checkpoint_of(model, folder, **options):
-    """Write a finished run's checkpoint with the library alone."""
+    """Write a checkpoint with the library alone."""
     model.save_pretrained(folder, **options)
     state = transformers.TrainerState(global_step=2, train_batch_size=3)
     state.save_to_json(folder / "trainer_state.json")
@@ -143,12 +152,12 @@ def test_a_late_callback_restores_a_checkpoint_with_older_names(
 ):
     trained, _ = tiny_models.build("qwen2_audio", tmp_path, seed=1)
     folder = checkpoint_of(trained, tmp_path / "checkpoint", max_shard_size=shard)
-    trainer = trainer_of(*parts, speech, tmp_path / "out", collator=never_called)
-    trainer.train(resume_from_checkpoint=folder)
+    trainer = trainer_of(*parts, speech, tmp_path / "out", collator=list)
+    restore(trainer, folder)
     assert differing(trainer.model.state_dict(), trained.state_dict()), "the library is fixed"
 
     trainer.add_callback(vocaleval.EvaluationCallback(trainer, data=release, limit=2))
-    trainer.train(resume_from_checkpoint=folder)
+    restore(trainer, folder)
     assert not differing(trainer.model.state_dict(), trained.state_dict())
 
 
@@ -163,7 +172,7 @@ def test_a_wrapped_collator_mixed_precision_and_an_added_head(parts, speech, tmp
     folder = checkpoint_of(trained, tmp_path / "checkpoint")
     wrapped = functools.partial(vocaleval.AnswerCollator(parts[1]))
     trainer = trainer_of(adapted(parts[0]), parts[1], speech, tmp_path / "out", collator=wrapped)
-    trainer.train(resume_from_checkpoint=folder)
+    restore(trainer, folder)
     assert not differing(trainer.model.state_dict(), trained.state_dict())
 
 
@@ -187,4 +196,5 @@ def test_a_model_without_audio_is_left_to_the_library(parts, speech, tmp_path):
     folder = checkpoint_of(model, tmp_path / "checkpoint")
     safetensors.torch.save_file({"other": torch.ones(1)}, f"{folder}/model.safetensors")
     trainer = trainer_of(model, parts[1], speech, tmp_path / "out")
-    assert trainer.train(resume_from_checkpoint=folder).global_step == 2
+    restore(trainer, folder)
+    assert trainer.state.global_step == 2
