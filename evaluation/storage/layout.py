@@ -7,15 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval.loaders import files
-from vocaleval.metrics.vocalcoach import stored
+from vocaleval.metrics import judge_folder as judge_files
 
 RECORD, RESPONSES, RESULTS, ITEMS = "run.json", "responses.jsonl", "results.json", "items.json"
 AUDIT = "audit.json"
-# A published metric reads a judge's folder without the package, so its names are kept there.
-JUDGES, JUDGE_RECORD, VERDICTS = stored.JUDGES, stored.JUDGE_RECORD, stored.VERDICTS
+JUDGES, JUDGE_RECORD, VERDICTS = judge_files.JUDGES, judge_files.JUDGE_RECORD, judge_files.VERDICTS
 RANK_LOCKS = ".ranks"
 
-FORMAT_VERSIONS = {RECORD: 1, RESULTS: 1, ITEMS: 1, AUDIT: 1, JUDGE_RECORD: stored.FORMAT_VERSION}
+FORMAT_VERSIONS = {
+    RECORD: 1,
+    RESULTS: 1,
+    ITEMS: 1,
+    AUDIT: 1,
+    JUDGE_RECORD: judge_files.FORMAT_VERSION,
+}
 
 
 def versioned(name: str, document: Any) -> dict[str, Any]:

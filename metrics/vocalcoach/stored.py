@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval.metrics.judge_folder import FORMAT_VERSION, JUDGE_RECORD, JUDGES, VERDICTS
 from vocaleval.metrics.vocalcoach.claims import Review, read_claims
 from vocaleval.metrics.vocalcoach.verdicts import review_faults
 
-JUDGES, JUDGE_RECORD, VERDICTS = "judges", "judge.json", "verdicts.jsonl"
-FORMAT_VERSION = 1
 VERDICT_KEYS = (
     *("id", "subset", "expert_claims", "reply", "claims"),
     *("diagnosis", "correction", "mismatched", "mismatched_id"),
