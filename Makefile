@@ -13,7 +13,12 @@ QUICK_TESTS := tests/metrics --ignore tests/metrics/test_evaluate_module.py \
 
 # The tests that lean most on other libraries, and need nothing that only the newest have.
 OLDEST := .venv/oldest
-OLDEST_TESTS := tests/loaders/test_datasets_habits.py
+OLDEST_TESTS := tests/package/test_other_versions.py tests/evaluation/test_api.py \
+	tests/evaluation/models/test_hosted.py tests/evaluation/tasks/test_given_rows.py \
+	tests/metrics/test_evaluate_module.py tests/metrics/test_flat.py tests/metrics/test_label_ids.py \
+	tests/loaders/test_audio.py tests/loaders/test_damaged_audio.py tests/loaders/test_hub.py \
+	tests/loaders/test_datasets_habits.py tests/loaders/test_packed_tables.py \
+	tests/dataset_scripts/test_training_data.py::test_workers_and_ranks_divide_it
 
 # pip compiles nothing, so Python must be free to keep the bytecode of what it imports.
 unexport PYTHONDONTWRITEBYTECODE
@@ -26,8 +31,10 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/python -m pytest -q -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
+# The oldest huggingface_hub lacks the pytest plug-in that the newest registers.
 test-oldest: $(OLDEST)/.installed
-	PYTHONPATH=$(CURDIR)/$(OLDEST) $(BIN)/python -m pytest -q -n 2 $(OLDEST_TESTS) $(ARGS)
+	PYTHONPATH=$(CURDIR)/$(OLDEST) $(BIN)/python -m pytest -q -n 2 -p no:huggingface_hub \
+		$(OLDEST_TESTS) $(ARGS)
 
 quick: $(READY)
 	$(MAKE) --no-print-directory -j 2 lint quick-tests

@@ -15,6 +15,7 @@ import datasets
 import numpy as np
 from datasets.iterable_dataset import _BaseExamplesIterable
 
+from vocaleval import _compat
 from vocaleval._errors import InputError, whole_number
 from vocaleval.dataset_scripts.training.corpora import Corpus, Turn, corpus_of
 from vocaleval.dataset_scripts.training.prompts import Prompts
@@ -132,6 +133,7 @@ class _Examples(_BaseExamplesIterable):  # type: ignore[misc]
     """Every ``step``-th turn of the corpus from ``offset`` on. Its state is how far it has come."""
 
     is_typed, sleep_on_threads_shutdown, num_shards = True, False, _SHARDS
+    n_shards = num_shards  # Its name in datasets 3.0.
     is_endless = True
 
     def __init__(self, recipe: _Recipe, offset: int, step: int) -> None:
@@ -165,7 +167,8 @@ class _Examples(_BaseExamplesIterable):  # type: ignore[misc]
                 state["clips"], in_a_row = 2 * number + at + 1, 0
                 yield row["id"], row
 
-    def shard_data_sources(self, num_shards: int, index: int, contiguous: bool = True) -> Any:
+    def shard_data_sources(self, *arguments: Any, **keywords: Any) -> Any:
+        num_shards, index = _compat.shard_request(*arguments, **keywords)
         return _Examples(self._recipe, self._offset + index * self._step, self._step * num_shards)
 
     def shuffle_data_sources(self, generator: Any) -> Any:

@@ -111,6 +111,18 @@ class _DownloadBars:
 _DOWNLOAD_BARS = _DownloadBars()
 
 
+# datasets
+
+
+def shard_request(*arguments: Any, **keywords: Any) -> tuple[int, int]:
+    """Read the arguments of ``shard_data_sources`` as the number of shards and one's index."""
+    if _has("datasets", "3.1"):
+        given = dict(zip(("num_shards", "index"), arguments, strict=False)) | keywords
+        return given["num_shards"], given["index"]
+    given = dict(zip(("worker_id", "num_workers"), arguments, strict=False)) | keywords
+    return given["num_workers"], given["worker_id"]
+
+
 # transformers and peft
 
 

@@ -55,7 +55,7 @@ def test_a_pooled_metric_is_recomputed_on_each_resample():
 
     g, s = np.eye(3)[gold], np.eye(3)[said]
     sample = ClusteredStatistics(ratios(2 * g * s, g + s), [(str(at),) for at in range(400)], "")
-    options = {"paired": True, "method": "BCa", "n_resamples": 3000, "rng": 0}
+    options = {"paired": True, "method": "BCa", "n_resamples": 3000, "random_state": 0}
     expected = stats.bootstrap((gold, said), macro_f1, **options).confidence_interval
     assert sample.value == pytest.approx(macro_f1(gold, said))
     assert interval(sample).ends == pytest.approx(list(expected), abs=0.005)
@@ -91,7 +91,7 @@ def test_overlapping_triplets_widen_the_interval():
 def test_the_permutation_test_swaps_whole_clusters(count, tolerance):
     first, second = np.random.default_rng(count).integers(5, 17, (2, count))
     expected = stats.permutation_test(
-        (second, first), lambda a, b: (a - b).mean(), permutation_type="samples", rng=0
+        (second, first), lambda a, b: (a - b).mean(), permutation_type="samples", random_state=0
     )
     assert p_value(clustered(second), clustered(first)) == pytest.approx(
         expected.pvalue, abs=tolerance

@@ -11,7 +11,6 @@ import transformers as tf
 from transformers import processing_utils
 from transformers.audio_utils import mel_filter_bank
 from transformers.models.auto import feature_extraction_auto as extractors
-from transformers.video_processing_utils import VideoProcessorMixin
 
 _NEED_TORCHAUDIO = {
     "FunAsrNanoFeatureExtractor": "fun_asr_nano",
@@ -54,6 +53,8 @@ def image_processor():
 
 def video_processor():
     """Return a video processor that can be saved, and nothing more."""
+    from transformers.video_processing_utils import VideoProcessorMixin  # Only the newest has it.
+
     return VideoProcessorMixin()
 
 

@@ -1,0 +1,68 @@
+"""What must hold on every supported version of the libraries. `make test-oldest` runs it too."""
+
+import json
+
+import pytest
+import soundfile
+import soxr
+import torch
+import transformers
+
+import vocaleval
+from support import ROOT, python, read_rows
+from support.releases import official_prompt
+from vocaleval import InputError, _compat
+
+
+def test_the_example_for_a_training_repository(release, tmp_path):
+    done = python(ROOT / "examples/in_your_repository.py", "--data", release, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    own, ours = done.stdout.splitlines()
+    assert own == "Your loop:  100.0%"  # The clips swell or fade as their labels say.
+    assert ours.startswith("Our runner: 100.0%  vocalgrad|")
+
+
+def test_qwen2_audio_gives_the_replies_of_its_own_generate(small_lm, release, tmp_path):
+    options = {"data": release, "limit": 2, "max_new_tokens": 4, "out": tmp_path / "run"}
+    vocaleval.run("vocalgrad", small_lm, **options)
+    processor = transformers.AutoProcessor.from_pretrained(small_lm)
+    model = transformers.Qwen2AudioForConditionalGeneration.from_pretrained(small_lm)
+    keyword = "audios" if transformers.__version__.startswith("4.49") else "audio"
+    for row in read_rows(tmp_path / "run/vocalgrad/responses.jsonl"):
+        category, name = row["id"].split("__", 1)
+        samples, rate = soundfile.read(next(release.rglob(f"{row['id']}.wav")), dtype="float32")
+        content = [
+            {"type": "text", "text": official_prompt(category)},
+            {"type": "audio", "audio": name},
+        ]
+        text = processor.apply_chat_template(
+            [{"role": "user", "content": content}], add_generation_prompt=True, tokenize=False
+        )
+        audio = {keyword: [soxr.resample(samples, rate, 16_000)], "sampling_rate": 16_000}
+        inputs = processor(text=[text], return_tensors="pt", **audio)
+        with torch.no_grad():
+            tokens = model.generate(**inputs, max_new_tokens=4, do_sample=False)
+        new = tokens[0, inputs["input_ids"].shape[1] :]
+        assert row["response"] == processor.decode(new, skip_special_tokens=True)
+
+
+@pytest.mark.parametrize(
+    ("config", "needed"),
+    [
+        ({"model_type": "voxtral"}, "4.54"),
+        ({"model_type": "audioflamingo3"}, "5.27"),
+        ({"model_type": "a_later_family", "transformers_version": "5.3.0.dev0"}, "5.3.0"),
+        ({"model_type": "qwen2_audio", "text_config": {"rope_parameters": {"rope_theta": 9}}}, "5"),
+    ],
+)
+def test_a_model_that_needs_a_later_transformers_names_it(
+    config, needed, release, tmp_path, monkeypatch
+):
+    if not transformers.__version__.startswith("4.49"):
+        auto = "transformers.models.auto.configuration_auto"
+        monkeypatch.setattr(f"{auto}.CONFIG_MAPPING", {"qwen2_audio"})
+        monkeypatch.setattr(_compat, "_installed", lambda _: "4.49.0")
+        monkeypatch.setattr(_compat, "config_settings", lambda *_: config)
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(InputError, match=f"needs transformers {needed} or later, and 4.49.0 is"):
+        vocaleval.run("vocalgrad", tmp_path, data=release)
