@@ -167,7 +167,8 @@ def load_dataset(
     items = replace(dataset, items=items).in_categories(listed(category))
     rows = list(map(chosen.row, chosen.sampling.select(items, limit) if limit else items))
     credit = f"A custom set: {dataset.difference}." if dataset.difference else chosen.info.credit
-    origin = Origin(chosen.name, str(dataset.source), list(chosen.prompt.answers.choices))
+    choices = list(chosen.prompt.answers.choices)
+    origin = Origin(chosen.name, chosen.info.protocol, str(dataset.source), choices)
     return hf_datasets.build(
         dataset.source,
         rows,

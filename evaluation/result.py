@@ -266,4 +266,6 @@ def _item_rows(run: ScoredRun) -> Iterable[dict[str, Any]]:
         own |= {"prediction": score.prediction, "label": score.label, "correct": score.correct}
         own |= {key: getattr(row, key) for key in (*_ROW_COLUMNS, *optional)}
         data = {key: value for key, value in item.columns.items() if key != "label"}
+        if "prompt" in data and run.record and item.audio and not run.task.info.definition:
+            data |= {"prompt": run.task.prompt.question(item).text}  # A variant changes it.
         yield own | {f"data_{key}" if key in own else key: value for key, value in data.items()}

@@ -17,6 +17,7 @@ from vocaleval.loaders.dataset import Item
 from vocaleval.loaders.hf_cells import content_of, stored_cell
 from vocaleval.loaders.hf_features import typed
 from vocaleval.loaders.json_values import plain
+from vocaleval.loaders.labelled.listing import is_audio
 
 _MAX_ROWS, _MAX_BYTES = 200_000, 32 << 30
 _LONGEST_LIST = 64  # A longer list of numbers is a model's input, and no label.
@@ -25,10 +26,12 @@ _TAKE = "Give a part of it, such as stream.take(1000)"
 
 def settled(rows: Any) -> Any:
     """Return a stream, or a set with a transform, as a plain ``Dataset`` of the rows it gives."""
-    if isinstance(rows, datasets.Dataset) and rows.format["type"] != "custom":
-        return rows
-    from vocaleval.loaders.hf_audio import undecoded
+    from vocaleval.loaders.hf_audio import has_transform, undecoded
 
+    if isinstance(rows, datasets.Dataset) and not has_transform(rows):
+        return rows
+    if has_transform(rows) and len(rows) and not any(map(_names_audio, rows[0].values())):
+        return rows.with_format(None)  # Such a transform makes a model's inputs.
     if _is_endless(getattr(rows, "_ex_iterable", None)):
         raise InputError(f"The stream is endless. {_TAKE}.")
     items: list[Item] = []
@@ -110,6 +113,10 @@ def _is_endless(examples: Any) -> bool:
         stops_with_first = getattr(examples, "stopping_strategy", None) == "first_exhausted"
         return all(parts) if stops_with_first else any(parts)
     return _is_endless(getattr(examples, "ex_iterable", None))
+
+
+def _names_audio(value: Any) -> bool:
+    return _is_audio(value) or is_audio(value)
 
 
 def _is_audio(value: Any) -> bool:

@@ -1,7 +1,7 @@
 """A DataFrame, a ``Dataset`` or a list of dicts, as the rows that a file of them would give."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +26,13 @@ class _Row(Row):
 
 def is_table(given: Any) -> bool:
     """Tell whether something is meant as rows, and not as one path or several."""
-    if isinstance(given, list | tuple | set):
+    if isinstance(given, Collection) and not _has_rows(given):
         return not all(isinstance(entry, str | os.PathLike) for entry in given)
-    return is_rows(given) or hasattr(given, "columns") or isinstance(given, Mapping | None)
+    return not isinstance(given, str | os.PathLike)
+
+
+def _has_rows(given: Any) -> bool:
+    return is_rows(given) or hasattr(given, "columns") or isinstance(given, Mapping)
 
 
 def rows_of(table: Any, required: Sequence[Collection[str]]) -> list[Row]:
@@ -56,7 +60,7 @@ def rows_of(table: Any, required: Sequence[Collection[str]]) -> list[Row]:
 
 
 def _records(table: Any) -> Iterator[Any]:
-    if isinstance(table, Mapping | None):
+    if isinstance(table, Mapping) or not isinstance(table, Iterable):
         raise InputError(
             f"The replies are a {type(table).__name__}. Give a file, a DataFrame, one Dataset or "
             "a list of rows."

@@ -11,21 +11,23 @@ def is_rows(data: object) -> bool:
 
 @dataclass(frozen=True)
 class Origin:
-    """The task that rows were loaded for, where from, and its choices. It proves nothing."""
+    """The task and protocol that rows were loaded for, where from, and the task's choices."""
 
     task: str
+    protocol: str
     source: str
     choices: list[str]
 
     def mark(self, info: Any) -> None:
         """Note it in a ``DatasetInfo``, which transformations and ``save_to_disk`` keep."""
-        info.download_checksums = {self.source: {"task": self.task, "choices": self.choices}}
+        note = {"task": self.task, "protocol": self.protocol, "choices": self.choices}
+        info.download_checksums = {self.source: note}
 
     @classmethod
     def of(cls, data: Any) -> "Origin | None":
         """Return the origin of rows from ``load_dataset``, and None for any other data."""
         notes = getattr(getattr(data, "info", None), "download_checksums", None) or {}
         for source, note in notes.items():
-            if isinstance(note, dict) and note.keys() == {"task", "choices"}:
-                return cls(note["task"], source, note["choices"])
+            if isinstance(note, dict) and note.keys() == {"task", "protocol", "choices"}:
+                return cls(source=source, **note)
         return None

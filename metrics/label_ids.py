@@ -24,6 +24,8 @@ def read_names(given: Any) -> LabelNames | None:
         pairs = []
     if not pairs or not all(str(at).isdecimal() and isinstance(name, str) for at, name in pairs):
         raise InputError(f"label_names is {given!r:.80}. {_NAMES_HINT}")
+    if len(pairs) > 1 and len({name for _, name in pairs}) == 1:
+        raise InputError(f"label_names gives every id the name {pairs[0][1]!r}. {_NAMES_HINT}")
     return {int(at): str(name) for at, name in pairs}
 
 

@@ -31,6 +31,7 @@ class DatasetLoader:
         caveats: Returns what readers should know about how some items are played.
         most_seconds: How much of a clip the protocol plays, if that is limited.
         describe: Returns the sections of ``data stats``, in place of the standard ones.
+        derives_items: True if the protocol's items are not simply the rows of the release.
     """
 
     load: Callable[[Any, bool], Dataset]
@@ -41,6 +42,7 @@ class DatasetLoader:
     caveats: Callable[[Sequence[Item]], list[str]] | None = None
     most_seconds: float | None = None
     describe: Callable[[Any], dict[str, Any]] | None = None
+    derives_items: bool = False
 
     def may_share(self, item: Item) -> bool:
         """Tell whether an item's audio may be put in a report or a public export."""

@@ -11,6 +11,7 @@ from vocaleval.loaders.labelled.items import Labelled
 from vocaleval.metrics.classification import label_key
 
 _MISSING_VALUES = ("nan", "null", "na", "n/a", "<na>")
+_STRAY = ".,;:!?'\"\0 "
 
 
 def check_prompt(definition: Definition, labelled: Labelled) -> None:
@@ -46,7 +47,7 @@ def check_prompt(definition: Definition, labelled: Labelled) -> None:
 def caveats(
     definition: Definition, question: Callable[[Item], Question], items: Sequence[Item]
 ) -> list[str]:
-    """Warn of labels that look like missing values, and of rows that are meant as segments."""
+    """Warn of labels that look like missing values or slips, and of rows that are meant as segments."""
     found = []
     labels = {item.columns["label"] for item in items}
     doubtful = sorted(label for label in labels if label.lower() in _MISSING_VALUES)
@@ -55,6 +56,13 @@ def caveats(
             f"{doubtful[0]!r} is scored as a label, and may be a missing value. Remove those "
             "rows, or list the task's choices to keep it."
         )
+    by_letters: dict[str, str] = {}
+    for label in sorted(labels) if definition.choices is None else ():
+        if (first := by_letters.setdefault(label.strip(_STRAY).casefold(), label)) != label:
+            found.append(
+                f"{first!r} and {label!r} are scored as two labels. If one is a typing error, "
+                "correct its rows."
+            )
     requests = {question(item).parts for item in items}
     pairs = {(question(item).parts, item.columns["label"]) for item in items}
     if len(pairs) > len(requests):

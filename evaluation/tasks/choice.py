@@ -25,8 +25,11 @@ from vocaleval.loaders.labelled.splits import choose_split
 from vocaleval.loaders.origin import Origin
 
 
-def task_of(definition: Definition) -> Task:
-    """Read a definition's labels, check its prompt against them, and return the task."""
+def task_of(definition: Definition, *, has_new_data: bool = False) -> Task:
+    """Read a definition's labels, check its prompt against them, and return the task.
+
+    With ``has_new_data``, the data replaces the task's own, and may be its rows after a change.
+    """
     try:
         if definition.data is None:
             raise InputError("The task has no data. Add the key 'data'.")
@@ -37,7 +40,7 @@ def task_of(definition: Definition) -> Task:
     counts = Counter(item.columns["label"] for item in labelled.dataset.items)
     guesses = sorted(labelled.choices, key=lambda choice: -counts[choice])
     task = _task(definition, Answers(labelled.choices, tuple(guesses)), labelled.audio_column)
-    if (origin := Origin.of(definition.data)) and origin.task == definition.name:
+    if has_new_data and (origin := Origin.of(definition.data)) and origin.task == definition.name:
         given_rows.require_own_columns(task, labelled.dataset.items)
     return task
 
@@ -64,7 +67,7 @@ def on_data(task: Task, data: Any, split: str | None = None) -> Task:
     if data is None:
         return task.in_split(split) if split and task.in_split else task
     definition = Definition.from_stored(task.info.definition).with_data(data)
-    return task_in_split(definition, split) if split else task_of(definition)
+    return task_in_split(definition, split) if split else task_of(definition, has_new_data=True)
 
 
 def task_in_split(definition: Definition, split: str) -> Task:

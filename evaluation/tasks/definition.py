@@ -73,7 +73,7 @@ class Definition:
             folder=str(folder),
             file=str(file.resolve()) if file else None,
         )
-        resolved = definition.with_data(keys.get("data"), folder)
+        resolved = definition._on(keys.get("data"), folder)
         if definition.split not in (None, resolved.split):
             raise InputError(
                 f"data names the split {resolved.split!r}, and split is {definition.split!r}. "
@@ -86,14 +86,23 @@ class Definition:
         """The columns that the data must have."""
         return Columns(self.label, self.audio, self.cluster_by, self.breakdowns, self.split)
 
-    def with_data(self, data: Any, folder: Path | None = None) -> "Definition":
-        """Return the definition on other data, if any is given. Its path starts at ``folder``."""
+    def with_data(self, data: Any) -> "Definition":
+        """Return the definition on other data, if any is given."""
+        origin = Origin.of(data)
+        if origin is None or origin.task != self.name:
+            return self._on(data, Path.cwd())
+        # These are the task's rows from `load_dataset`, which puts the audio in `audio`.
+        feature = (data.features or {}).get(self.audio)
+        has_own_audio = feature is not None and getattr(feature, "dtype", None) != "string"
+        audio = self.audio if has_own_audio else "audio"
+        choices = self.choices or origin.choices  # Filtered rows may lack some.
+        return replace(self, data=data, audio=audio, choices=choices, split=None)
+
+    def _on(self, data: Any, folder: Path) -> "Definition":
+        """Set the data, whose path starts at ``folder``, and any split that its name ends in."""
         if data is None:
             return self
-        if (origin := Origin.of(data)) and origin.task == self.name:
-            # These are rows of `load_dataset`, which keep their task's choices when filtered.
-            return replace(self, data=data, audio="audio", choices=origin.choices, split=None)
-        split, folder = self.split, folder or Path.cwd()
+        split = self.split
         match = _SPLIT_SUFFIX.fullmatch(data) if isinstance(data, str) else None
         if match and not (folder / data).exists():
             data, split = match.groups()

@@ -42,7 +42,13 @@ def _load(task: Task, standard: Callable[[], Task], data: Any, audio: bool) -> D
     from vocaleval.loaders.labelled.arrow import one_split
 
     rows, _ = one_split(data, None, "The dataset")
-    release = _release(task, Origin.of(rows))
+    origin, protocol = Origin.of(rows), task.info.protocol
+    if task.dataset.derives_items and (origin is None or origin.protocol != protocol):
+        raise InputError(
+            f"The {protocol} variant has items of its own, and these rows were not loaded for it. "
+            f'Give the data\'s folder, or rows from load_dataset(..., variant="{protocol}").'
+        )
+    release = _release(task, origin)
     rows = settled(rows)
     if audio and len(rows) and "audio" not in rows.column_names:
         raise InputError(
@@ -108,5 +114,5 @@ def _require_prompts(
             raise InputError(
                 f"The prompt of {item.id!r} is {text!r:.200}, which is not what {task.name} asks. "
                 "To ask in your own words, remove the column 'prompt' and pass --prompt-template. "
-                "If the rows were loaded with a variant or other options, pass the same ones."
+                "If the rows were loaded with a variant, pass the same one."
             )

@@ -172,7 +172,10 @@ def _create(spec: TaskSpec, options: Options, data: Any, split: str | None) -> T
         definition = task_files.read_task_file(Path(spec).expanduser())
         source = data.get(definition.name) if _is_per_benchmark(data) else data
         definition = definition.with_data(source)
-        task = choice.task_in_split(definition, split) if split else choice.task_of(definition)
+        if split:
+            task = choice.task_in_split(definition, split)
+        else:
+            task = choice.task_of(definition, has_new_data=True)
     else:
         task = spec if isinstance(spec, Task) else _registered(str(spec), options)
         task = choice.on_data(task, data_for(task, data), split)

@@ -25,8 +25,10 @@ def load_split(task: Task, data: Any, asked: str | None) -> tuple[Dataset, list[
         dataset = task.dataset.load(parts[name], True)
         return dataset, dataset.items, name
     dataset = task.dataset.load(data, True)
-    if task.info.definition or asked is None:
-        return dataset, dataset.items, asked or _ONLY
+    if task.info.definition:
+        return dataset, dataset.items, asked or task.info.definition["split"] or _ONLY
+    if asked is None:
+        return dataset, dataset.items, _ONLY
     # A variant's added items, such as the unmodified sources, are in every split.
     named = dict.fromkeys(filter(None, map(_split_of, dataset.items)))
     if len(named) > 1 and dataset.difference:

@@ -91,7 +91,7 @@ def one_split(given: Any, asked: str | None, where: object) -> tuple[Any, str | 
     if not isinstance(given, datasets.Dataset | datasets.IterableDataset):
         raise InputError(
             f"data is a {type(given).__name__}. Give a path, a Hub dataset's name or a "
-            "datasets.Dataset. Dataset.from_pandas converts a DataFrame."
+            "datasets.Dataset. Dataset.from_pandas and Dataset.from_list make one."
         )
     return given, None
 

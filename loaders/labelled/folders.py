@@ -1,5 +1,6 @@
 """Recordings in a folder or a Hub repository: by a table, by subfolder, or in Parquet files."""
 
+import logging
 import posixpath
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,8 +20,11 @@ from vocaleval.loaders.sources import Source, inside_release
 from vocaleval.loaders.suffixes import preferred_tables, table_name, without_originals
 from vocaleval.loaders.tables import OtherTableError, Row, read_table
 
+_log = logging.getLogger("vocaleval")
+
 # Parquet files are read as a dataset, and a .json file in a folder is seldom a table.
-_TABLES = (".csv", ".tsv", ".jsonl", ".xlsx", ".xlsm")
+_PLAIN_TABLES = (".csv", ".tsv", ".jsonl")
+_TABLES = (*_PLAIN_TABLES, ".xlsx", ".xlsm")
 
 
 def list_folder(source: Source, names: Sequence[str], columns: Columns) -> Listing:
@@ -28,7 +32,12 @@ def list_folder(source: Source, names: Sequence[str], columns: Columns) -> Listi
     audio = list(filter(is_audio, names))
     listed = {n: table[0] for n in names if (table := table_name(n)) and table[1] in _TABLES}
     shards = [name for name in names if name.endswith(".parquet")]
-    if metadata := [name for name, stem in listed.items() if stem.lower() == "metadata"]:
+    metadata = [name for name, stem in listed.items() if stem.lower() == "metadata"]
+    if metadata and not any(map(_is_plain, metadata)):
+        plain = (name for name in listed if "/" not in name and _is_plain(name))
+        if shards or any(_has_column(source.fetch(name), columns.label) for name in plain):
+            metadata = []  # Beside those, a workbook is usually their source or their summary.
+    if metadata:
         listing = _from_metadata(source, _one_copy(metadata), audio, columns)
     elif shards:
         listing = _from_shards(source, shards, columns)
@@ -40,6 +49,10 @@ def list_folder(source: Source, names: Sequence[str], columns: Columns) -> Listi
             "table that lists the recordings."
         )
     return replace(listing, files=set(names))
+
+
+def _is_plain(name: str) -> bool:
+    return name.lower().endswith(_PLAIN_TABLES)
 
 
 def _one_copy(names: Sequence[str]) -> list[str]:
@@ -99,9 +112,15 @@ def _from_loose_files(
 ) -> Listing:
     """Read the one table that has the labels, or else take each subfolder's name as its label."""
     labelled = _one_copy([n for n in listed if _has_column(source.fetch(n), columns.label)])
-    # A table of the recordings that lacks the label's column must say so.
-    labelled = labelled or [name for name in listed if _lists_audio(source.fetch(name))]
+    unlabelled = [] if labelled else [n for n in listed if _lists_audio(source.fetch(n))]
+    # Reading a plain table of the recordings reports that it lacks the label's column.
+    labelled = labelled or list(filter(_is_plain, unlabelled))
     if not labelled:
+        for name in unlabelled:
+            _log.warning(
+                "%s of %s has no column %r, so it is not read, and the subfolders are the labels.",
+                *(name, source, columns.label),
+            )
         return _from_subfolders(source, audio, columns)
     if splits_of(labelled, columns.split):
         labelled, split = in_split(labelled, columns.split, source)

@@ -27,7 +27,8 @@ def choose_split(known: Collection[str], asked: str | None, where: object) -> st
     matches += [name for name in known if _usual_name(name) == _usual_name(wanted)]
     if not matches:
         start = f"has no split {asked!r}" if asked else "has several splits"
-        raise InputError(f"{where} {start}. Give one of these as split: {', '.join(known)}.")
+        hint = " For a part of it, pass --limit." if "[" in wanted else ""
+        raise InputError(f"{where} {start}. Give one of these as split: {', '.join(known)}.{hint}")
     if asked is None:
         _log.info("%s has the splits %s. Taking %s.", where, ", ".join(known), matches[0])
     return matches[0]

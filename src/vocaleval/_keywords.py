@@ -27,7 +27,15 @@ MAPPINGS = ("chat-template-arg", "generation-arg", "model-arg")
 # The words that are a flag's value where they follow it, and not the rest of the sentence.
 _WORDS = (
     *("auto", "bfloat16", "choices", "clip", "float32", "low", "official", "predictions", "raw"),
-    *("paraphrases", "simple", "source-bias", "ternary", "variation-detection"),
+    *(
+        "beeps",
+        "cross-attribute",
+        "paraphrases",
+        "simple",
+        "source-bias",
+        "ternary",
+        "variation-detection",
+    ),
 )
 _PARTS = re.compile(
     rf"""
@@ -71,6 +79,8 @@ def _as_keyword(found: re.Match[str]) -> str:
         return f"{keyword}={not flag.startswith('no-')}{found[0].removeprefix(f'--{flag}')}"
     if flag in MAPPINGS:
         keyword += "s"
+        if not found["key"] and re.match(r" \w+_\w", found.string[found.end() :]):
+            return f"the {keyword} key"
     if found["key"]:
         entry = {"true": "True", "false": "False"}.get(found["entry"], found["entry"])
         return f'{keyword}={{"{found["key"]}": {entry}}}'

@@ -29,3 +29,28 @@ def test_a_packed_tables_name_is_its_split(tmp_path):
     pd.DataFrame(rows[4:]).to_csv(folder / "test.csv.gz", index=False)
     task = vocaleval.choice_task("calls", folder, prompt=PROMPT, label="mood")
     assert set(vocaleval.run(task, hears_mood).to_pandas()["caller"]) == {"001"}
+
+
+def test_a_text_table_wins_over_a_workbook_called_metadata(tmp_path):
+    folder = write_calls(tmp_path, rows := call_rows(2)).parent / "calls"
+    pd.DataFrame(rows).assign(mood="sad").to_excel(folder / "metadata.xlsx", index=False)
+    task = vocaleval.choice_task("calls", folder, prompt=PROMPT, label="mood")
+    assert vocaleval.run(task, hears_mood)["calls"].metrics["accuracy"] == 1
+
+
+def test_a_workbook_of_notes_leaves_subfolders_as_the_labels(tmp_path, caplog):
+    rows = [row | {"file": f"{row['mood']}/{at}.wav"} for at, row in enumerate(call_rows(2))]
+    folder = write_calls(tmp_path, rows).parent / "calls"
+    (folder / "labels.csv").unlink()
+    pd.DataFrame(rows)[["file", "topic"]].to_excel(folder / "notes.xlsx", index=False)
+    task = vocaleval.choice_task("calls", folder, prompt=PROMPT)
+    assert vocaleval.run(task, hears_mood)["calls"].metrics["accuracy"] == 1
+    assert "has no column 'label', so it is not read" in caplog.text
+
+
+def test_a_label_with_a_stray_full_stop_gets_a_warning(tmp_path):
+    task = write_calls(tmp_path)
+    table = tmp_path / "calls/labels.csv"
+    table.write_text(table.read_text().replace("calm", "calm.", 1))
+    warnings = vocaleval.run(task, hears_mood)["complaints"].warnings
+    assert "'calm' and 'calm.' are scored as two labels" in " ".join(warnings)

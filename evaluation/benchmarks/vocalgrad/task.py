@@ -46,7 +46,12 @@ def vocalgrad(
     extra = ExtraAudio(True, list(map(Path, audio_dir)), Path(examples) if examples else None)
     task = Task(
         _NAME,
-        DatasetLoader(partial(_load, design, extra), loader.OFFICIAL, clips=design.clips),
+        DatasetLoader(
+            partial(_load, design, extra),
+            loader.OFFICIAL,
+            clips=design.clips,
+            derives_items=design.prepare is not None,
+        ),
         _prompt(design, reordered=False),
         scorer,
         Formats(files.COLUMNS, partial(files.read, design), partial(writing.write, design)),

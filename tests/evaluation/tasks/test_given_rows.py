@@ -154,3 +154,55 @@ def test_replies_added_to_our_rows_or_read_from_a_result(release):
 def test_a_table_that_cannot_be_scored(release, table, message):
     with pytest.raises(InputError, match=message):
         vocaleval.score("vocalgrad", table, release)
+
+
+@pytest.mark.parametrize(
+    "variant", ["paraphrases", "ternary", "variation-detection", "cross-attribute", "beep"]
+)
+def test_rows_that_were_not_loaded_for_a_variant_are_refused(release, variant):
+    rows = vocaleval.load_dataset("vocalgrad", release)
+    untraceable = datasets.Dataset(rows.data.table.replace_schema_metadata())
+    for data in (rows, untraceable):
+        with pytest.raises(InputError, match=f'load_dataset.*variant="{variant}"'):
+            run(data, variant=variant)
+
+
+def test_a_new_task_on_loaded_rows_keeps_its_own_keys(tmp_path):
+    silence = {"array": [0.0] * 8000, "sampling_rate": 8000}
+    rows = vocaleval.load_dataset(write_calls(tmp_path)).map(lambda row: {"muted": silence})
+    choices, asked = ["calm", "angry", "very angry", "silent"], set()
+    task = vocaleval.choice_task(
+        "complaints", rows, prompt="Pick: {choices}", label="mood", audio="muted", choices=choices
+    )
+
+    def model(request):
+        asked.add((request.text, bool(request.audio[0].samples.any())))
+        return "calm"
+
+    vocaleval.run(task, model)
+    vocaleval.run(task, model, data=rows.remove_columns("prompt").select(range(4)))
+    assert asked == {("Pick: calm, angry, very angry, silent", False)}
+
+
+def test_a_transform_that_makes_a_models_inputs_is_ignored(tmp_path):
+    rows = vocaleval.load_dataset(write_calls(tmp_path))
+    training = rows.with_transform(lambda batch: {"labels": [0] * len(batch["id"])})
+    task = vocaleval.choice_task("own", training, prompt="{choices}?", label="mood", audio="audio")
+    assert vocaleval.run(task, hears_mood)["own"].metrics["accuracy"] == 1
+
+
+def test_to_pandas_shows_the_prompt_that_was_sent(release):
+    sent = set()
+    results = vocaleval.run(
+        "vocalgrad",
+        lambda request: sent.add(request.text) or "increase",
+        data=release,
+        variant="order-swap",
+    )
+    assert set(results.to_pandas()["prompt"]) == sent
+
+
+@pytest.mark.parametrize("replies", [pd.Series([1, 2]), 7])
+def test_replies_that_are_no_rows(release, replies):
+    with pytest.raises(InputError, match="must be a dict|Give a file, a DataFrame"):
+        vocaleval.score("vocalgrad", replies, release)
