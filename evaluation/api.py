@@ -13,6 +13,7 @@ from vocaleval.evaluation.core.controls import split_decoding
 from vocaleval.evaluation.core.options import flag, given
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.experiments.audit import run_audit
+from vocaleval.evaluation.experiments.stored import Experiments
 from vocaleval.evaluation.inference.ranks.group import joined, require_own_devices
 from vocaleval.evaluation.models.label_maps import LabelMap
 from vocaleval.evaluation.models.registry import get_model
@@ -20,8 +21,10 @@ from vocaleval.evaluation.report import page
 from vocaleval.evaluation.result import (
     Audit,
     Comparisons,
+    Probes,
     Result,
     Results,
+    Thresholds,
     audit_of,
     result_of,
     run_of,
@@ -52,6 +55,7 @@ Place = str | os.PathLike[str]
 Places = Place | Sequence[Place] | None
 #: A run's folder, what ``run`` or ``load_results`` returned, or one result.
 RunLike = Place | Mapping[str, Result] | Result | Audit
+_DOCUMENTS = {Audit: layout.AUDIT, Probes: layout.PROBE, Thresholds: layout.THRESHOLDS}
 
 
 def choice_task(
@@ -621,7 +625,7 @@ def audit(
 
 
 def report(
-    runs: RunLike | Iterable[RunLike],
+    runs: RunLike | Probes | Thresholds | Iterable[RunLike | Probes | Thresholds],
     out: Place,
     *,
     data: Any = None,
@@ -631,8 +635,8 @@ def report(
     """Write one HTML page, which opens offline, with a leaderboard, plots and playable examples.
 
     Args:
-        runs: One or more of these: a folder of runs or audits, or what ``run``, ``score``,
-            ``load_results`` or ``audit`` returned.
+        runs: One or more of these: a folder of runs or experiments, or what ``run``, ``score``,
+            ``load_results``, ``audit``, ``probe`` or ``threshold`` returned.
         out: The page to write.
         data: Where the runs' data is now, if it has moved.
         audio: False leaves all audio out.
@@ -652,24 +656,22 @@ def report(
     if isinstance(runs, Iterable) and not isinstance(runs, str | Mapping):
         sources = list(runs)
     found: list[TaskRun] = []
-    audits: list[dict[str, Any]] = []
+    experiments = Experiments()
     for source in sources:
         if isinstance(source, str | os.PathLike):
-            stored, documents = page.contents_of(Path(source).expanduser(), data)
-            found += stored
-            audits += documents
-        elif isinstance(source, Audit):
-            audits.append(source.to_dict())
+            found += page.contents_of(Path(source).expanduser(), data, experiments)
+        elif type(source) in _DOCUMENTS:
+            experiments.add(_DOCUMENTS[type(source)], source.to_dict())
         else:
             found += _task_runs(source, data)
     found = found or [run_of(source) for source in sources if isinstance(source, Audit)]
-    if not found:
+    if not (found or experiments):
         raise InputError("There is no run to report. Give a run's folder, or what run returned.")
     require_known_benchmarks(data, (run.task for run in found))
     distinct = {run.folder.resolve() if run.folder else run: run for run in found}
-    audits = [document for at, document in enumerate(audits) if document not in audits[:at]]
     path = Path(out).expanduser()
-    page.write_report([*distinct.values()], audits, path, data, audio=audio, all_audio=all_audio)
+    shown = list(distinct.values())
+    page.write_report(shown, experiments, path, data, audio=audio, all_audio=all_audio)
     return path
 
 

@@ -10,6 +10,7 @@ from vocaleval.evaluation.analysis.presentation import tables_of
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core.scores import Summary
 from vocaleval.evaluation.experiments.audit import audit_table
+from vocaleval.evaluation.experiments.display import view_of
 from vocaleval.evaluation.report import html
 from vocaleval.evaluation.report.comparison import comparison_table, setting_line
 from vocaleval.evaluation.runs.load import StoredRun, TaskRun
@@ -220,6 +221,91 @@ class Audit(_KeepsRun):
     def _repr_html_(self) -> str:
         title = f"{self.task}: {self.model}, on {self.items:,} items"
         return html.part("findings", title, audit_table(self.to_dict()), self.warnings)
+
+
+@dataclass(frozen=True)
+class Probes:
+    """What ``probe`` found. ``probe.json`` holds the same fields.
+
+    Attributes:
+        task: The task's name.
+        model: The model's name.
+        signature: Everything but the model that can change the numbers.
+        recipe: How the probes were fitted.
+        segments: How many stretches of time each layer was pooled into.
+        seed: The seed that shuffled the control's labels.
+        clips: The number of clips that were tested.
+        train_clips: The number in ``train_data``, or None if the probes were cross-validated.
+        cluster_unit: What intervals and tests take as independent: speakers, or else recordings.
+        probes: Each ``category``, ``feature`` and ``layer``, with its ``accuracy`` and
+            ``interval``, and its control's ``shuffled_accuracy`` and ``shuffled_interval``.
+        verdicts: Each ``category``, with its ``finding``, that as a sentence in ``verdict``, and
+            the ``own_accuracy`` of the model's answers.
+        warnings: What a reader should know.
+    """
+
+    task: str
+    model: str
+    signature: str
+    recipe: str
+    segments: int
+    seed: int
+    clips: int
+    train_clips: int | None
+    cluster_unit: str
+    probes: list[dict[str, Any]]
+    verdicts: list[dict[str, Any]]
+    warnings: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the document that ``probe.json`` holds."""
+        return layout.versioned(layout.PROBE, asdict(self))
+
+    def to_pandas(self) -> "DataFrame":
+        """Return a row for each probe."""
+        import pandas
+
+        return pandas.DataFrame(self.probes).astype({"layer": "Int64"})
+
+    def _repr_html_(self) -> str:
+        return html.part("experiment", view_of(vars(self)))
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """What ``threshold`` found. ``thresholds.json`` holds the same fields.
+
+    Attributes:
+        model: The model's name.
+        signature: Everything but the model that can change the numbers.
+        seed: The seed that ordered the trials.
+        trials: The budget of each category.
+        speakers: How many speakers were played.
+        thresholds: Each ``category``, with its ``threshold`` (None unless it was measured),
+            ``interval``, ``unit`` and ``status``, its trials as ``levels``, and its ``curve``.
+        warnings: What a reader should know.
+    """
+
+    model: str
+    signature: str
+    seed: int
+    trials: int
+    speakers: int
+    thresholds: list[dict[str, Any]]
+    warnings: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the document that ``thresholds.json`` holds."""
+        return layout.versioned(layout.THRESHOLDS, asdict(self))
+
+    def to_pandas(self) -> "DataFrame":
+        """Return a row for each category, without its trials and its curve."""
+        import pandas
+
+        return pandas.DataFrame(self.thresholds).drop(columns=["levels", "curve"])
+
+    def _repr_html_(self) -> str:
+        return html.part("experiment", view_of(vars(self)))
 
 
 def result_of(run: TaskRun) -> Result:

@@ -1,7 +1,7 @@
 """A DataFrame, a ``Dataset`` or a list of dicts, as the rows that a file of them would give."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +60,7 @@ def rows_of(table: Any, required: Sequence[Collection[str]]) -> list[Row]:
 
 
 def _records(table: Any) -> Iterator[Any]:
-    if isinstance(table, Mapping) or not isinstance(table, Iterable):
+    if isinstance(table, Mapping) or not hasattr(table, "__iter__"):
         raise InputError(
             f"The replies are a {type(table).__name__}. Give a file, a DataFrame, one Dataset or "
             "a list of rows."

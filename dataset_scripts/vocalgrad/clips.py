@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vocaleval.dataset_scripts.vocalgrad.span import Span, usable_span
+from vocaleval.dataset_scripts.vocalgrad.strengths import SCALES
 from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
 from vocaleval.loaders.audio import Clip, Samples
 
@@ -27,4 +29,15 @@ class Speech:
         from vocaleval.dataset_scripts.vocalgrad.transforms import transform  # Loads librosa.
 
         samples = transform(self.frames, self.span, category, tier, curve, direction, clip_id)
-        return Clip((samples * np.float32(1 / 32768)).mean(axis=1, dtype=np.float32), RATE)
+        return _clip(samples)
+
+    def at_strength(self, category: str, strength: float, direction: str, clip_id: str) -> Clip:
+        """Return a linear change of any size, in the unit that ``SCALES`` gives."""
+        from vocaleval.dataset_scripts.vocalgrad.transforms import transform_to
+
+        setting = SCALES[category].setting(strength)
+        return _clip(transform_to(self.frames, self.span, category, setting, direction, clip_id))
+
+
+def _clip(samples: NDArray[np.int16]) -> Clip:
+    return Clip((samples * np.float32(1 / 32768)).mean(axis=1, dtype=np.float32), RATE)

@@ -2,7 +2,8 @@
 
 import hashlib
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -18,6 +19,8 @@ from vocaleval.loaders.vocalgrad import TIERS
 
 Signal = NDArray[np.floating[Any]]
 
+_EVEN_RMS = 10 ** (-30 / 20)
+
 
 def transform(
     frames: Samples, span: Span, category: str, tier: str, curve: str, direction: str, clip_id: str
@@ -25,12 +28,33 @@ def transform(
     """Make one clip from a 48 kHz source of shape (samples, channels), as 16-bit samples."""
     sweep = Sweep(curve, direction, *span.bounds(len(frames), RATE), len(frames))
     apply, strengths = _CATEGORIES[category]
-    with warnings.catch_warnings():
-        # A few samples may follow the last frame of speech. librosa pads them, as it should.
-        warnings.filterwarnings("ignore", "n_fft=.* is too large")
+    with _quiet_padding():
         changed = apply(frames, sweep, strengths[TIERS.index(tier)], clip_id)
     # The release truncates toward zero rather than rounding.
     return np.clip(changed * 32768, -32768, 32767).astype(np.int16)
+
+
+def transform_to(
+    frames: Samples, span: Span, category: str, setting: Any, direction: str, clip_id: str
+) -> NDArray[np.int16]:
+    """Make a clip on the linear curve, with any setting in place of a tier's.
+
+    Every clip gets the same overall level, so that neither that nor clipping tells its direction.
+    """
+    sweep = Sweep("linear", direction, *span.bounds(len(frames), RATE), len(frames))
+    apply = _GRADUAL.get(category) or _CATEGORIES[category][0]
+    with _quiet_padding():
+        changed = apply(frames, sweep, setting, clip_id)
+    gain = 1 / max(_rms(changed) / _EVEN_RMS, float(np.abs(changed).max()) / 0.99, 1e-9)
+    return np.asarray(np.rint(changed * gain * 32768), np.int16)
+
+
+@contextmanager
+def _quiet_padding() -> Iterator[None]:
+    """A few samples may follow the last frame of speech. librosa pads them, as it should."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "n_fft=.* is too large")
+        yield
 
 
 def noise_seed(clip_id: str) -> int:
@@ -68,15 +92,40 @@ def _noise(frames: Samples, sweep: Sweep, ratio: float, clip_id: str) -> Signal:
 def _distortion(frames: Samples, sweep: Sweep, lowest_rate: float, _: str) -> Signal:
     def hold(window: Samples, rate: float) -> Any:
         width = max(1, round(RATE / min(max(round(rate), 1000), RATE)))
-        return _match_rms(np.repeat(window[::width], width)[: len(window)], window)
+        return _match_rms(_held(window, width), window)
 
     return sweep.chunked(frames, hold, RATE, lowest_rate)
+
+
+def _gradual_distortion(frames: Samples, sweep: Sweep, lowest_rate: float, _: str) -> Signal:
+    """Blend the two nearest whole widths, since rounding leaves nothing between 1 and 2."""
+
+    def hold(window: Samples, rate: float) -> Any:
+        width, share = divmod(RATE / rate, 1)
+        blend = (1 - share) * _held(window, int(width)) + share * _held(window, int(width) + 1)
+        return _match_rms(blend, window)
+
+    return sweep.chunked(frames, hold, RATE, lowest_rate)
+
+
+def _held(window: Samples, width: int) -> Samples:
+    return np.repeat(window[::width], width)[: len(window)]
 
 
 def _roughness(frames: Samples, sweep: Sweep, fewest_bits: float, _: str) -> Signal:
     def quantise(window: Samples, bits: float) -> Any:
         levels = 2 ** (round(bits) - 1) - 1
         return _match_rms(np.round(np.clip(window, -1, 1) * levels) / levels, window)
+
+    return sweep.chunked(frames, quantise, 16, fewest_bits)
+
+
+def _gradual_roughness(frames: Samples, sweep: Sweep, fewest_bits: float, _: str) -> Signal:
+    """Allow fractions of a bit, and round to no silence, which would give the direction away."""
+
+    def quantise(window: Samples, bits: float) -> Any:
+        steps = np.abs(window) * 2 ** (bits - 1)
+        return _match_rms(np.sign(window) * (np.floor(steps) + 0.5), window)
 
     return sweep.chunked(frames, quantise, 16, fewest_bits)
 
@@ -148,3 +197,4 @@ _CATEGORIES: dict[str, tuple[Callable[[Samples, Sweep, Any, str], Signal], tuple
     "voice_vibration": (_vibration, (0.6, 0.75, 0.9)),
     "echo": (_echo, ((0.28, 0.55), (0.40, 0.75), (0.52, 0.9))),
 }
+_GRADUAL = {"audio_distortion": _gradual_distortion, "audio_roughness": _gradual_roughness}

@@ -19,7 +19,7 @@ from vocaleval.evaluation.core.display import format_metric
 from vocaleval.evaluation.report.text import printable
 
 if TYPE_CHECKING:
-    from vocaleval.evaluation.result import Result
+    from vocaleval.evaluation.result import Probes, Result, Thresholds
 
 _json_descriptor: int | None = None
 
@@ -110,6 +110,17 @@ def show_table(columns: Sequence[str], *sections: Sequence[Sequence[str]]) -> No
             table.add_row(*(Text(printable(cell)) for cell in row))
         table.add_section()
     Console(width=None if sys.stdout.isatty() else 1000).print(table)  # A log is not folded.
+
+
+def show_findings(found: "Probes | Thresholds") -> None:
+    """Print the table of probes or of thresholds, its notes, and then its signature."""
+    from vocaleval.evaluation.experiments.display import view_of
+
+    view = view_of(found.to_dict())
+    print(printable(view.title), end="\n\n")
+    show_table(view.table.columns, *view.table.sections)
+    print("", *map(printable, view.table.note.splitlines()), sep="\n")
+    print(printable(view.signature), flush=True)
 
 
 def show_result(result: "Result") -> None:

@@ -14,7 +14,10 @@ from vocaleval.evaluation.report.text import printable
 
 
 def report(
-    runs: Annotated[list[Path], typer.Argument(metavar="DIR", help="Folders of runs or audits.")],
+    runs: Annotated[
+        list[Path],
+        typer.Argument(metavar="DIR", help="Folders of runs, audits, probes or thresholds."),
+    ],
     out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page to write.")],
     data: options.MovedData = None,
     no_audio: Annotated[bool, typer.Option("--no-audio", help="Leave all audio out.")] = False,

@@ -37,7 +37,54 @@ class Heatmap:
     kind: str = "heat"
 
 
-Plot = Bars | Heatmap
+@dataclass(frozen=True)
+class Point:
+    """An accuracy at some place on an axis, with any interval, label and number of trials."""
+
+    x: float
+    y: float
+    ends: Sequence[float] | None = None
+    label: str = ""
+    weight: int = 0
+
+
+@dataclass(frozen=True)
+class Series:
+    """Drawn as a ``line`` with a band, a faint ``control``, a smooth ``fit`` or ``dots``."""
+
+    name: str
+    points: Sequence[Point]
+    style: str = "line"
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A horizontal axis. Each tick is a value and its label."""
+
+    title: str
+    low: float
+    high: float
+    ticks: Sequence[tuple[float, str]]
+    is_log: bool = False
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Accuracy along an axis, with named horizontal ``levels``.
+
+    ``mark`` is a value of the axis to point out, with any interval.
+    """
+
+    title: str
+    axis: Axis
+    series: Sequence[Series]
+    levels: Sequence[tuple[str, float]] = ()
+    note: str = ""
+    mark: tuple[float, Sequence[float] | None] | None = None
+    kind: str = "curves"
+
+
+Plot = Bars | Heatmap | Curves
 
 
 @dataclass(frozen=True)

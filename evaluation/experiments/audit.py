@@ -65,7 +65,7 @@ def run_audit(
             f"An audit needs audio for two {task.info.noun} or more. Raise --limit, or see "
             f"`vocaleval data check {task.name}` for what is missing."
         )
-    folder = layout.audit_folder(out, task.folder_name) if out else None
+    folder = layout.experiment_folder(out, task.folder_name, "audit") if out else None
     runs = {}
     for name, (place, control) in _conditions(plan, seed).items():
         _log.info("Audit: %s.", _TITLES[name])
@@ -80,11 +80,6 @@ def run_audit(
     if folder:
         layout.write_document(folder / layout.AUDIT, document)
     return document, runs[REAL]
-
-
-def stored_audits(place: Path) -> dict[Path, dict[str, Any]]:
-    """Read the audits in a run's folder, or the one whose folder is named."""
-    return {path.parent: layout.read_document(path) for path in layout.find(place, layout.AUDIT)}
 
 
 def audit_table(document: Mapping[str, Any]) -> Table:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from vocaleval.evaluation.core.layers import LayerReader
 from vocaleval.evaluation.core.requests import Reply, Request, Response
 
 #: The shortcuts that a model may have to do without, as keys of ``Model.fallbacks``.
@@ -33,6 +34,7 @@ class Model(ABC):
         is_deterministic: True if greedy decoding always gives a request the same tokens.
         sees_chat_template: True if the model notices a chat template that starts its reasoning.
         reads_text: True if the model reads the prompt, so that it can be a judge.
+        has_layers: True if ``layer_reader`` works, so that the model can be probed.
         is_judge: True if the model is given text alone.
         audio_recurs: True if the run will play some recording more than once.
     """
@@ -51,6 +53,7 @@ class Model(ABC):
     is_deterministic = False
     sees_chat_template = False
     reads_text = True
+    has_layers = False
     is_judge = False
     audio_recurs = False
 
@@ -117,6 +120,14 @@ class Model(ABC):
     def size(self, request: Request) -> int:
         """Count a prepared request's tokens, by which the session forms batches."""
         return 0
+
+    def layer_reader(self, example: Request) -> LayerReader:
+        """Load the model, and find its layers with requests like this one.
+
+        Raises:
+            ValueError: Its layers, or their real frames, cannot be found.
+        """
+        raise ValueError("it has no layers")
 
     def release(self) -> None:  # noqa: B027
         """Free the memory that ``start`` took, so that a judge can have it."""

@@ -50,6 +50,7 @@ def get_model(
     spec: Any,
     *,
     judge: bool = False,
+    probed: bool = False,
     name: str | None = None,
     batch_size: int | None = None,
     fast_path: bool = True,
@@ -60,6 +61,7 @@ def get_model(
     Args:
         spec: What the user gave as the model.
         judge: The model will be given text alone.
+        probed: The model's layers will be read, so it may be a bare encoder.
         name: What results call the model. It changes no reply.
         batch_size: The most requests in a batch. Every model accepts it.
         fast_path: False turns off every shortcut. Every model accepts it.
@@ -76,7 +78,7 @@ def get_model(
     whole_number("concurrency", options.get("concurrency"))
     if "processor" in options and not _is_loaded(spec):
         raise InputError("processor= goes with a loaded Transformers model. Leave it out.")
-    factory, description = _factory_of(spec, judge, options)
+    factory, description = _factory_of(spec, judge, probed)
     for option in options.keys() - binding.accepted(factory, options).keys():
         flag = binding.flag(f"judge_{option.removeprefix('base_')}" if judge else option)
         raise InputError(f"{flag} does not apply to {description}. Leave it out.")
@@ -102,12 +104,12 @@ def _is_pipeline(spec: Any) -> bool:
     return any(kind.__module__ == "transformers.pipelines.base" for kind in type(spec).__mro__)
 
 
-def _factory_of(spec: Any, judge: bool, options: Options) -> tuple[Factory, str]:
+def _factory_of(spec: Any, judge: bool, probed: bool) -> tuple[Factory, str]:
     """Return the factory with the spec bound to it, and what messages call the model."""
     if _is_loaded(spec):
-        return partial(_transformers("from_memory"), spec), "a loaded model"
+        return partial(_transformers("from_memory"), spec, probed), "a loaded model"
     if _is_pipeline(spec):
-        return partial(_transformers("from_pipeline"), spec), "a pipeline"
+        return partial(_transformers("from_pipeline"), spec, probed), "a pipeline"
     if callable(spec):
         return partial(FunctionModel, spec), "a function"
     if not isinstance(spec, str | os.PathLike):
@@ -116,7 +118,7 @@ def _factory_of(spec: Any, judge: bool, options: Options) -> tuple[Factory, str]
     spec = os.fspath(spec)
     prefix, colon, name = _ALIASES.get(spec, spec).partition(":")
     if not colon or os.path.exists(spec):
-        return partial(_transformers("from_checkpoint"), spec, judge), spec
+        return partial(_transformers("from_checkpoint"), spec, judge, probed), spec
     if prefix == "python":
         return partial(imported_function, name), "a function"
     if prefix == "baseline":

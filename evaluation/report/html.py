@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from vocaleval.evaluation.analysis.intervals import method_note
 from vocaleval.evaluation.analysis.presentation import status_of, title_of
 from vocaleval.evaluation.core.display import format_interval, format_metric
+from vocaleval.evaluation.report.curves import Frame
 
 if TYPE_CHECKING:
     import jinja2
@@ -43,6 +44,7 @@ def _environment() -> "jinja2.Environment":
     )
     environment.filters["percent"] = lambda share: f"{100 * share:.2f}%"
     environment.globals |= {
+        "Frame": Frame,
         "format_metric": format_metric,
         "format_interval": format_interval,
         "method_note": method_note,

@@ -1,9 +1,9 @@
-"""Gathering runs and audits into one HTML page."""
+"""Gathering runs and experiments into one HTML page."""
 
 import base64
 import hashlib
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,9 @@ from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core.display import Plot, Table
 from vocaleval.evaluation.core.scores import Summary
 from vocaleval.evaluation.core.task import Task
-from vocaleval.evaluation.experiments.audit import REAL, audit_plot, audit_table, stored_audits
+from vocaleval.evaluation.experiments.audit import REAL, audit_plot, audit_table
+from vocaleval.evaluation.experiments.display import view_of
+from vocaleval.evaluation.experiments.stored import Experiments
 from vocaleval.evaluation.report import html
 from vocaleval.evaluation.report.command import command_of, task_file_of
 from vocaleval.evaluation.report.examples import Allowance, Examples, examples_of
@@ -50,18 +52,17 @@ class Section:
     task_file: str | None
 
 
-def contents_of(place: Path, data: Any) -> tuple[list[StoredRun], list[dict[str, Any]]]:
-    """Return a folder's runs and audits. An audit alone brings its run with the real audio."""
-    audits = stored_audits(place)
-    runs = find_runs(place, data) if audits else stored_runs(place, data)
-    if not runs:
-        runs = [run for folder in audits for run in find_runs(folder / REAL, data)]
-    return runs, list(audits.values())
+def contents_of(place: Path, data: Any, experiments: Experiments) -> list[StoredRun]:
+    """Return a folder's runs, and add its experiments. An audit alone brings its real run."""
+    if not experiments.add_folder(place):
+        return stored_runs(place, data)
+    audits = [path.parent for path in layout.find(place, layout.AUDIT)]
+    return find_runs(place, data) or [run for a in audits for run in find_runs(a / REAL, data)]
 
 
 def write_report(
     runs: Sequence[TaskRun],
-    audits: Sequence[Mapping[str, Any]],
+    experiments: Experiments,
     out: Path,
     data: Any,
     *,
@@ -85,7 +86,9 @@ def write_report(
         "report.html",
         leaderboards=_leaderboards(sections),
         sections=sections,
-        audits=[(audit, audit_table(audit), audit_plot(audit)) for audit in audits],
+        audits=[(a, audit_table(a), audit_plot(a)) for a in experiments.documents[layout.AUDIT]],
+        probes=list(map(view_of, experiments.documents[layout.PROBE])),
+        thresholds=list(map(view_of, experiments.documents[layout.THRESHOLDS])),
         credits=dict.fromkeys(filter(None, (section.task.info.credit for section in sections))),
         style=html.asset("parts.css") + html.asset("report.css"),
         script=script,

@@ -1,4 +1,4 @@
-"""A run's plots, as values. The templates draw them as tables, which suit any screen or theme."""
+"""A run's plots, as values. The templates draw these as tables, which suit any screen or theme."""
 
 from collections import Counter
 from collections.abc import Sequence

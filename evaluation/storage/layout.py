@@ -10,7 +10,9 @@ from vocaleval.loaders import files
 from vocaleval.metrics import judge_folder as judge_files
 
 RECORD, RESPONSES, RESULTS, ITEMS = "run.json", "responses.jsonl", "results.json", "items.json"
-AUDIT = "audit.json"
+AUDIT, PROBE, THRESHOLDS = "audit.json", "probe.json", "thresholds.json"
+#: Its version is also that of the shards of features, and of the fits, in its probe's folder.
+FEATURES = "features.json"
 JUDGES, JUDGE_RECORD, VERDICTS = judge_files.JUDGES, judge_files.JUDGE_RECORD, judge_files.VERDICTS
 RANK_LOCKS = ".ranks"
 
@@ -19,6 +21,9 @@ FORMAT_VERSIONS = {
     RESULTS: 1,
     ITEMS: 1,
     AUDIT: 1,
+    PROBE: 1,
+    THRESHOLDS: 1,
+    FEATURES: 1,
     JUDGE_RECORD: judge_files.FORMAT_VERSION,
 }
 
@@ -45,9 +50,9 @@ def judge_folder(folder: Path, judge_id: str) -> Path:
     return folder / JUDGES / judge_id
 
 
-def audit_folder(out: Path, task_folder_name: str) -> Path:
-    """Return the folder of a task's audit."""
-    return out / f"{task_folder_name}{'-' if '@' in task_folder_name else '@'}audit"
+def experiment_folder(out: Path, task_folder_name: str, kind: str) -> Path:
+    """Return the folder of a task's ``audit``, ``probe`` or ``threshold``."""
+    return out / f"{task_folder_name}{'-' if '@' in task_folder_name else '@'}{kind}"
 
 
 def find(place: Path, name: str) -> list[Path]:

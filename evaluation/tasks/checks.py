@@ -47,7 +47,7 @@ def check_prompt(definition: Definition, labelled: Labelled) -> None:
 def caveats(
     definition: Definition, question: Callable[[Item], Question], items: Sequence[Item]
 ) -> list[str]:
-    """Warn of labels that look like missing values or slips, and of rows that are meant as segments."""
+    """Warn of labels that look like missing values or slips, and of rows meant as segments."""
     found = []
     labels = {item.columns["label"] for item in items}
     doubtful = sorted(label for label in labels if label.lower() in _MISSING_VALUES)

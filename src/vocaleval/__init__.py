@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         run,
         score,
     )
+    from vocaleval.evaluation.api_experiments import probe, threshold
     from vocaleval.evaluation.models.transformers.small_lm import small_audio_lm
     from vocaleval.evaluation.result import Result
     from vocaleval.evaluation.training.callback import EvaluationCallback
@@ -40,12 +41,14 @@ __all__ = [
     "compare",
     "load_dataset",
     "load_results",
+    "probe",
     "read_audio",
     "report",
     "run",
     "score",
     "segment_consensus",
     "small_audio_lm",
+    "threshold",
     "training_data",
 ]
 
@@ -54,9 +57,11 @@ _MODULES = {
     "AnswerCollator": "vocaleval.evaluation.training.collator",
     "EvaluationCallback": "vocaleval.evaluation.training.callback",
     "Result": "vocaleval.evaluation.result",
+    "probe": "vocaleval.evaluation.api_experiments",
     "read_audio": "vocaleval.loaders.audio",
     "segment_consensus": "vocaleval.metrics.vocalcoach.consensus",
     "small_audio_lm": "vocaleval.evaluation.models.transformers.small_lm",
+    "threshold": "vocaleval.evaluation.api_experiments",
     "training_data": "vocaleval.dataset_scripts.training.stream",
 }
 

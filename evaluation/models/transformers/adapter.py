@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from vocaleval import _compat
 from vocaleval._errors import InputError, RunError, describe
+from vocaleval.evaluation.core.layers import LayerReader
 from vocaleval.evaluation.core.requests import ChoiceDecoding, Reply, Request
 from vocaleval.evaluation.models.base import BATCHING, FAST_PATH, Model
 from vocaleval.evaluation.models.transformers import arguments, sizes
@@ -18,6 +19,7 @@ from vocaleval.evaluation.models.transformers.families import family_of
 from vocaleval.evaluation.models.transformers.generation import Generator
 from vocaleval.evaluation.models.transformers.in_memory import InMemory
 from vocaleval.evaluation.models.transformers.inputs import Encoder, Inputs, is_batchable
+from vocaleval.evaluation.models.transformers.layers.audio_lm import AudioLMLayers
 from vocaleval.evaluation.models.transformers.precision import dtype_name
 from vocaleval.evaluation.models.transformers.sampling import SAMPLER_VERSION
 from vocaleval.loaders import launch
@@ -42,6 +44,7 @@ class TransformersModel(Model):
     scores_choices = True
     is_deterministic = True
     sees_chat_template = True
+    has_layers = True
     sampler = SAMPLER_VERSION
 
     def __init__(
@@ -75,11 +78,8 @@ class TransformersModel(Model):
         started = time.perf_counter()
         if not launch.rank():
             _log.info("Checking %s on a few short clips.%s", self.name, _slowness(model))
-        arguments.require_used_by_template(self._template_args, processor, self.name)
-        self._encoder = Encoder(processor, family_of(model.config), self._template_args)
-        self._plain = Generator(model, processor.tokenizer, self._generation_args)
+        checks = self._set_up(model, processor, example)
         self._answers = list(map(self._plain.tokens_of, example.answers.scored))
-        checks = StartupChecks(model, self._encoder, self._plain, example)
         try:
             checks.require_whole_prompt(self.name)
             self._plain.read_template(self._encoder.encode(example))
@@ -117,6 +117,12 @@ class TransformersModel(Model):
             "batching_fault": self.fallbacks.get(BATCHING),
             "overridden_generation_config": self._plain.overridden_settings(),
         }
+
+    def layer_reader(self, example: Request) -> LayerReader:
+        """Load the model, check that it gets the whole prompt, and find its layers."""
+        model, processor = self._weights.load()
+        self._set_up(model, processor, example).require_whole_prompt(self.name)
+        return AudioLMLayers(model, self._encoder, self._plain, example, self._weights.precision())
 
     def report(self) -> dict[str, Any]:
         """Say where the fast path's time went."""
@@ -159,6 +165,12 @@ class TransformersModel(Model):
             replace(replies[r], heard_seconds=encoder.heard_seconds(r), joined=encoder.joins(r))
             for r in requests
         ]
+
+    def _set_up(self, model: Any, processor: Any, example: Request) -> StartupChecks:
+        arguments.require_used_by_template(self._template_args, processor, self.name)
+        self._encoder = Encoder(processor, family_of(model.config), self._template_args)
+        self._plain = Generator(model, processor.tokenizer, self._generation_args)
+        return StartupChecks(model, self._encoder, self._plain, example)
 
     def _answer_together(self, requests: list[Request]) -> list[Reply]:
         rows: list[Any] = [request.prepared or self.prepare(request) for request in requests]

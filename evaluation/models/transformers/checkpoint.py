@@ -51,6 +51,7 @@ class Checkpoint:
         device_map: str | None = None,
         trust_remote_code: bool = False,
         judge: bool = False,
+        probed: bool = False,
         model_args: Mapping[str, Any] | None = None,
     ) -> None:
         self.name, self._model_args = spec, checked_model_args(model_args or {})
@@ -89,7 +90,10 @@ class Checkpoint:
         self._own_adapter = self._find_own_adapter()
         self.is_classifier = is_classifier(self.config, self.config.architectures or ())
         self._loaded: tuple[Any, Any] | None = None
-        self._is_text_only = not (self.is_classifier or _takes_audio(self.config))
+        self.is_encoder = probed and (self.is_classifier or is_encoder(self.config))
+        self._is_text_only = not (
+            self.is_classifier or self.is_encoder or _takes_audio(self.config)
+        )
         if self._is_text_only and not (trust_remote_code or judge):
             raise InputError(
                 f"{spec} is a {self.config.model_type!r} model: text-only, or at least not one "
@@ -148,7 +152,7 @@ class Checkpoint:
         else:
             _log.info("Loading %s", self.name)
         with self._explained():
-            if self.is_classifier:
+            if self.is_classifier or self.is_encoder:
                 processor = self._from_pretrained(transformers.AutoFeatureExtractor)
             elif self._is_text_only:
                 processor = self._from_pretrained(transformers.AutoTokenizer)
@@ -227,6 +231,8 @@ class Checkpoint:
             return transformers.AutoModelForCausalLM
         if self.is_classifier:
             return transformers.AutoModelForAudioClassification
+        if self.is_encoder:
+            return transformers.AutoModel
         remote = getattr(self.config, "auto_map", None) or {}
         if self._trust_remote_code and self.config.model_type not in FAMILIES:
             for task in ("ForMultimodalLM", "ForSeq2SeqLM", "ForCausalLM", ""):
@@ -278,6 +284,13 @@ def is_classifier(config: Any, classes: Iterable[str]) -> bool:
     """Tell from its configuration and its classes' names whether a model classifies audio."""
     kinds = transformers.models.auto.modeling_auto.MODEL_FOR_AUDIO_CLASSIFICATION_MAPPING_NAMES
     return config.model_type in kinds and any(name.endswith("Classification") for name in classes)
+
+
+def is_encoder(config: Any) -> bool:
+    """Tell whether a model takes audio and no prompt, as Whisper and wav2vec 2.0 do."""
+    kinds = transformers.models.auto.feature_extraction_auto.FEATURE_EXTRACTOR_MAPPING_NAMES
+    has_prompt = config.model_type in FAMILIES or hasattr(config, "text_config")
+    return config.model_type in kinds and not has_prompt
 
 
 def _takes_audio(config: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Choosing how to run a Transformers model: as an audio LM, a classifier or a text judge."""
+"""Choosing how to run a Transformers model: as an audio LM, classifier, encoder or judge."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +13,7 @@ from vocaleval.evaluation.models.transformers.adapter import TransformersModel
 from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint
 from vocaleval.evaluation.models.transformers.classifier import Classifier
 from vocaleval.evaluation.models.transformers.in_memory import InMemory
+from vocaleval.evaluation.models.transformers.layers.encoder import BareEncoder
 from vocaleval.evaluation.models.transformers.peft_adapter import open_checkpoint
 from vocaleval.evaluation.models.transformers.text import TextModel
 
@@ -22,6 +23,7 @@ Arguments = Mapping[str, Any] | None
 def from_checkpoint(
     spec: str,
     judge: bool,
+    probed: bool,
     *,
     dtype: Any = None,
     device_map: str | None = None,
@@ -40,6 +42,7 @@ def from_checkpoint(
         device_map=device_map,
         trust_remote_code=trust_remote_code,
         judge=judge,
+        probed=probed,
         model_args=model_args,
     )
     if judge:
@@ -49,6 +52,7 @@ def from_checkpoint(
 
 def from_memory(
     model: Any,
+    probed: bool,
     *,
     processor: Any = None,
     label_map: LabelMap = None,
@@ -58,10 +62,11 @@ def from_memory(
     """Wrap a model that the caller has loaded."""
     if processor is None:
         raise InputError("A loaded model needs its processor. Pass processor=... as well.")
-    return _audio_model(InMemory(model, processor), label_map, chat_template_args, generation_args)
+    weights = InMemory(model, processor, probed=probed)
+    return _audio_model(weights, label_map, chat_template_args, generation_args)
 
 
-def from_pipeline(pipeline: Any, *, label_map: LabelMap = None) -> Model:
+def from_pipeline(pipeline: Any, probed: bool, *, label_map: LabelMap = None) -> Model:
     """Wrap the model and the feature extractor of an ``audio-classification`` pipeline."""
     # A subclass may prepare the audio or pick the label in a way of its own.
     if type(pipeline) is not transformers.AudioClassificationPipeline:
@@ -69,7 +74,9 @@ def from_pipeline(pipeline: Any, *, label_map: LabelMap = None) -> Model:
             f"{type(pipeline).__name__} is not Transformers' own audio-classification pipeline. "
             "Give its model with processor=..., or a function that calls it and returns a string."
         )
-    return from_memory(pipeline.model, processor=pipeline.feature_extractor, label_map=label_map)
+    return from_memory(
+        pipeline.model, probed, processor=pipeline.feature_extractor, label_map=label_map
+    )
 
 
 def _audio_model(
@@ -78,11 +85,15 @@ def _audio_model(
     chat_template_args: Arguments,
     generation_args: Arguments,
 ) -> Model:
-    if weights.is_classifier:
+    if weights.is_classifier or weights.is_encoder:
+        kind = "an encoder" if weights.is_encoder else "a classifier"
         controls = {"chat_template_args": chat_template_args, "generation_args": generation_args}
         for option in given(controls):
-            raise InputError(f"{flag(option)} does not apply to a classifier. Leave it out.")
-        return Classifier(weights, label_map)
+            raise InputError(f"{flag(option)} does not apply to {kind}. Leave it out.")
+        if not weights.is_encoder:
+            return Classifier(weights, label_map)
     if label_map:
         raise InputError(f"--label-map does not apply to {weights.name}. Leave it out.")
+    if weights.is_encoder:
+        return BareEncoder(weights)
     return TransformersModel(weights, chat_template_args or {}, generation_args or {})

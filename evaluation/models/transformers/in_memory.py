@@ -8,7 +8,7 @@ import torch
 import xxhash
 
 from vocaleval._errors import InputError
-from vocaleval.evaluation.models.transformers.checkpoint import is_classifier
+from vocaleval.evaluation.models.transformers.checkpoint import is_classifier, is_encoder
 from vocaleval.evaluation.models.transformers.families import needs_audio_adapter, require_scorable
 from vocaleval.evaluation.models.transformers.inputs import require_audio_processor
 from vocaleval.evaluation.models.transformers.peft_loading import unwrapped
@@ -22,12 +22,13 @@ from vocaleval.evaluation.models.transformers.precision import (
 class InMemory:
     """Has the same interface as ``Checkpoint``."""
 
-    def __init__(self, model: Any, processor: Any) -> None:
+    def __init__(self, model: Any, processor: Any, *, probed: bool = False) -> None:
         model = unwrapped(model)
         self.name = getattr(model, "name_or_path", "") or type(model).__name__
         self.config = model.config
         self.is_classifier = is_classifier(self.config, [type(model).__name__])
-        if not self.is_classifier:
+        self.is_encoder = probed and (self.is_classifier or is_encoder(self.config))
+        if not (self.is_classifier or self.is_encoder):
             require_scorable(self.config.model_type, self.name)
             require_audio_processor(processor, self.name)
         self._model = getattr(model, "thinker", model)
@@ -79,6 +80,8 @@ class InMemory:
         """Leave the caller's model where it is."""
 
     def _template(self) -> Any:
+        if self.is_encoder:
+            return None
         processor = self._processor
         return processor.chat_template or getattr(processor.tokenizer, "chat_template", None)
 

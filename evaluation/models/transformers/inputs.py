@@ -44,10 +44,11 @@ class Encoder:
         self._processor, self.family = processor, family
         self.extractor = _audio_extractor(processor)
         self.sample_rate = int(getattr(self.extractor, "sampling_rate", 16_000))
+        self.limit_seconds = family.audio_limit.seconds(processor) if family.audio_limit else None
         self._window = Window(
             lambda clip: self.encode(Request(("?", clip), Decoding(1))),
             self.sample_rate,
-            family.audio_limit.seconds(processor) if family.audio_limit else None,
+            self.limit_seconds,
         )
 
     def encode(self, request: Request, *, unpadded: bool = False) -> Inputs:

@@ -204,5 +204,5 @@ def test_to_pandas_shows_the_prompt_that_was_sent(release):
 
 @pytest.mark.parametrize("replies", [pd.Series([1, 2]), 7])
 def test_replies_that_are_no_rows(release, replies):
-    with pytest.raises(InputError, match="must be a dict|Give a file, a DataFrame"):
+    with pytest.raises(InputError, match=r"must be a dict|Give a file, a DataFrame"):
         vocaleval.score("vocalgrad", replies, release)

@@ -1,0 +1,1 @@
+"""Linear probes along a model, which show where it loses what a task asks about."""

@@ -1,0 +1,255 @@
+"""A whole probing experiment: features, the model's own answers, fits and verdicts."""
+
+import logging
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vocaleval import __version__
+from vocaleval._errors import InputError, RunError
+from vocaleval.evaluation.analysis.scored import ScoredRun
+from vocaleval.evaluation.core.hashing import digest
+from vocaleval.evaluation.core.task import Task
+from vocaleval.evaluation.experiments.probe import extraction, folds
+from vocaleval.evaluation.experiments.probe.extraction import ClipSet
+from vocaleval.evaluation.experiments.probe.fitting import Fitter, Part
+from vocaleval.evaluation.experiments.probe.verdicts import Sample, verdict_of
+from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.runs.execute import Execution
+from vocaleval.evaluation.runs.plan import Plan
+from vocaleval.evaluation.storage import layout
+from vocaleval.loaders import files
+from vocaleval.loaders.dataset import Item
+from vocaleval.loaders.progress import progress_bar
+
+_log = logging.getLogger("vocaleval")
+
+#: The one category of a task that has none.
+ALL = "all"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How features are pooled and probes are fitted. The seed shuffles the control's labels."""
+
+    segments: int
+    recipe: str
+    seed: int
+
+
+def require_probeable(task: Task, model: Model) -> None:
+    """Refuse a model without layers, and a task without one clip and fixed choices."""
+    if not model.has_layers:
+        raise InputError(
+            f"{model.name} cannot be probed: a probe reads hidden states, and a hosted model, a "
+            "function or a baseline gives only replies. Name a Transformers audio language model "
+            "or encoder. `vocaleval threshold` and `vocaleval audit` work with any model."
+        )
+    if task.dataset.clips != 1 or not task.prompt.answers.choices:
+        raise _unlabelled(task)
+
+
+def run_probe(
+    test: Plan, train: Plan | None, model: Model, out: Path | None, settings: Settings
+) -> dict[str, Any]:
+    """Return the fields of ``probe.json``. With ``out``, the work is stored there, and resumes."""
+    plans = [_labelled(plan) for plan in (test, train) if plan]
+    _require_splittable(*plans)
+    with ExitStack() as stack:
+        top = out or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="vocaleval-")))
+        folder = layout.experiment_folder(top, test.task.name, "probe")
+        stack.enter_context(files.exclusive(folder))
+        features = folder / "features"
+        extraction.require_same_features(features, _feature_settings(model, settings, bool(out)))
+        # A bare encoder has no answers. Another model's are checked now, before any work.
+        answers = out and folder / "answers"
+        execution = Execution(plans[:1], model, answers) if model.reads_text else None
+        sets = [
+            ClipSet(plan, features / name, with_prompt=model.reads_text)
+            for plan, name in zip(plans, ("test", "train"), strict=False)
+        ]
+        extraction.extract_features(model, sets, settings.segments, features)
+        own = execution.run({})[0] if execution else None
+        model.release()
+        document = _document(sets, own, model, settings, folder / "fits")
+        layout.write_document(folder / layout.PROBE, document)
+    return document
+
+
+def _unlabelled(task: Task) -> InputError:
+    return InputError(
+        f"{task.name} cannot be probed: that takes one clip and one right choice for each item. "
+        "Probe vocalgrad, vocalaffect or your own task."
+    )
+
+
+def _labelled(plan: Plan) -> Plan:
+    """Keep the items that have audio. Each must have one label."""
+    if any(i.columns.get("label") not in plan.task.prompt.answers.choices for i in plan.items):
+        raise _unlabelled(plan.task)
+    if notice := plan.missing_notice("are left out"):
+        if not plan.playable:
+            raise RunError(notice)
+        _log.warning("%s", notice)
+    # Clips of one category then share their shards.
+    return replace(plan, items=sorted(plan.playable, key=lambda i: _category(plan.task, i)))
+
+
+def _category(task: Task, item: Item) -> str:
+    return str(item.columns["category"]) if task.info.has_categories else ALL
+
+
+def _by_category(task: Task, items: Sequence[Item]) -> dict[str, list[Item]]:
+    categories: dict[str, list[Item]] = {}
+    for item in items:
+        categories.setdefault(_category(task, item), []).append(item)
+    return categories
+
+
+def _require_splittable(test: Plan, train: Plan | None = None) -> None:
+    """Check before any clip is read that training and testing can be kept apart."""
+
+    def links(items: Sequence[Item]) -> dict[str, list[folds.Link]]:
+        return {item.id: folds.links_of(item, test.task.sampling.cluster_by) for item in items}
+
+    trained = _by_category(test.task, (train or test).items)
+    if train:
+        folds.require_disjoint(links(train.items), links(test.items))
+    for category, items in _by_category(test.task, test.items).items():
+        if len({item.columns["label"] for item in trained.get(category, ())}) < 2:
+            where, remedy = ("training data", "") if train else ("data", "raise --limit, ")
+            raise InputError(
+                f"The {where} has fewer than two labels in the category {category!r}, so there is "
+                f"nothing to learn. Add clips, {remedy}or choose another --category."
+            )
+        named = [[*own, ("item", name)] for name, own in links(items).items()]
+        if not train and not folds.groups_of(named).any():
+            raise _one_group(category)
+
+
+def _one_group(category: str) -> InputError:
+    return InputError(
+        f"The clips of the category {category!r} cannot be split into folds that share no speaker "
+        "and no source recording. Add speakers, or pass --train-data."
+    )
+
+
+def _feature_settings(model: Model, settings: Settings, is_stored: bool) -> dict[str, Any]:
+    fingerprint = model.fingerprint() if is_stored else {}  # Hashing weights takes time.
+    return {
+        "the model's fingerprint": fingerprint.get("content"),
+        "the precision": fingerprint.get("precision"),
+        "the chat template's arguments": model.controls.get("chat_template_args", {}),
+        "the model's arguments": model.controls.get("model_args", {}),
+        "the number of segments": settings.segments,
+    }
+
+
+def _document(
+    sets: Sequence[ClipSet], own: ScoredRun | None, model: Model, settings: Settings, fits: Path
+) -> dict[str, Any]:
+    tested, task = sets[0], sets[0].plan.task
+    # An answer that failed would count as wrong, and so look like a loss in the model.
+    items = [item for item in tested.items if not (own and own.predictions.row(item).failed)]
+    fitters = _fitters(sets, items, settings, fits)
+    links = [each for fitter in fitters.values() for each in fitter.test.links.values()]
+    unit = "speakers" if folds.names_speakers(links) else "recordings"
+    probes, verdicts, sites = [], [], tested.store.sites
+    with progress_bar("Fitting", len(fitters) * len(sites), unit="probe") as bar:
+        for category, fitter in fitters.items():
+            part, hits = fitter.test, {}
+            sample = Sample(part.labels, part.groups, part.folds, unit)
+            for site in sites:
+                hits[site], control = fitter.hits(site)
+                figures = sample.figures(hits[site]) | sample.figures(control, "shuffled_")
+                probes.append({"category": category, **site._asdict(), **figures})
+                bar.update()
+            answers = None
+            if own:
+                answers = np.array([bool(own.scores.items[i.id].correct) for i in part.items])
+            verdicts.append({"category": category, **verdict_of(sample, hits, answers)})
+    return {
+        "task": task.name,
+        "model": model.label or model.name,
+        "signature": _signature(sets, items, own, settings),
+        "recipe": settings.recipe,
+        "segments": settings.segments,
+        "seed": settings.seed,
+        "clips": len(items),
+        "train_clips": sum(len(f.train.items) for f in fitters.values() if f.train) or None,
+        "cluster_unit": unit,
+        "probes": probes,
+        "verdicts": verdicts,
+        "warnings": _warnings(sets, items, own, unit),
+    }
+
+
+def _fitters(
+    sets: Sequence[ClipSet], items: Sequence[Item], settings: Settings, folder: Path
+) -> dict[str, Fitter]:
+    """Split each category, in the data's order, now that identical audio can be recognised."""
+    tested, *others = sets
+    task, fitters = tested.plan.task, {}
+    choices, by_category = task.prompt.answers.choices, _by_category(task, items)
+    trained = _by_category(task, others[0].items) if others else {}
+    for category in _by_category(task, tested.plan.dataset.items):
+        if category not in by_category:
+            continue
+        test, train = Part(tested, by_category[category], choices), None
+        if others and category not in trained:
+            raise RunError(f"No training clip of the category {category!r} could be read.")
+        if others:
+            train = Part(others[0], trained[category], choices)
+            folds.require_disjoint(train.links, test.links)
+        elif len(np.unique(test.folds)) < 2:
+            raise _one_group(category)
+        fitters[category] = Fitter(test, train, settings.recipe, settings.seed, folder)
+    if not fitters:
+        raise RunError("No clip has both features and an answer. Rerun to try them again.")
+    return fitters
+
+
+def _signature(
+    sets: Sequence[ClipSet], items: Sequence[Item], own: ScoredRun | None, settings: Settings
+) -> str:
+    def named(clips: ClipSet, chosen: Sequence[Item]) -> str:
+        labels = [item.columns["label"] for item in chosen]
+        content = sorted(zip(clips.signature(chosen), labels, strict=True))
+        return f"{len(chosen)}-{digest(content)[:7]}"
+
+    parts = {
+        "test": named(sets[0], items),
+        "train": named(sets[1], sets[1].items) if len(sets) > 1 else "folds",
+        "segments": settings.segments,
+        "recipe": settings.recipe,
+        "seed": settings.seed,
+        "answers": digest(own.summary.signature)[:7] if own else "none",
+        "version": __version__,
+    }
+    return "|".join([f"{sets[0].plan.task.name}@probe", *(f"{k}:{v}" for k, v in parts.items())])
+
+
+def _warnings(
+    sets: Sequence[ClipSet], items: Sequence[Item], own: ScoredRun | None, unit: str
+) -> list[str]:
+    found = []
+    if unit != "speakers":
+        found.append(
+            "The data names no speakers, so a probe may be tested on voices that it was trained "
+            "on, and score too high. Your own task can name their column as cluster_by."
+        )
+    if failures := [entry for clips in sets for entry in clips.failures.items()]:
+        name, error = failures[0]
+        found.append(f"{len(failures)} clips failed, and are left out. The first, {name}: {error}")
+    if unanswered := len(sets[0].items) - len(items):
+        found.append(f"{unanswered} clips are left out, because the model's own answer failed.")
+    if cut := sum(clips.entry(item).is_cut for clips in sets for item in clips.items):
+        found.append(f"{cut} clips were cut to the model's window, so it did not hear their end.")
+    if own:
+        found += [*own.predictions.caveats, *own.scores.warnings]
+    return found

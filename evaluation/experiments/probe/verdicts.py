@@ -1,0 +1,155 @@
+"""From one category's probes, and the model's own answers, to where the information is lost.
+
+What can be read at some layer was there at every earlier one, perhaps not linearly. So a stage
+is credited with the best probe from there on, and a loss is a fall from one stage to the next.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vocaleval.evaluation.core.layers import DECODER_ANSWER, ENCODER, PROJECTOR, Site
+from vocaleval.evaluation.experiments.probe.folds import Integers
+from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics, ratios
+from vocaleval.metrics.uncertainty.intervals import interval
+from vocaleval.metrics.uncertainty.significance import LEVEL, p_value, smallest_p_value
+
+Hits = NDArray[np.bool_]
+
+#: Each finding in plain words. A bare encoder gives no answers, and so at best keeps a cue.
+FINDINGS = {
+    "not_in_input": "not present in the input",
+    "lost_in_encoder": "lost in the encoder",
+    "lost_in_projector": "lost in the projector",
+    "lost_in_decoder": "lost in the decoder",
+    "not_used": "present but not used",
+    "used": "used",
+    "kept": "kept by the encoder",
+    "too_little_data": "too little data to tell",
+}
+# A loss matters if it is at least so many points, and this share of the lead over chance.
+_LEAST_LOSS, _LEAST_SHARE = 0.05, 0.2
+# A cue is absent if even the top of the best probe's interval is this near to chance.
+_NEAR_CHANCE = 0.1
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One category's test items: their labels, independent groups and folds."""
+
+    labels: Integers
+    groups: Integers
+    folds: Integers
+    unit: str
+
+    def statistics(self, hits: Hits) -> ClusteredStatistics:
+        """Return an accuracy, clustered by group."""
+        return ClusteredStatistics(ratios(hits, 1), [(str(g),) for g in self.groups], self.unit)
+
+    def figures(self, hits: Hits, prefix: str = "") -> dict[str, Any]:
+        """Return an accuracy and its interval, as a probe's document holds them."""
+        ends = interval(self.statistics(hits))
+        return {f"{prefix}accuracy": float(hits.mean()), f"{prefix}interval": ends and ends.ends}
+
+    def best_of(self, candidates: Sequence[Hits]) -> Hits:
+        """Score each fold with the candidate that is best on the other folds, the last on a tie."""
+        table, best = np.stack(candidates[::-1]), np.zeros(len(self.folds), bool)
+        for held in (self.folds == fold for fold in np.unique(self.folds)):
+            best[held] = table[table[:, ~held].sum(axis=1).argmax(), held]
+        return best
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """What is right at some point, and the finding if that is where accuracy has fallen."""
+
+    name: str
+    statistics: ClusteredStatistics
+    finding: str
+
+
+def verdict_of(sample: Sample, probes: Mapping[Site, Hits], own: Hits | None) -> dict[str, Any]:
+    """Return the finding, its sentence, and the figures behind it.
+
+    Args:
+        sample: The test items.
+        probes: Which items each site's probe gets right, from the input to the answer.
+        own: Which items the model itself answers rightly. A bare encoder has None.
+    """
+    chance = sample.statistics(sample.labels == np.bincount(sample.labels).argmax())
+    best = sample.best_of(list(probes.values()))
+    stages = _stages(sample, probes, own)
+    finding, reason, p = _finding(stages, chance, "kept" if own is None else "used")
+    return {
+        "finding": finding,
+        "verdict": f"{FINDINGS[finding].capitalize()}: {reason}",
+        "p_value": p,
+        "clips": len(sample.labels),
+        "clusters": chance.count,
+        "chance": chance.value,
+        **sample.figures(best, "best_"),
+        **(
+            {"own_accuracy": None, "own_interval": None}
+            if own is None
+            else sample.figures(own, "own_")
+        ),
+    }
+
+
+def _stages(sample: Sample, probes: Mapping[Site, Hits], own: Hits | None) -> list[_Stage]:
+    sites = list(probes)
+    last = {site.feature: at for at, site in enumerate(sites)}
+    points = [("the best layer", 0, "")]
+    points += [
+        (name, last[feature], finding)
+        for feature, name, finding in (
+            (ENCODER, "the encoder's output", "lost_in_encoder"),
+            (PROJECTOR, "the projector's output", "lost_in_projector"),
+            (DECODER_ANSWER, "the answer position", "lost_in_decoder"),
+        )
+        if feature in last
+    ]
+    stages = []
+    for name, start, finding in points:
+        hits = sample.best_of([probes[site] for site in sites[start:]])
+        is_single = start in (0, len(sites) - 1)
+        title = f"a probe of {name}" if is_single else f"the best probe from {name} on"
+        stages.append(_Stage(title, sample.statistics(hits), finding))
+    if own is not None:
+        stages.append(_Stage("the model itself", sample.statistics(own), "not_used"))
+    return stages
+
+
+def _finding(
+    stages: Sequence[_Stage], chance: ClusteredStatistics, success: str
+) -> tuple[str, str, float | None]:
+    """Return the finding, the reason for it, and the p-value of the test that it rests on."""
+    best, final = stages[0], stages[-1]
+    if smallest_p_value(chance) > LEVEL:
+        reason = f"a paired test needs 6 {chance.unit} or more, and there are {chance.count}."
+        return "too_little_data", reason, None
+    # Unparsed replies can put a model below chance, which a probe beats with no information.
+    levels = [s.statistics if s.statistics.value > chance.value else chance for s in stages]
+    loss, lead = levels[0].value - levels[-1].value, levels[0].value - chance.value
+    matters = loss >= max(_LEAST_LOSS, _LEAST_SHARE * lead)
+    overall = f"{_gets(best)}, and {_gets(final)}"
+
+    if matters and p_value(levels[0], levels[-1]) <= LEVEL:
+        at = max(range(1, len(stages)), key=lambda n: levels[n - 1].value - levels[n].value)
+        if (p := p_value(levels[at - 1], levels[at])) > LEVEL:
+            return "too_little_data", f"{overall}, but no one stage has a significant loss.", p
+        return stages[at].finding, f"{_gets(stages[at - 1])}, and {_gets(stages[at])}.", p
+    if not matters and (p := p_value(levels[-1], chance)) <= LEVEL:
+        return success, f"{overall}.", p
+    ends = interval(best.statistics)
+    if ends and ends.high < chance.value + _NEAR_CHANCE:
+        reason = f"{_gets(best)}, and at most {ends.high:.1%}, where chance is {chance.value:.1%}."
+        return "not_in_input", reason, None
+    return "too_little_data", f"{overall}, which could be down to chance.", None
+
+
+def _gets(stage: _Stage) -> str:
+    return f"{stage.name} gets {stage.statistics.value:.1%}"

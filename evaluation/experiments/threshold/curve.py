@@ -1,0 +1,147 @@
+"""The psychometric function, fitted on a grid, and the choice of the strengths to try next.
+
+A position runs from 0 at an attribute's weakest strength to 1 at its strongest, in equal ratios.
+Accuracy rises from 50% along a logistic curve to 100% less a lapse rate. The threshold is the
+position at which it passes 75%. Nothing here knows audio or a model.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from vocaleval.metrics.uncertainty.clustered import Floats
+from vocaleval.metrics.uncertainty.intervals import MIN_CLUSTERS
+
+CRITERION = 0.75
+#: The strengths that can be played are the positions 0, 1/60, ... 1. A level is one's index.
+STEPS = 60
+MEASURED, BELOW, ABOVE, UNDECIDED = "measured", "below_weakest", "above_strongest", "undecided"
+
+# The grid reaches past both ends, so that it can say that a threshold lies outside them.
+_THRESHOLDS = np.linspace(-0.3, 1.3, 193)
+_WIDTHS = np.geomspace(0.006, 0.3, 8)
+_LAPSES = np.array([0.002, 0.02, 0.05, 0.1, 0.15, 0.2])
+_LAPSE_PRIOR = np.array([0.35, 0.25, 0.18, 0.11, 0.07, 0.04])
+_SURE = 0.95
+
+
+class Trial(NamedTuple):
+    """One answered clip."""
+
+    level: int
+    speaker: str
+    is_right: bool
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What some trials show. Only a measured threshold has a position and an interval.
+
+    Attributes:
+        status: ``measured``, ``below_weakest``, ``above_strongest`` or ``undecided``.
+        position: The threshold's posterior median.
+        interval: Its 95% interval, cut off at 0 and 1. It takes five speakers.
+        lapse: The share of errors at any strength.
+        curve: The fitted accuracy at each level.
+    """
+
+    status: str
+    position: float | None
+    interval: tuple[float, float] | None
+    lapse: float | None
+    curve: Floats
+
+
+def accuracy(position: Floats, threshold: Floats, width: Floats, lapse: Floats) -> Floats:
+    """Return the chance of a right answer. It is 75% at the threshold, whatever the lapse rate.
+
+    Examples:
+        >>> accuracy(np.array([-9, 0.4, 9]), 0.4, 0.1, 0.02).round(2).tolist()
+        [0.5, 0.75, 0.98]
+    """
+    share = (CRITERION - 0.5) / (0.5 - lapse)
+    steps = (position - threshold) / width + np.log(share / (1 - share))
+    return np.asarray(0.5 + (0.5 - lapse) * (1 + np.tanh(steps / 2)) / 2)
+
+
+def next_levels(trials: Sequence[Trial], count: int) -> list[int]:
+    """Spread levels over the threshold's posterior, widened by the curve's own width.
+
+    Trials a little to each side of the threshold show the slope and the lapse rate too. With no
+    trials, the levels cover the whole range.
+    """
+    shares = (np.arange(count) + 0.5) / count
+    if trials:
+        weights = _posterior(_log_likelihood(trials))
+        width = math.exp(weights.sum(axis=(0, 2)) @ np.log(_WIDTHS))
+        positions = _quantiles(weights, shares) + width * 3 * (shares - 0.4)
+    else:
+        positions = np.linspace(0, 1, count)
+    return [round(position * STEPS) for position in np.clip(positions, 0, 1).tolist()]
+
+
+def estimate(trials: Sequence[Trial]) -> Estimate:
+    """Fit the function, and say whether its threshold lies within the range that can be played."""
+    total = _log_likelihood(trials)
+    weights = _posterior(total)
+    low, middle, high, sure = _quantiles(weights, [0.025, 0.5, 0.975, _SURE]).tolist()
+    at = int(np.abs(_THRESHOLDS - middle).argmin())
+    shapes = weights[at] / weights[at].sum()
+    curve = np.tensordot(shapes, _table()[at], 2)
+    if middle < 0 or sure > 1:
+        status = BELOW if middle < 0 else ABOVE if middle > 1 else UNDECIDED
+        return Estimate(status, None, None, None, curve)
+    ends = None
+    if (half := _half_width_over_speakers(trials, total)) is not None:
+        ends = max(0, min(low, middle - half)), min(1, max(high, middle + half))
+    return Estimate(MEASURED, middle, ends, float(shapes.sum(axis=0) @ _LAPSES), curve)
+
+
+def _half_width_over_speakers(trials: Sequence[Trial], total: Floats) -> float | None:
+    """Return half of a t interval, from a jackknife that leaves out each speaker in turn."""
+    from scipy.special import stdtrit
+
+    speakers = sorted({trial.speaker for trial in trials})
+    if (count := len(speakers)) < MIN_CLUSTERS:
+        return None
+    parts = (_log_likelihood([t for t in trials if t.speaker == name]) for name in speakers)
+    medians = [_quantiles(_posterior(total - part), [0.5])[0] for part in parts]
+    return float(stdtrit(count - 1, 0.975) * math.sqrt((count - 1) * np.var(medians)))
+
+
+@cache
+def _table() -> Floats:
+    """Return the accuracy by threshold, width, lapse rate and level."""
+    thresholds, widths, lapses, positions = np.ix_(
+        _THRESHOLDS, _WIDTHS, _LAPSES, np.linspace(0, 1, STEPS + 1)
+    )
+    return accuracy(positions, thresholds, widths, lapses)
+
+
+@cache
+def _log_tables() -> tuple[Floats, Floats]:
+    return np.log1p(-_table()), np.log(_table())
+
+
+def _log_likelihood(trials: Sequence[Trial]) -> Floats:
+    counts = np.zeros((2, STEPS + 1))
+    for trial in trials:
+        counts[int(trial.is_right), trial.level] += 1
+    wrong, right = _log_tables()
+    return np.asarray(wrong @ counts[0] + right @ counts[1])
+
+
+def _posterior(log_likelihood: Floats) -> Floats:
+    weights = np.exp(log_likelihood - log_likelihood.max()) * _LAPSE_PRIOR
+    return np.asarray(weights / weights.sum())
+
+
+def _quantiles(weights: Floats, shares: Sequence[float] | Floats) -> Floats:
+    """Return quantiles of the threshold. Each point of the grid stands for the cell around it."""
+    half_cell = (_THRESHOLDS[1] - _THRESHOLDS[0]) / 2
+    edges = np.append(_THRESHOLDS - half_cell, _THRESHOLDS[-1] + half_cell)
+    return np.asarray(np.interp(shares, np.append(0, weights.sum(axis=(1, 2)).cumsum()), edges))

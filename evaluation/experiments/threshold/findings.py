@@ -1,0 +1,147 @@
+"""From answered trials to the fields of ``thresholds.json``."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from vocaleval import __version__
+from vocaleval._errors import RunError
+from vocaleval.dataset_scripts.vocalgrad.speech import SpeechSource
+from vocaleval.dataset_scripts.vocalgrad.strengths import SCALES
+from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
+from vocaleval.evaluation.analysis.outcomes import Outcomes
+from vocaleval.evaluation.analysis.request_notes import request_notes
+from vocaleval.evaluation.core.hashing import digest
+from vocaleval.evaluation.core.requests import Response
+from vocaleval.evaluation.core.scores import Predictions
+from vocaleval.evaluation.experiments.threshold import curve
+from vocaleval.evaluation.experiments.threshold.curve import STEPS, Trial
+from vocaleval.evaluation.experiments.threshold.trials import Series
+from vocaleval.evaluation.runs.plan import Plan
+from vocaleval.evaluation.storage.record import RunRecord, with_provenance
+from vocaleval.metrics.uncertainty.intervals import MIN_CLUSTERS, wilson
+
+Rows = Mapping[str, Response]
+
+_BAND = 10  # The levels that are pooled, to see whether accuracy falls again as strength grows.
+
+
+def document_of(
+    plan: Plan,
+    record: RunRecord,
+    series: Sequence[Series],
+    rows: Rows,
+    sources: Sequence[SpeechSource],
+    trials: int,
+    seed: int,
+) -> dict[str, Any]:
+    """Fit each category, and say what a reader should know."""
+    task, choices = plan.task, plan.task.prompt.answers.choices
+    asked = [item for own in series for pair in own.pairs for item in pair.items(choices)]
+    predictions = with_provenance(Predictions(asked, rows), record)
+    notes, outcomes = request_notes(task, predictions), Outcomes(predictions)
+    for own in series:
+        if not own.answered(rows):
+            raise RunError(
+                f"No trial of {own.category} was answered in both directions. Rerun to ask again. "
+                f"The first error: {outcomes.failed[0].error}"
+            )
+    played = list({pair.source: None for own in series for pair in own.pairs})
+    speakers = len({source.recording.speaker for source in played})
+    parts = {
+        "speech": f"{len(sources)}-{plan.dataset.fingerprint[:7]}",
+        "trials": trials,
+        "seed": seed,
+        "prompt": predictions.prompt,
+        "decoding": "choices" if task.scores_choices else digest(record["decoding"])[:7],
+        **notes.signature,
+        "version": __version__,
+    }
+    thresholds = [_entry(own, rows, choices[0]) for own in series]
+    warnings = [*predictions.caveats, *notes.warnings, *outcomes.warnings()]
+    warnings += _sample_warnings(series, rows, outcomes, played, speakers)
+    for own, entry in zip(series, thresholds, strict=True):
+        if entry["status"] in (curve.ABOVE, curve.UNDECIDED) and _peaks(own.trials(rows)):
+            warnings.append(
+                f"{own.category}: accuracy passes 75% at some strengths, and falls again at "
+                "greater ones. The fitted curve cannot show that, so look at the trials."
+            )
+    return {
+        "model": predictions.model,
+        "signature": "|".join([f"{task.name}@threshold", *(f"{k}:{v}" for k, v in parts.items())]),
+        "seed": seed,
+        "trials": trials,
+        "speakers": speakers,
+        "thresholds": thresholds,
+        "warnings": warnings,
+    }
+
+
+def _entry(series: Series, rows: Rows, increase: str) -> dict[str, Any]:
+    scale, trials, answers = SCALES[series.category], series.trials(rows), series.answers(rows)
+    found, played = curve.estimate(trials), Counter(trial.level for trial in trials)
+    right = Counter(trial.level for trial in trials if trial.is_right)
+    return {
+        "category": series.category,
+        "threshold": None if found.position is None else scale.at(found.position),
+        "interval": found.interval and list(map(scale.at, found.interval)),
+        "unit": scale.unit,
+        "status": found.status,
+        "meaning": scale.meaning,
+        "weakest": scale.weakest,
+        "strongest": scale.strongest,
+        "tiers": list(scale.tiers),
+        "lapse": found.lapse,
+        "trials": len(trials),
+        "increase_share": answers.count(increase) / len(answers),
+        "levels": [
+            {"strength": scale.at(level / STEPS), "trials": count, "correct": right[level]}
+            for level, count in sorted(played.items())
+        ],
+        "curve": [
+            [round(scale.at(level / STEPS), 6), round(value, 4)]
+            for level, value in enumerate(found.curve.tolist())
+        ],
+    }
+
+
+def _peaks(trials: Sequence[Trial]) -> bool:
+    """Tell whether accuracy is surely above the criterion in some band of levels."""
+    bands = (
+        [t.is_right for t in trials if 0 <= t.level - at < _BAND] for at in range(STEPS - _BAND)
+    )
+    return any(b and wilson(sum(b) / len(b), len(b)).low > curve.CRITERION for b in bands)
+
+
+def _sample_warnings(
+    series: Sequence[Series],
+    rows: Rows,
+    outcomes: Outcomes,
+    played: Sequence[SpeechSource],
+    speakers: int,
+) -> list[str]:
+    found = []
+    if speakers < MIN_CLUSTERS:
+        found.append(
+            f"There is no interval: that takes at least {MIN_CLUSTERS} speakers, and the speech "
+            f"has {speakers}. A speaker is a file's name up to its first underscore."
+        )
+    if failed := outcomes.failed:
+        found.append(
+            f"{len(failed)} requests failed, and are left out with their twins. Rerunning asks "
+            f"them again. The first error: {failed[0].error}"
+        )
+    answers = [answer for own in series for answer in own.answers(rows)]
+    if unparsed := answers.count(None):
+        found.append(
+            f"{unparsed} of {len(answers)} replies name no single answer, and count as wrong."
+        )
+    if outcomes.cut:
+        found.append(f"{len(outcomes.cut)} clips were cut, so the model did not hear their end.")
+    narrow = sum(source.sample_rate < RATE for source in played)
+    if narrow and any(own.category == "voice_clarity" for own in series):
+        found.append(
+            f"{narrow} of {len(played)} recordings are below 48 kHz. The weaker settings of "
+            "voice_clarity change nothing in them, which raises its threshold."
+        )
+    return found

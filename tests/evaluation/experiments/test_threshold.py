@@ -1,0 +1,208 @@
+"""Thresholds of listeners whose limit is known, and the clips that they are played."""
+
+import json
+from collections import Counter
+
+import numpy as np
+import pytest
+import soundfile
+
+import vocaleval
+from support import cli, read_rows
+from vocaleval import InputError, RunError
+from vocaleval.dataset_scripts.babble import babble
+from vocaleval.dataset_scripts.vocalgrad.clips import Speech
+from vocaleval.dataset_scripts.vocalgrad.strengths import SCALES
+from vocaleval.evaluation.experiments.threshold import curve, schedule
+from vocaleval.loaders.audio import Clip
+
+
+@pytest.fixture(scope="module")
+def tones(tmp_path_factory):
+    """Six speakers, each a steady tone of 1 s between silences."""
+    folder = tmp_path_factory.mktemp("tones")
+    for number in range(6):
+        tone = 0.3 * np.sin(2 * np.pi * (200 + 40 * number) * np.arange(48_000) / 48_000)
+        soundfile.write(folder / f"s{number}_1.wav", np.pad(tone, 14_400), 48_000)
+    return folder
+
+
+def rise(request):
+    """Return the dB between the first and the last 50 ms of the tone."""
+    samples = request.audio[0].samples
+    return 20 * np.log10(samples[60_000:62_400].std() / samples[14_400:16_800].std())
+
+
+def hears_from(decibels, otherwise="increase"):
+    def listener(request):
+        change = rise(request)
+        return otherwise if abs(change) < decibels else "increase" if change > 0 else "decrease"
+
+    return listener
+
+
+def volume(model, speech, **options):
+    (entry,) = vocaleval.threshold(model, speech, category="volume", **options).thresholds
+    return entry
+
+
+@pytest.mark.parametrize("otherwise", ["increase", "decrease", "I hear no change."])
+def test_a_listener_with_a_sharp_limit(tones, otherwise):
+    entry = volume(hears_from(7, otherwise), tones, trials=120)
+    assert (entry["status"], entry["unit"], entry["trials"]) == ("measured", "dB", 120)
+    assert entry["threshold"] == pytest.approx(7, rel=0.15)
+    assert entry["interval"][0] < entry["threshold"] < entry["interval"][1]
+
+
+@pytest.mark.parametrize(
+    ("model", "status"),
+    [
+        (hears_from(0), "below_weakest"),
+        (hears_from(100), "above_strongest"),
+        ("baseline:random", "above_strongest"),
+        (lambda request: "decrease" if rise(request) > 0 else "increase", "above_strongest"),
+    ],
+    ids=["hears all", "one answer", "guesses", "reversed"],
+)
+def test_nothing_is_extrapolated(tones, model, status):
+    entry = volume(model, tones, trials=96)
+    assert (entry["status"], entry["threshold"], entry["interval"]) == (status, None, None)
+
+
+def test_a_listener_that_fails_again_at_large_changes_gets_a_warning(tones):
+    def listener(request):
+        return hears_from(0)(request) if abs(rise(request)) < 3 else "increase"
+
+    found = vocaleval.threshold(listener, tones, category="volume")
+    entry = found.thresholds[0]
+    assert entry["status"] == "below_weakest" or "falls again" in found.warnings[0]
+
+
+def test_trials_are_balanced_seeded_and_resumed(tones, tmp_path):
+    asked = []
+
+    def listener(request):
+        asked.append(request)
+        return hears_from(5)(request)
+
+    whole = volume(listener, tones, trials=72)
+    prompt = 'Does the volume increase or decrease over time?\n\nAnswer with only one word: "inc'
+    assert all(request.text.startswith(prompt) for request in asked)
+    played = Counter(
+        (int(np.abs(np.fft.rfft(r.audio[0].samples, 48_000)).argmax()), rise(r) > 0) for r in asked
+    )
+    assert list(played.values()) == [6] * 12
+
+    asked.clear()
+    volume(listener, tones, trials=48, out=tmp_path)
+    assert volume(listener, tones, trials=72, out=tmp_path) == whole
+    assert volume(listener, tones, trials=72, out=tmp_path) == whole
+    assert len(asked) == 72
+    assert len(read_rows(tmp_path / "vocalgrad@threshold/replies/vocalgrad/responses.jsonl")) == 72
+    with pytest.raises(InputError, match="another seed"):
+        volume(listener, tones, out=tmp_path, seed=1)
+    with pytest.raises(InputError, match="holds another run"):
+        volume("baseline:random", tones, out=tmp_path)
+
+
+def test_failed_requests_are_left_out_and_asked_again(tones, tmp_path):
+    calls = []
+
+    def flaky(request):
+        calls.append(1)
+        if len(calls) in (3, 30):
+            raise TimeoutError("no reply")
+        return hears_from(5)(request)
+
+    found = vocaleval.threshold(flaky, tones, category="volume", trials=72, out=tmp_path)
+    assert found.thresholds[0]["trials"] == 68
+    assert "2 requests failed" in found.warnings[0]
+    assert volume(flaky, tones, trials=72, out=tmp_path)["trials"] == 72
+    assert len(calls) == 74
+    with pytest.raises(RunError, match="ZeroDivisionError"):
+        volume(lambda request: 1 / 0, tones)
+
+
+def test_a_hosted_model(tones, provider):
+    entry = volume("openai:m", tones, trials=24, base_url=provider.url + "/v1")
+    assert entry["trials"] == 24
+    assert len(provider.calls) >= 24
+
+
+def test_a_transformers_model(tones, qwen):
+    entry = volume(qwen[0], tones, trials=24, processor=qwen[1], answer="choices")
+    assert (entry["trials"], entry["threshold"]) == (24, None)
+
+
+def test_the_command_and_the_report(speech, tmp_path):
+    command = ("threshold", "--model", "baseline:acoustic", "--speech", speech, "--out", tmp_path)
+    command += ("--category", "Voice vibration", "--trials", 96)
+    document = json.loads(cli(*command, "--json").stdout)
+    assert document == json.loads((tmp_path / "vocalgrad@threshold/thresholds.json").read_text())
+    (entry,) = document["thresholds"]
+    assert entry["threshold"] < 60  # The baseline solves the benchmark's low tier.
+    assert f"{entry['threshold']:.3g}" in cli(*command).stdout
+    page = vocaleval.report(tmp_path, tmp_path / "page.html").read_text()
+    assert page.count("</title></circle>") == len(entry["levels"])
+
+
+def test_python_results(tones, tmp_path):
+    found = vocaleval.threshold(hears_from(5), tones, category="volume", trials=48, name="<b>")
+    assert found.to_pandas()["unit"].tolist() == ["dB"]
+    assert "<svg" in found._repr_html_()
+    assert "<b>" not in vocaleval.report(found, tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"trials": 10}, "24 or more"), ({"category": "pitch"}, "Did you mean 'voice_pitch'")],
+)
+def test_bad_arguments(tones, options, message):
+    with pytest.raises(InputError, match=message):
+        vocaleval.threshold("baseline:random", tones, **options)
+
+
+def test_the_interval_widens_when_speakers_differ():
+    def width(limits):
+        trials = []
+        for pairs in schedule.rounds(480):
+            for pair, level in zip(pairs, schedule.levels_for(pairs, trials, [0]), strict=True):
+                speaker = pair % len(limits)
+                hears = level >= limits[speaker]
+                trials += [curve.Trial(level, str(speaker), right) for right in (True, hears)]
+        low, high = curve.estimate(trials).interval
+        return (high - low) * curve.STEPS
+
+    # The mean of these limits has a standard error of 3.8 levels, whatever the number of trials.
+    assert width([18, 23, 28, 33, 38, 43]) > 15
+    assert width([30] * 6) < 3
+
+
+@pytest.fixture(scope="module")
+def source():
+    samples = babble(1, syllables=4)
+    return Speech.of(Clip((samples / np.abs(samples).max()).astype(np.float32) / 4, 48_000), "s")
+
+
+@pytest.mark.parametrize("category", SCALES)
+def test_the_strongest_clips_differ_in_neither_level_nor_length(source, category):
+    strength = SCALES[category].strongest
+    up, down = (source.at_strength(category, strength, d, "id").samples for d in ("up", "down"))
+    assert max(np.abs(up).max(), np.abs(down).max()) < 1
+    assert up.std() == pytest.approx(down.std(), rel=0.01)
+    assert len(up) == pytest.approx(len(down), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "category", sorted(SCALES.keys() - {"audio_distortion", "audio_roughness"})
+)
+def test_a_tiers_strength_gives_the_generators_clip(source, category):
+    ours = source.at_strength(category, SCALES[category].tiers[1], "up", "id").samples
+    theirs = source.changed(category, "mid", "linear", "up", "id").samples
+    assert np.corrcoef(ours, theirs)[0, 1] > 0.9999
+
+
+def test_few_bits_silence_nothing(source):
+    plain, rough = (source.at_strength("audio_roughness", s, "up", "").samples for s in (0.5, 14))
+    levels = [part.std() for samples in (plain, rough) for part in np.array_split(samples, 2)]
+    assert levels[2:] == pytest.approx(levels[:2], rel=0.25)

@@ -1,0 +1,107 @@
+"""Each family's layers are found, and only their real frames are pooled."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from support import tiny_models
+from vocaleval.evaluation.core.layers import Site
+from vocaleval.evaluation.core.requests import Decoding, Request
+from vocaleval.evaluation.models.registry import get_model
+from vocaleval.loaders.audio import Clip
+
+REFUSED = ("omniasr", "qwen3_asr", "vibevoice_asr")
+WITHOUT_ENCODER = ("apertus1p5", "gemma4_unified", "inkling_mm_model")
+NOISE = np.random.default_rng(0).normal(0, 0.1, 51_200).astype(np.float32)  # 3.2 s
+
+
+def request(samples=NOISE):
+    return Request(("Which way?", Clip(samples, 16_000)), Decoding(1))
+
+
+def reader_of(model, processor):
+    return get_model(model, probed=True, processor=processor).layer_reader(request())
+
+
+def segment_means(frames):
+    edges = np.linspace(0, len(frames), 17).astype(int)
+    return np.concatenate([part.mean(0) for part in np.split(frames.numpy(), edges[1:-1])])
+
+
+@pytest.mark.parametrize("family", [name for name in tiny_models.ALL if name not in REFUSED])
+def test_segments_cover_the_clip_and_no_padding(family, tmp_path):
+    """A tone in the last quarter must show in the last of four segments, and not in the first."""
+    model, processor = tiny_models.build(family, tmp_path)
+    reader = reader_of(model, processor)
+    toned = NOISE.copy()
+    toned[-12_000:] = 0.14 * np.sin(np.arange(12_000) * 0.4)
+    plain, changed = (reader.read(request(samples), 4) for samples in (NOISE, toned))
+
+    decoder = getattr(model, "thinker", model).config.get_text_config().num_hidden_layers
+    answers = [site.layer for site in plain if site.feature == "decoder_answer"]
+    assert answers == list(range(1, decoder + 1))
+    assert (Site("encoder", 1) in plain) == (family not in WITHOUT_ENCODER)
+    first = Site("projector") if family in WITHOUT_ENCODER else Site("encoder", 0)
+    for site in {first, Site("projector")}:
+        moved = np.linalg.norm((changed[site] - plain[site]).reshape(4, -1), axis=1)
+        assert moved.argmax() == 3, (site, moved)
+
+
+def test_an_audio_lms_features_are_its_own_hidden_states(qwen):
+    model, processor = qwen
+    found = reader_of(model, processor).read(request(), 16)
+    content = [{"type": "text", "text": "Which way?"}, {"type": "audio", "audio": NOISE}]
+    inputs = processor.apply_chat_template(
+        [{"role": "user", "content": content}],
+        add_generation_prompt=True,
+        tokenize=True,
+        return_dict=True,
+        return_tensors="pt",
+    )
+    kept = []
+    model.model.audio_tower.layers[0].register_forward_hook(lambda *call: kept.append(call[2]))
+    with torch.no_grad():
+        embeddings, first, _ = model(**inputs, output_hidden_states=True).hidden_states
+    audio = inputs["input_ids"][0] == processor.audio_token_id
+    expected = {
+        Site("encoder", 1): segment_means(kept[0][0, :160]),  # 50 frames a second.
+        Site("projector"): segment_means(embeddings[0, audio]),
+        Site("decoder_audio", 1): segment_means(first[0, audio]),
+        Site("decoder_answer", 1): first[0, -1].numpy(),
+    }
+    for site, values in expected.items():
+        np.testing.assert_allclose(found[site], values, atol=1e-4, err_msg=str(site))
+
+
+def test_wav2vec2s_features_are_its_own_hidden_states():
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = transformers.Wav2Vec2Config(conv_dim=[8] * 7, intermediate_size=16, **sizes)
+    model = transformers.Wav2Vec2ForCTC(config).eval()
+    extractor = transformers.Wav2Vec2FeatureExtractor()
+    found = reader_of(model, extractor).read(request(), 16)
+    with torch.no_grad():
+        inputs = extractor(NOISE, sampling_rate=16_000, return_tensors="pt")
+        states = model(**inputs, output_hidden_states=True).hidden_states
+    assert list(found) == [Site("encoder", layer) for layer in range(3)]
+    for values, state in zip(found.values(), states, strict=True):
+        np.testing.assert_allclose(values, segment_means(state[0]), atol=1e-4)
+
+
+def test_whisper_is_run_on_the_real_frames_alone():
+    """It equals an encoder whose whole window is as long as the clip."""
+    sizes = {"d_model": 16, "encoder_layers": 2, "decoder_layers": 1, "encoder_ffn_dim": 16}
+    sizes |= {"encoder_attention_heads": 2, "decoder_attention_heads": 2, "init_std": 0.3}
+    model = transformers.WhisperModel(transformers.WhisperConfig(**sizes)).eval()
+    extractor = transformers.WhisperFeatureExtractor()
+    found = reader_of(model, extractor).read(request(), 16)
+
+    short = type(model.encoder)(transformers.WhisperConfig(max_source_positions=160, **sizes))
+    weights = model.encoder.state_dict()
+    weights["embed_positions.weight"] = weights["embed_positions.weight"][:160]
+    short.load_state_dict(weights)
+    mel = extractor(NOISE, sampling_rate=16_000, return_tensors="pt").input_features[..., :320]
+    with torch.no_grad():
+        expected = segment_means(short.eval()(mel).last_hidden_state[0])
+    # The convolutions see one frame of padding, which the last segment holds.
+    np.testing.assert_allclose(found[Site("encoder", 2)][:-16], expected[:-16], atol=0.05)
