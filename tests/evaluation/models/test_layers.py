@@ -31,12 +31,12 @@ def segment_means(frames):
 
 @pytest.mark.parametrize("family", [name for name in tiny_models.ALL if name not in REFUSED])
 def test_segments_cover_the_clip_and_no_padding(family, tmp_path):
-    """A tone in the last quarter must show in the last of four segments, and not in the first."""
+    """Moving a tone from the seventh eighth of a clip to the last changes those two segments."""
     model, processor = tiny_models.build(family, tmp_path)
     reader = reader_of(model, processor)
-    toned = NOISE.copy()
-    toned[-12_000:] = 0.14 * np.sin(np.arange(12_000) * 0.4)
-    plain, changed = (reader.read(request(samples), 4) for samples in (NOISE, toned))
+    early, late, tone = NOISE.copy(), NOISE.copy(), 0.14 * np.sin(np.arange(6400) * 0.4)
+    early[-12_800:-6400] = late[-6400:] = tone
+    plain, changed = (reader.read(request(samples), 8) for samples in (early, late))
 
     decoder = getattr(model, "thinker", model).config.get_text_config().num_hidden_layers
     answers = [site.layer for site in plain if site.feature == "decoder_answer"]
@@ -44,8 +44,8 @@ def test_segments_cover_the_clip_and_no_padding(family, tmp_path):
     assert (Site("encoder", 1) in plain) == (family not in WITHOUT_ENCODER)
     first = Site("projector") if family in WITHOUT_ENCODER else Site("encoder", 0)
     for site in {first, Site("projector")}:
-        moved = np.linalg.norm((changed[site] - plain[site]).reshape(4, -1), axis=1)
-        assert moved.argmax() == 3, (site, moved)
+        moved = np.linalg.norm((changed[site] - plain[site]).reshape(8, -1), axis=1)
+        assert set(moved.argsort()[-2:]) == {6, 7}, (site, moved)
 
 
 def test_an_audio_lms_features_are_its_own_hidden_states(qwen):
