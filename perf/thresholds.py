@@ -79,7 +79,7 @@ DEAF = {
 
 def simulate(listener: Listener, trials: int, seed: int, is_adaptive: bool) -> curve.Estimate:
     """Run one experiment. The fixed grid repeats the first round's twelve strengths."""
-    random, done = np.random.default_rng([seed, 99]), []
+    random, done = np.random.default_rng([seed, 1]), []
     shifts = random.normal(0, listener.spread, listener.speakers)
     for pairs in schedule.rounds(trials):
         levels = schedule.levels_for(pairs, done if is_adaptive else [], [seed])

@@ -18,6 +18,7 @@ from vocaleval.loaders import files
 from vocaleval.loaders.dataset import Item
 
 _FOLDS = 5
+_SHUFFLES = 4  # One alone may happen to agree with the true labels, in the clearest direction.
 _VERSION = 1  # Raise it when a recipe changes, so that stored fits are not reused.
 
 
@@ -71,7 +72,7 @@ class Fitter:
     folder: Path
 
     def hits(self, site: Site) -> NDArray[np.bool_]:
-        """Return which test items are right: for the probe, and then for its shuffled control."""
+        """Return which test items are right: for the probe, and then for each shuffled control."""
         parts = [part and part.content for part in (self.test, self.train)]
         name = digest([_VERSION, self.recipe, self.seed, site.key, parts])[:24]
         if not (path := self.folder / f"{name}.json").is_file():
@@ -80,14 +81,14 @@ class Fitter:
         return np.asarray(np.array(files.read_json(path)["predictions"]) == self.test.labels)
 
     def _predictions(self, site: Site) -> Integers:
-        predictions = np.zeros((2, len(self.test.items)), int)
+        predictions = np.zeros((1 + _SHUFFLES, len(self.test.items)), int)
         random = np.random.default_rng(self.seed)
         for train, test, labels, groups, tested in self._splits(site):
             if len(np.unique(labels)) == 1:
                 predictions[:, tested] = labels[0]
                 continue
             recipes.standardise(train, test)
-            labellings = [labels, random.permutation(labels)]
+            labellings = [labels, *(random.permutation(labels) for _ in range(_SHUFFLES))]
             predictions[:, tested] = recipes.RECIPES[self.recipe](train, test, groups, labellings)
         return predictions
 

@@ -165,7 +165,8 @@ def _document(
             part, hits = fitter.test, {}
             sample = Sample(part.labels, part.groups, part.folds, unit)
             for site in sites:
-                hits[site], control = fitter.hits(site)
+                hits[site], *controls = fitter.hits(site)
+                control = np.mean(controls, axis=0)
                 figures = sample.figures(hits[site]) | sample.figures(control, "shuffled_")
                 probes.append({"category": category, **site._asdict(), **figures})
                 bar.update()

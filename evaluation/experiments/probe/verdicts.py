@@ -45,11 +45,11 @@ class Sample:
     folds: Integers
     unit: str
 
-    def statistics(self, hits: Hits) -> ClusteredStatistics:
+    def statistics(self, hits: NDArray[Any]) -> ClusteredStatistics:
         """Return an accuracy, clustered by group."""
         return ClusteredStatistics(ratios(hits, 1), [(str(g),) for g in self.groups], self.unit)
 
-    def figures(self, hits: Hits, prefix: str = "") -> dict[str, Any]:
+    def figures(self, hits: NDArray[Any], prefix: str = "") -> dict[str, Any]:
         """Return an accuracy and its interval, as a probe's document holds them."""
         ends = interval(self.statistics(hits))
         return {f"{prefix}accuracy": float(hits.mean()), f"{prefix}interval": ends and ends.ends}
@@ -126,7 +126,7 @@ def _stages(sample: Sample, probes: Mapping[Site, Hits], own: Hits | None) -> li
 def _finding(
     stages: Sequence[_Stage], chance: ClusteredStatistics, success: str
 ) -> tuple[str, str, float | None]:
-    """Return the finding, the reason for it, and the p-value of the test that it rests on."""
+    """Return the finding, the reason for it, and the p-value of the gap that it describes."""
     best, final = stages[0], stages[-1]
     if smallest_p_value(chance) > LEVEL:
         reason = f"a paired test needs 6 {chance.unit} or more, and there are {chance.count}."
@@ -136,19 +136,21 @@ def _finding(
     loss, lead = levels[0].value - levels[-1].value, levels[0].value - chance.value
     matters = loss >= max(_LEAST_LOSS, _LEAST_SHARE * lead)
     overall = f"{_gets(best)}, and {_gets(final)}"
+    p = p_value(levels[0], levels[-1])
 
-    if matters and p_value(levels[0], levels[-1]) <= LEVEL:
+    if matters and p <= LEVEL:
         at = max(range(1, len(stages)), key=lambda n: levels[n - 1].value - levels[n].value)
         if (p := p_value(levels[at - 1], levels[at])) > LEVEL:
             return "too_little_data", f"{overall}, but no one stage has a significant loss.", p
         return stages[at].finding, f"{_gets(stages[at - 1])}, and {_gets(stages[at])}.", p
-    if not matters and (p := p_value(levels[-1], chance)) <= LEVEL:
+    margin, ends = interval(final.statistics, chance), interval(best.statistics)
+    if not matters and margin and margin.low > 0:
         return success, f"{overall}.", p
-    ends = interval(best.statistics)
     if ends and ends.high < chance.value + _NEAR_CHANCE:
         reason = f"{_gets(best)}, and at most {ends.high:.1%}, where chance is {chance.value:.1%}."
-        return "not_in_input", reason, None
-    return "too_little_data", f"{overall}, which could be down to chance.", None
+        return "not_in_input", reason, p
+    doubt = "the gap is not significant" if matters else "that may be no better than chance"
+    return "too_little_data", f"{overall}, but {doubt}.", p
 
 
 def _gets(stage: _Stage) -> str:

@@ -1,14 +1,16 @@
 """The psychometric function, fitted on a grid, and the choice of the strengths to try next.
 
 A position runs from 0 at an attribute's weakest strength to 1 at its strongest, in equal ratios.
-Accuracy rises from 50% along a logistic curve to 100% less a lapse rate. The threshold is the
-position at which it passes 75%. Nothing here knows audio or a model.
+Accuracy rises along a logistic curve to 100% less a lapse rate. It starts from 50%, or from less
+for a listener that gives no answer when unsure. The threshold is the position at which it passes
+75%. Nothing here knows audio or a model.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +26,11 @@ MEASURED, BELOW, ABOVE, UNDECIDED = "measured", "below_weakest", "above_stronges
 # The grid reaches past both ends, so that it can say that a threshold lies outside them.
 _THRESHOLDS = np.linspace(-0.3, 1.3, 193)
 _WIDTHS = np.geomspace(0.006, 0.3, 8)
-_LAPSES = np.array([0.002, 0.02, 0.05, 0.1, 0.15, 0.2])
-_LAPSE_PRIOR = np.array([0.35, 0.25, 0.18, 0.11, 0.07, 0.04])
+# Each lapse rate and floor has its prior weight. The grid's third axis is their combinations.
+_LAPSE_PRIOR = {0.002: 0.35, 0.02: 0.25, 0.05: 0.18, 0.1: 0.11, 0.15: 0.07, 0.2: 0.04}
+_FLOOR_PRIOR = {0.5: 0.96, 0.25: 0.02, 0.01: 0.02}
+_LAPSES, _FLOORS = np.array(list(product(_LAPSE_PRIOR, _FLOOR_PRIOR))).T
+_PRIOR = np.outer(list(_LAPSE_PRIOR.values()), list(_FLOOR_PRIOR.values())).ravel()
 _SURE = 0.95
 
 
@@ -56,16 +61,18 @@ class Estimate:
     curve: Floats
 
 
-def accuracy(position: Floats, threshold: Floats, width: Floats, lapse: Floats) -> Floats:
+def accuracy(
+    position: Floats, threshold: Floats, width: Floats, lapse: Floats, floor: Floats
+) -> Floats:
     """Return the chance of a right answer. It is 75% at the threshold, whatever the lapse rate.
 
     Examples:
-        >>> accuracy(np.array([-9, 0.4, 9]), 0.4, 0.1, 0.02).round(2).tolist()
+        >>> accuracy(np.array([-9, 0.4, 9]), 0.4, 0.1, 0.02, 0.5).round(2).tolist()
         [0.5, 0.75, 0.98]
     """
-    share = (CRITERION - 0.5) / (0.5 - lapse)
+    share = (CRITERION - floor) / (1 - lapse - floor)
     steps = (position - threshold) / width + np.log(share / (1 - share))
-    return np.asarray(0.5 + (0.5 - lapse) * (1 + np.tanh(steps / 2)) / 2)
+    return np.asarray(floor + (1 - lapse - floor) * (1 + np.tanh(steps / 2)) / 2)
 
 
 def next_levels(trials: Sequence[Trial], count: int) -> list[int]:
@@ -97,6 +104,8 @@ def estimate(trials: Sequence[Trial]) -> Estimate:
         return Estimate(status, None, None, None, curve)
     ends = None
     if (half := _half_width_over_speakers(trials, total)) is not None:
+        # Among few speakers the jackknife is often too small, so the fit's own spread is added.
+        half = math.hypot(half, (high - low) / 4)
         ends = max(0, min(low, middle - half)), min(1, max(high, middle + half))
     return Estimate(MEASURED, middle, ends, float(shapes.sum(axis=0) @ _LAPSES), curve)
 
@@ -115,11 +124,11 @@ def _half_width_over_speakers(trials: Sequence[Trial], total: Floats) -> float |
 
 @cache
 def _table() -> Floats:
-    """Return the accuracy by threshold, width, lapse rate and level."""
+    """Return the accuracy by threshold, width, lapse rate with floor, and level."""
     thresholds, widths, lapses, positions = np.ix_(
         _THRESHOLDS, _WIDTHS, _LAPSES, np.linspace(0, 1, STEPS + 1)
     )
-    return accuracy(positions, thresholds, widths, lapses)
+    return accuracy(positions, thresholds, widths, lapses, _FLOORS.reshape(lapses.shape))
 
 
 @cache
@@ -136,7 +145,7 @@ def _log_likelihood(trials: Sequence[Trial]) -> Floats:
 
 
 def _posterior(log_likelihood: Floats) -> Floats:
-    weights = np.exp(log_likelihood - log_likelihood.max()) * _LAPSE_PRIOR
+    weights = np.exp(log_likelihood - log_likelihood.max()) * _PRIOR
     return np.asarray(weights / weights.sum())
 
 

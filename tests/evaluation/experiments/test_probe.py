@@ -111,7 +111,7 @@ def probe_lm(task, finding, folder, **options):
 def test_a_model_that_is_built_to_fail_in_one_way(finding, task, tmp_path):
     (verdict,) = probe_lm(task, finding, tmp_path).verdicts
     assert verdict["finding"] == finding, verdict["verdict"]
-    assert verdict["p_value"] <= 0.05
+    assert (verdict["p_value"] <= 0.05) == (finding != "used")
 
 
 def test_a_cue_that_is_not_in_the_input(tmp_path):

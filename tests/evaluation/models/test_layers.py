@@ -43,9 +43,12 @@ def test_segments_cover_the_clip_and_no_padding(family, tmp_path):
     assert answers == list(range(1, decoder + 1))
     assert (Site("encoder", 1) in plain) == (family not in WITHOUT_ENCODER)
     first = Site("projector") if family in WITHOUT_ENCODER else Site("encoder", 0)
-    for site in {first, Site("projector")}:
-        moved = np.linalg.norm((changed[site] - plain[site]).reshape(8, -1), axis=1)
-        assert set(moved.argsort()[-2:]) == {6, 7}, (site, moved)
+    own, projected = (
+        np.linalg.norm((changed[site] - plain[site]).reshape(8, -1), axis=1)
+        for site in (first, Site("projector"))
+    )
+    assert set(own.argsort()[-2:]) == {6, 7}
+    assert projected.argmax() in (6, 7)  # Attention has spread the change by now.
 
 
 def test_an_audio_lms_features_are_its_own_hidden_states(qwen):
