@@ -54,7 +54,7 @@ def demo(
         Path | None, typer.Option(metavar="DIR", help="Keep the set and the runs here.")
     ] = None,
 ) -> None:
-    """Generate a small set, and score a baseline and a small audio-LM on it."""
+    """Generate a small set, score two models on it, and show a probe and a threshold."""
     from vocaleval.evaluation.cli.demo import run_demo
 
     with guarded(resumable=out is not None, quiet_stdout=False):

@@ -31,6 +31,8 @@ def test_the_demo(demo):
     assert baseline >= 80
     assert 25 <= model <= 75
     assert "untrained" in printed
+    assert float(re.search(r"encoder, layer 1 +([\d.]+)%", printed)[1]) >= 90
+    assert re.search(r"^voice_vibration +[\d.]+ ", printed, re.MULTILINE)
     assert printed.splitlines()[-1].strip() in README
 
 
