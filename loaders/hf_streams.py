@@ -17,7 +17,7 @@ from vocaleval.loaders.dataset import Item
 from vocaleval.loaders.hf_cells import content_of, stored_cell
 from vocaleval.loaders.hf_features import typed
 from vocaleval.loaders.json_values import plain
-from vocaleval.loaders.labelled.listing import is_audio
+from vocaleval.loaders.suffixes import is_audio
 
 _MAX_ROWS, _MAX_BYTES = 200_000, 32 << 30
 _LONGEST_LIST = 64  # A longer list of numbers is a model's input, and no label.

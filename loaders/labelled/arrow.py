@@ -19,12 +19,12 @@ from vocaleval.loaders.labelled.listing import (
     Listing,
     Recording,
     audio_column,
-    is_audio,
     require_columns,
 )
 from vocaleval.loaders.labelled.splits import choose_split
 from vocaleval.loaders.labelled.tables import rows_in_split
 from vocaleval.loaders.sources import IN_MEMORY, Source
+from vocaleval.loaders.suffixes import is_audio
 from vocaleval.loaders.tables import Row, normalise_name
 
 _BATCH_ROWS = 64

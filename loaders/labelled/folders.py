@@ -12,12 +12,11 @@ from vocaleval.loaders.labelled.listing import (
     Columns,
     Listing,
     Recording,
-    is_audio,
     require_columns,
 )
 from vocaleval.loaders.labelled.splits import in_split, splits_of
 from vocaleval.loaders.sources import Source, inside_release
-from vocaleval.loaders.suffixes import preferred_tables, table_name, without_originals
+from vocaleval.loaders.suffixes import is_audio, preferred_tables, table_name, without_originals
 from vocaleval.loaders.tables import OtherTableError, Row, read_table
 
 _log = logging.getLogger("vocaleval")

@@ -3,11 +3,9 @@
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 from vocaleval._errors import InputError, unknown_name
 from vocaleval.loaders.sources import Source
-from vocaleval.loaders.suffixes import AUDIO_SUFFIXES
 from vocaleval.loaders.tables import Row
 
 
@@ -82,11 +80,6 @@ class Listing:
         if os.path.isabs(file):
             return os.path.isfile(file)
         return self.source.holder(file) is None or file in self.files
-
-
-def is_audio(name: object) -> bool:
-    """Tell whether a value is the name of an audio file."""
-    return isinstance(name, str) and PurePosixPath(name.strip()).suffix.lower() in AUDIO_SUFFIXES
 
 
 def audio_column(

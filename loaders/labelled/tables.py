@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vocaleval._errors import InputError
-from vocaleval.loaders.labelled.listing import Columns, Listing, Recording, audio_column, is_audio
+from vocaleval.loaders.labelled.listing import Columns, Listing, Recording, audio_column
 from vocaleval.loaders.labelled.splits import choose_split
 from vocaleval.loaders.sources import Source
+from vocaleval.loaders.suffixes import is_audio
 from vocaleval.loaders.tables import Row, read_table
 
 
