@@ -29,6 +29,7 @@ class Listener:
         bias: How often a guess is "increase".
         is_consistent: Both directions of a pair are heard or neither, and get the same guess.
         abstains: It gives no answer, and so is wrong, where it would have guessed.
+        has_habits: Its guess is fixed for each speaker and direction, as a greedy model's may be.
         speakers: How many speakers it is played.
     """
 
@@ -39,6 +40,7 @@ class Listener:
     bias: float = 0.5
     is_consistent: bool = False
     abstains: bool = False
+    has_habits: bool = False
     speakers: int = 8
 
     def threshold(self) -> float:
@@ -50,11 +52,15 @@ class Listener:
 
         return optimize.brentq(excess, -5, 5)
 
-    def answer(self, level: int, shift: float, random: np.random.Generator) -> np.ndarray:
+    def answer(
+        self, level: int, shift: float, habits: np.ndarray, random: np.random.Generator
+    ) -> np.ndarray:
         """Return whether it is right on a pair's rising clip, and on its falling one."""
         draws = random.random((3, 1 if self.is_consistent else 2)) * np.ones(2)
         heard = draws[0] < special.ndtr((level / STEPS - self.centre - shift) / self.width)
-        guessed = ((draws[1] < self.bias) == np.array([True, False])) & (not self.abstains)
+        guessed = (
+            ((habits if self.has_habits else draws[1]) < self.bias) == np.array([True, False])
+        ) & (not self.abstains)
         return np.where(heard, draws[2] >= self.lapse, guessed)
 
 
@@ -74,6 +80,9 @@ DEAF = {
     "Guesses at random": Listener(centre=99),
     "Guesses one answer 90% of the time": Listener(centre=99, bias=0.9),
     "Always gives one answer": Listener(centre=99, bias=1.0),
+    "Has a fixed reply to each speaker and direction": Listener(centre=99, has_habits=True),
+    "The same, with 5 speakers": Listener(centre=99, has_habits=True, speakers=5),
+    "The same, with 2 speakers": Listener(centre=99, has_habits=True, speakers=2),
 }
 
 
@@ -81,11 +90,12 @@ def simulate(listener: Listener, trials: int, seed: int, is_adaptive: bool) -> c
     """Run one experiment. The fixed grid repeats the first round's twelve strengths."""
     random, done = np.random.default_rng([seed, 1]), []
     shifts = random.normal(0, listener.spread, listener.speakers)
+    habits = random.random((listener.speakers, 2))
     for pairs in schedule.rounds(trials):
         levels = schedule.levels_for(pairs, done if is_adaptive else [], [seed])
         for pair, level in zip(pairs, levels, strict=True):
             speaker, _ = schedule.turn_of(pair, [1] * listener.speakers, [seed])
-            answers = listener.answer(level, shifts[speaker], random)
+            answers = listener.answer(level, shifts[speaker], habits[speaker], random)
             done += [Trial(level, str(speaker), bool(right)) for right in answers]
     return curve.estimate(done)
 

@@ -20,6 +20,7 @@ from vocaleval.loaders.vocalgrad import TIERS
 Signal = NDArray[np.floating[Any]]
 
 _EVEN_RMS = 10 ** (-30 / 20)
+_RUN_UP = 640  # Samples of silence, which fill the phase vocoder's first frames.
 
 
 def transform(
@@ -74,10 +75,35 @@ def _speed(frames: Samples, sweep: Sweep, change: float, _: str) -> Signal:
 
 
 def _pitch(frames: Samples, sweep: Sweep, semitones: float, _: str) -> Signal:
+    return sweep.chunked(frames, _shifted, -semitones, semitones, span_only=True)
+
+
+def _shifted(window: Samples, steps: float) -> Any:
+    return librosa.effects.pitch_shift(
+        window, sr=RATE, n_steps=steps, res_type="soxr_hq", scale=False, **_fft_sizes(window)
+    )
+
+
+def _gradual_speed(frames: Samples, sweep: Sweep, change: float, _: str) -> Signal:
+    """Start the phase vocoder on silence, and keep the level.
+
+    Otherwise any rate under 1, however close, repeats a window's first frame, which makes the
+    window quieter and hollow, and so gives the direction away.
+    """
+
+    def stretch(window: Samples, rate: float) -> Any:
+        padded = np.pad(window, (_RUN_UP, 0))
+        changed = librosa.effects.time_stretch(padded, rate=rate, **_fft_sizes(padded))
+        return _match_rms(changed[round(_RUN_UP / rate) :], window)
+
+    return sweep.chunked(frames, stretch, 1 - change, 1 + change, span_only=True, stretches=True)
+
+
+def _gradual_pitch(frames: Samples, sweep: Sweep, semitones: float, _: str) -> Signal:
+    """Do as ``_gradual_speed`` does, since a shift is a stretch and a resampling."""
+
     def shift(window: Samples, steps: float) -> Any:
-        return librosa.effects.pitch_shift(
-            window, sr=RATE, n_steps=steps, res_type="soxr_hq", scale=False, **_fft_sizes(window)
-        )
+        return _match_rms(_shifted(np.pad(window, (_RUN_UP, 0)), steps)[_RUN_UP:], window)
 
     return sweep.chunked(frames, shift, -semitones, semitones, span_only=True)
 
@@ -197,4 +223,10 @@ _CATEGORIES: dict[str, tuple[Callable[[Samples, Sweep, Any, str], Signal], tuple
     "voice_vibration": (_vibration, (0.6, 0.75, 0.9)),
     "echo": (_echo, ((0.28, 0.55), (0.40, 0.75), (0.52, 0.9))),
 }
-_GRADUAL = {"audio_distortion": _gradual_distortion, "audio_roughness": _gradual_roughness}
+# What ``transform_to`` uses in place of the release's own.
+_GRADUAL = {
+    "speaking_speed": _gradual_speed,
+    "voice_pitch": _gradual_pitch,
+    "audio_distortion": _gradual_distortion,
+    "audio_roughness": _gradual_roughness,
+}

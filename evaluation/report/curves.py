@@ -9,17 +9,31 @@ from vocaleval.evaluation.core.display import Curves, Point
 
 @dataclass(frozen=True)
 class Frame:
-    """The plotting area of one figure. Accuracy runs up to 100%, from below its lowest point."""
+    """The plotting area of one figure. Accuracy runs from 25%, or from 0 if it must."""
 
     figure: Curves
-    width, height = 420, 235
-    left, right, top, bottom = 40, 400, 10, 195
+    height, left, top, bottom = 235, 40, 10, 195
+
+    @property
+    def is_broad(self) -> bool:
+        """True if a line has so many points that the figure takes a whole row."""
+        return any(s.style == "line" and len(s.points) > 16 for s in self.figure.series)
+
+    @property
+    def width(self) -> int:
+        """The width of the whole figure."""
+        return 900 if self.is_broad else 420
+
+    @property
+    def right(self) -> int:
+        """Where the area ends, and the names of the levels start."""
+        return self.width - 52
 
     @property
     def y_ticks(self) -> list[float]:
         """The quarters that the vertical axis covers."""
         values = [point.y for series in self.figure.series for point in series.points]
-        lowest = min([*values, *(value for _, value in self.figure.levels), 0.75])
+        lowest = min([*values, *(value for _, value in self.figure.levels), 0.25])
         return [quarter / 4 for quarter in range(math.floor(lowest * 4), 5)]
 
     def x(self, value: float) -> float:

@@ -45,7 +45,7 @@ def probe_table(document: Document) -> Table:
             [_name(probe), *_cells(probe, ""), f"{probe['shuffled_accuracy']:.1%}"]
             for probe in probes
         ]
-        rows.append(["best layer, chosen on other folds", *_cells(verdict, "best_")])
+        rows.append(["best layer, chosen on other clips", *_cells(verdict, "best_")])
         if verdict["own_accuracy"] is not None:
             rows.append(["the model's own answers", *_cells(verdict, "own_")])
         names = [verdict["category"], *[""] * (len(rows) - 1)]
@@ -89,7 +89,7 @@ def _plot(probes: list[Document], verdict: Document) -> Curves:
     series.append(Series("shuffled labels", points(audio, "shuffled_"), "control"))
     levels = [("chance", verdict["chance"])]
     if verdict["own_accuracy"] is not None:
-        levels.append(("own answers", verdict["own_accuracy"]))
+        levels.append(("model", verdict["own_accuracy"]))
     axis = Axis("depth", 0, len(audio) - 1, _ticks(audio))
     return Curves(verdict["category"], axis, series, levels, verdict["verdict"])
 
@@ -104,6 +104,9 @@ def _ticks(probes: list[Document]) -> list[tuple[float, str]]:
     first = [ends[f] for f in (layers.LOG_MEL, layers.PROJECTOR) if f in ends]
     chosen: list[int] = []
     for at in (*first, len(probes) - 1, *range(len(probes))):
-        if all(abs(at - other) >= len(probes) / 9 for other in chosen):
+        if all(
+            abs(at - other) >= len(probes) / (9 if len(probes) <= _MOST_ROWS else 20)
+            for other in chosen
+        ):
             chosen.append(at)
     return [(at, names[at]) for at in sorted(chosen)]

@@ -27,7 +27,8 @@ from vocaleval.loaders.sources import Source
 
 _log = logging.getLogger("vocaleval")
 
-_FAILURES_IN_A_ROW = 20
+# So many neighbouring clips that fail end the work: soon if nothing has ever worked.
+_FAILURES_AT_START, _FAILURES_LATER = 20, 200
 
 
 class ClipSet:
@@ -85,7 +86,8 @@ class ClipSet:
             except (InputError, RunError) as error:
                 return describe(error)
 
-        total, streak = len(self._questions), 0
+        places = {name: at for at, name in enumerate(self._questions)}
+        total, streak, last_failure = len(places), 0, -1
         with (
             progress_bar("Features", total, total - len(questions)) as bar,
             closing(prefetch(load, questions)) as jobs,
@@ -93,10 +95,12 @@ class ClipSet:
             try:
                 for question, job in zip(questions, jobs, strict=True):
                     error = job if isinstance(job, str) else self._add(job, reader, segments)
-                    streak = streak + 1 if error else 0
-                    if error:
+                    if error:  # A rerun is left with scattered failures, which are no streak.
                         self.failures[question.id] = error
-                    if streak >= min(_FAILURES_IN_A_ROW, total):
+                        streak = streak + 1 if places[question.id] == last_failure + 1 else 1
+                        last_failure = places[question.id]
+                    most = _FAILURES_LATER if self.store.has_clips else _FAILURES_AT_START
+                    if streak >= min(most, total):
                         raise RunError(
                             f"Stopped after {streak} clips failed in a row. Fix the error and "
                             f"rerun to resume. The last error: {error}"
@@ -134,6 +138,11 @@ def require_same_features(folder: Path, settings: dict[str, Any]) -> None:
             "--out, or repeat the first command to resume it."
         )
     layout.write_document(path, {"settings": earlier | settings})
+
+
+def features_digest(folder: Path) -> str:
+    """Name how a folder's features were made."""
+    return hashing.digest(layout.read_document(folder / layout.FEATURES)["settings"])
 
 
 def extract_features(model: Model, sets: Sequence[ClipSet], segments: int, folder: Path) -> None:
@@ -181,7 +190,9 @@ def _features(reader: LayerReader, request: Request, segments: int) -> Features:
 def _require_room(folder: Path, clips: int, sample: Features) -> None:
     needed, free = clips * size_of(sample), shutil.disk_usage(folder).free
     size = f"{needed / 1e9:,.1f} GB" if needed >= 1e9 else f"{needed / 1e6:,.1f} MB"
-    text = f"The {len(sample)} features of {clips:,} clips need {size} of disk in {folder}"
+    text = (
+        f"The features of {len(sample)} layers for {clips:,} clips need {size} of disk in {folder}"
+    )
     if needed > free:
         raise InputError(
             f"{text}, which has {free / 1e9:,.1f} GB free. Put --out on a larger disk, or pass "

@@ -18,7 +18,7 @@ from vocaleval.loaders import files
 from vocaleval.loaders.dataset import Item
 
 _FOLDS = 5
-_SHUFFLES = 4  # One alone may happen to agree with the true labels, in the clearest direction.
+_SHUFFLES = 2
 _VERSION = 1  # Raise it when a recipe changes, so that stored fits are not reused.
 
 
@@ -52,6 +52,11 @@ class Part:
         return folds.folds_of(self.groups, self.labels, _FOLDS)
 
     @cached_property
+    def least_trained(self) -> int:
+        """The fewest clips that a fold is predicted from."""
+        return len(self.items) - int(np.bincount(self.folds).max())
+
+    @cached_property
     def content(self) -> str:
         """A hash of everything about the items that a fit depends on."""
         numbers = (self.labels, self.groups, self.folds)
@@ -62,7 +67,8 @@ class Part:
 class Fitter:
     """Fits probes, and keeps their predictions in ``folder``, so that a rerun fits none twice.
 
-    Without ``train``, each fold of ``test`` is predicted from the other folds.
+    Without ``train``, each fold of ``test`` is predicted from the other folds. The folder is that
+    of one way of making features.
     """
 
     test: Part
@@ -88,7 +94,7 @@ class Fitter:
                 predictions[:, tested] = labels[0]
                 continue
             recipes.standardise(train, test)
-            labellings = [labels, *(random.permutation(labels) for _ in range(_SHUFFLES))]
+            labellings = [labels, *(_shuffled(labels, random) for _ in range(_SHUFFLES))]
             predictions[:, tested] = recipes.RECIPES[self.recipe](train, test, groups, labellings)
         return predictions
 
@@ -104,3 +110,12 @@ class Fitter:
             return
         for held in (test.folds == fold for fold in np.unique(test.folds)):
             yield rows[~held], rows[held], test.labels[~held], test.groups[~held], held
+
+
+def _shuffled(labels: Integers, random: np.random.Generator) -> Integers:
+    """Deal the labels out evenly within each true class, so that none agrees with it by luck."""
+    places = np.empty(len(labels))
+    for members in (labels == label for label in np.unique(labels)):
+        count = int(members.sum())
+        places[members] = (random.permutation(count) + random.random(count)) / count
+    return np.asarray(np.sort(labels)[places.argsort().argsort()])

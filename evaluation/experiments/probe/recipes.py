@@ -18,6 +18,7 @@ Recipe = Callable[[Matrix, Matrix, Integers, Sequence[Integers]], list[Integers]
 _STRENGTHS = (1.0, 10.0, 100.0, 1000.0, 10_000.0)
 _DEFAULT_STRENGTH = 100.0
 _INNER_FOLDS = 3
+_MOST_NARROWED = 5000  # With more clips, their inner products would take too much memory.
 
 
 def standardise(train: Matrix, test: Matrix) -> None:
@@ -41,15 +42,17 @@ def logistic(
 
 
 def narrowed(train: Matrix, test: Matrix) -> tuple[Matrix, Matrix]:
-    """Scale the rows, and rewrite them in no more dimensions than there are training clips.
+    """Scale the rows, and rewrite those of a few wide clips in as few dimensions.
 
     An L2-penalised fit depends only on inner products, which a pivoted Cholesky factor keeps.
     """
     from scipy import linalg
 
     clips, width = train.shape
-    if width <= clips:
-        return train / np.sqrt(width), test / np.sqrt(width)
+    if clips >= min(width, _MOST_NARROWED):
+        train /= width**0.5
+        test /= width**0.5
+        return train, test
     own, other = ((rows @ train.T).astype(np.float64) / width for rows in (train, test))
     factor, pivots, rank, _ = linalg.lapack.dpstrf(own, tol=1e-4, lower=True)
     if not rank:

@@ -2,8 +2,8 @@
 
 import logging
 import tempfile
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -68,17 +68,31 @@ def run_probe(
         extraction.require_same_features(features, _feature_settings(model, settings, bool(out)))
         # A bare encoder has no answers. Another model's are checked now, before any work.
         answers = out and folder / "answers"
-        execution = Execution(plans[:1], model, answers) if model.reads_text else None
+        with _keeping_features(answers):
+            execution = Execution(plans[:1], model, answers) if model.reads_text else None
         sets = [
             ClipSet(plan, features / name, with_prompt=model.reads_text)
             for plan, name in zip(plans, ("test", "train"), strict=False)
         ]
         extraction.extract_features(model, sets, settings.segments, features)
-        own = execution.run({})[0] if execution else None
+        with _keeping_features(answers):
+            own = execution.run({})[0] if execution else None
         model.release()
-        document = _document(sets, own, model, settings, folder / "fits")
+        fits = folder / "fits" / extraction.features_digest(features)[:12]
+        document = _document(sets, own, model, settings, fits)
         layout.write_document(folder / layout.PROBE, document)
     return document
+
+
+@contextmanager
+def _keeping_features(answers: Path | None) -> Iterator[None]:
+    """Offer a cheaper remedy than another folder, if only the stored answers do not fit."""
+    try:
+        yield
+    except InputError as error:
+        if answers is None or str(answers) not in str(error):
+            raise
+        raise InputError(f"{error} Or delete {answers}, which keeps the features.") from None
 
 
 def _unlabelled(task: Task) -> InputError:
@@ -163,7 +177,8 @@ def _document(
     with progress_bar("Fitting", len(fitters) * len(sites), unit="probe") as bar:
         for category, fitter in fitters.items():
             part, hits = fitter.test, {}
-            sample = Sample(part.labels, part.groups, part.folds, unit)
+            trained = len(fitter.train.items) if fitter.train else part.least_trained
+            sample = Sample(part.labels, part.groups, part.folds, unit, trained)
             for site in sites:
                 hits[site], *controls = fitter.hits(site)
                 control = np.mean(controls, axis=0)
@@ -247,6 +262,11 @@ def _warnings(
     if failures := [entry for clips in sets for entry in clips.failures.items()]:
         name, error = failures[0]
         found.append(f"{len(failures)} clips failed, and are left out. The first, {name}: {error}")
+    trained = {item.columns["label"] for item in sets[-1].items}
+    if untrained := sorted({item.columns["label"] for item in items} - trained):
+        found.append(
+            f"No training clip has these labels, which no probe will give: {', '.join(untrained)}."
+        )
     if unanswered := len(sets[0].items) - len(items):
         found.append(f"{unanswered} clips are left out, because the model's own answer failed.")
     if cut := sum(clips.entry(item).is_cut for clips in sets for item in clips.items):

@@ -53,6 +53,11 @@ class FeatureStore:
                 _log.warning("%s is damaged, so its clips are read again.", shard)
                 shard.unlink()
 
+    @property
+    def has_clips(self) -> bool:
+        """True once any clip has been taken."""
+        return bool(self.entries or self._pending)
+
     def add(self, key: str, audio_hash: str, is_cut: bool, features: Features) -> None:
         """Take a clip's features. They reach the disk within half a minute."""
         self._pending.append((key, audio_hash, is_cut, features))

@@ -1,17 +1,17 @@
 """From one category's probes, and the model's own answers, to where the information is lost.
 
 What can be read at some layer was there at every earlier one, perhaps not linearly. So a stage
-is credited with the best probe from there on, and a loss is a fall from one stage to the next.
+is credited with the best result from there on, and a loss is a fall from one stage to the next.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vocaleval.evaluation.core.layers import DECODER_ANSWER, ENCODER, PROJECTOR, Site
+from vocaleval.evaluation.core.layers import DECODER_ANSWER, ENCODER, LOG_MEL, PROJECTOR, Site
 from vocaleval.evaluation.experiments.probe.folds import Integers
 from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics, ratios
 from vocaleval.metrics.uncertainty.intervals import interval
@@ -30,20 +30,29 @@ FINDINGS = {
     "kept": "kept by the encoder",
     "too_little_data": "too little data to tell",
 }
+# Where each stage ends, and the finding if accuracy has fallen most on the way there.
+_POINTS = (
+    (LOG_MEL, "the log-mel input", ""),
+    (ENCODER, "the encoder's output", "lost_in_encoder"),
+    (PROJECTOR, "the projector's output", "lost_in_projector"),
+    (DECODER_ANSWER, "the answer position", "lost_in_decoder"),
+)
 # A loss matters if it is at least so many points, and this share of the lead over chance.
 _LEAST_LOSS, _LEAST_SHARE = 0.05, 0.2
 # A cue is absent if even the top of the best probe's interval is this near to chance.
 _NEAR_CHANCE = 0.1
+_LEAST_TRAINED = 100  # With fewer clips to learn from, a probe may miss a cue that is there.
 
 
 @dataclass(frozen=True)
 class Sample:
-    """One category's test items: their labels, independent groups and folds."""
+    """One category's test items: their labels, groups and folds, and how many clips trained."""
 
     labels: Integers
     groups: Integers
     folds: Integers
     unit: str
+    trained: int
 
     def statistics(self, hits: NDArray[Any]) -> ClusteredStatistics:
         """Return an accuracy, clustered by group."""
@@ -82,7 +91,7 @@ def verdict_of(sample: Sample, probes: Mapping[Site, Hits], own: Hits | None) ->
     chance = sample.statistics(sample.labels == np.bincount(sample.labels).argmax())
     best = sample.best_of(list(probes.values()))
     stages = _stages(sample, probes, own)
-    finding, reason, p = _finding(stages, chance, "kept" if own is None else "used")
+    finding, reason, p = _finding(stages, chance, sample, "kept" if own is None else "used")
     return {
         "finding": finding,
         "verdict": f"{FINDINGS[finding].capitalize()}: {reason}",
@@ -100,31 +109,26 @@ def verdict_of(sample: Sample, probes: Mapping[Site, Hits], own: Hits | None) ->
 
 
 def _stages(sample: Sample, probes: Mapping[Site, Hits], own: Hits | None) -> list[_Stage]:
+    """Credit each stage with its own probe, the best later probe, or the next stage."""
     sites = list(probes)
     last = {site.feature: at for at, site in enumerate(sites)}
-    points = [("the best layer", 0, "")]
-    points += [
-        (name, last[feature], finding)
-        for feature, name, finding in (
-            (ENCODER, "the encoder's output", "lost_in_encoder"),
-            (PROJECTOR, "the projector's output", "lost_in_projector"),
-            (DECODER_ANSWER, "the answer position", "lost_in_decoder"),
-        )
-        if feature in last
-    ]
-    stages = []
-    for name, start, finding in points:
-        hits = sample.best_of([probes[site] for site in sites[start:]])
-        is_single = start in (0, len(sites) - 1)
-        title = f"a probe of {name}" if is_single else f"the best probe from {name} on"
-        stages.append(_Stage(title, sample.statistics(hits), finding))
-    if own is not None:
-        stages.append(_Stage("the model itself", sample.statistics(own), "not_used"))
+    stages = [] if own is None else [_Stage("the model itself", sample.statistics(own), "not_used")]
+    for feature, name, finding in _POINTS[::-1]:
+        if feature not in last:
+            continue
+        onwards = [probes[site] for site in sites[last[feature] :]]
+        best = "the best layer" if feature == LOG_MEL else f"the best layer from {name} on"
+        candidates = [
+            *(replace(stage, finding=finding) for stage in stages[:1]),
+            _Stage(f"a probe of {name}", sample.statistics(onwards[0]), finding),
+            _Stage(f"a probe of {best}", sample.statistics(sample.best_of(onwards)), finding),
+        ]
+        stages.insert(0, max(candidates, key=lambda stage: stage.statistics.value))
     return stages
 
 
 def _finding(
-    stages: Sequence[_Stage], chance: ClusteredStatistics, success: str
+    stages: Sequence[_Stage], chance: ClusteredStatistics, sample: Sample, success: str
 ) -> tuple[str, str, float | None]:
     """Return the finding, the reason for it, and the p-value of the gap that it describes."""
     best, final = stages[0], stages[-1]
@@ -135,7 +139,7 @@ def _finding(
     levels = [s.statistics if s.statistics.value > chance.value else chance for s in stages]
     loss, lead = levels[0].value - levels[-1].value, levels[0].value - chance.value
     matters = loss >= max(_LEAST_LOSS, _LEAST_SHARE * lead)
-    overall = f"{_gets(best)}, and {_gets(final)}"
+    overall = _gets(final) if best.name == final.name else f"{_gets(best)}, and {_gets(final)}"
     p = p_value(levels[0], levels[-1])
 
     if matters and p <= LEVEL:
@@ -145,11 +149,22 @@ def _finding(
         return stages[at].finding, f"{_gets(stages[at - 1])}, and {_gets(stages[at])}.", p
     margin, ends = interval(final.statistics, chance), interval(best.statistics)
     if not matters and margin and margin.low > 0:
-        return success, f"{overall}.", p
+        barely = ", which is barely above chance" if lead < _NEAR_CHANCE else ""
+        return success, f"{overall}{barely}.", p
     if ends and ends.high < chance.value + _NEAR_CHANCE:
+        if sample.trained < _LEAST_TRAINED:
+            return (
+                "too_little_data",
+                f"{overall}, with only {sample.trained} clips to learn from.",
+                p,
+            )
         reason = f"{_gets(best)}, and at most {ends.high:.1%}, where chance is {chance.value:.1%}."
         return "not_in_input", reason, p
-    doubt = "the gap is not significant" if matters else "that may be no better than chance"
+    doubt = "that may be no better than chance"
+    if matters:
+        doubt = (
+            f"it takes more than these {chance.count} {chance.unit} to show that the fall is real"
+        )
     return "too_little_data", f"{overall}, but {doubt}.", p
 
 

@@ -31,7 +31,9 @@ _LAPSE_PRIOR = {0.002: 0.35, 0.02: 0.25, 0.05: 0.18, 0.1: 0.11, 0.15: 0.07, 0.2:
 _FLOOR_PRIOR = {0.5: 0.96, 0.25: 0.02, 0.01: 0.02}
 _LAPSES, _FLOORS = np.array(list(product(_LAPSE_PRIOR, _FLOOR_PRIOR))).T
 _PRIOR = np.outer(list(_LAPSE_PRIOR.values()), list(_FLOOR_PRIOR.values())).ravel()
-_SURE = 0.95
+_SURE, _SURE_ERRORS = 0.95, 1.96
+_ONE_SIDED = 0.8  # About the ratio of t's 95th percentile to its 97.5th.
+_GOLDEN = (math.sqrt(5) - 1) / 48  # Moves the wide levels by the golden ratio in each round.
 
 
 class Trial(NamedTuple):
@@ -78,36 +80,62 @@ def accuracy(
 def next_levels(trials: Sequence[Trial], count: int) -> list[int]:
     """Spread levels over the threshold's posterior, widened by the curve's own width.
 
-    Trials a little to each side of the threshold show the slope and the lapse rate too. With no
-    trials, the levels cover the whole range.
+    Trials a little to each side of the threshold show the slope and the lapse rate too. A sixth
+    of the levels go on covering the whole range, as all of them do while there are no trials.
     """
-    shares = (np.arange(count) + 0.5) / count
+    positions = np.linspace(0, 1, count)
     if trials:
-        weights = _posterior(_log_likelihood(trials))
+        weights, wide = _posterior(_log_likelihood(_rising_part(trials))), count // 6
         width = math.exp(weights.sum(axis=(0, 2)) @ np.log(_WIDTHS))
-        positions = _quantiles(weights, shares) + width * 3 * (shares - 0.4)
-    else:
-        positions = np.linspace(0, 1, count)
+        shares = (np.arange(count - wide) + 0.5) / (count - wide)
+        near = _quantiles(weights, shares) + width * 3 * (shares - 0.4)
+        positions = np.append(near, (np.arange(wide) + len(trials) * _GOLDEN % 1) / max(wide, 1))
     return [round(position * STEPS) for position in np.clip(positions, 0, 1).tolist()]
 
 
 def estimate(trials: Sequence[Trial]) -> Estimate:
     """Fit the function, and say whether its threshold lies within the range that can be played."""
+    trials = _rising_part(trials)
     total = _log_likelihood(trials)
     weights = _posterior(total)
-    low, middle, high, sure = _quantiles(weights, [0.025, 0.5, 0.975, _SURE]).tolist()
+    low, middle, high = _quantiles(weights, [0.025, 0.5, 0.975]).tolist()
     at = int(np.abs(_THRESHOLDS - middle).argmin())
     shapes = weights[at] / weights[at].sum()
     curve = np.tensordot(shapes, _table()[at], 2)
-    if middle < 0 or sure > 1:
-        status = BELOW if middle < 0 else ABOVE if middle > 1 else UNDECIDED
-        return Estimate(status, None, None, None, curve)
+    least, most = _quantiles(weights, [1 - _SURE, _SURE]).tolist()
     ends = None
     if (half := _half_width_over_speakers(trials, total)) is not None:
+        least, most = min(least, middle - _ONE_SIDED * half), max(most, middle + _ONE_SIDED * half)
         # Among few speakers the jackknife is often too small, so the fit's own spread is added.
         half = math.hypot(half, (high - low) / 4)
         ends = max(0, min(low, middle - half)), min(1, max(high, middle + half))
+    if middle < 0 or most > 1:
+        status = BELOW if most < 0 else ABOVE if least > 1 else UNDECIDED
+        return Estimate(status, None, None, None, curve)
     return Estimate(MEASURED, middle, ends, float(shapes.sum(axis=0) @ _LAPSES), curve)
+
+
+def peak_of(trials: Sequence[Trial]) -> int | None:
+    """Return the level past which accuracy is surely under 75%, if it was surely over before."""
+    counts = _counts(trials)
+    # For each band of levels from a start to an end, and for all the levels past that end.
+    sums = np.pad(counts.cumsum(axis=1), ((0, 0), (1, 0)))
+    bands = np.maximum(sums[:, None, 1:] - sums[:, :-1, None], 0)
+    before, after = _excess(*bands).max(axis=0), -_excess(*(sums[:, -1:] - sums[:, 1:]))
+    evidence = np.where(np.minimum(before, after) > _SURE_ERRORS, before + after, 0)
+    return int(evidence.argmax()) if evidence.any() else None
+
+
+def _excess(wrong: Floats, right: Floats) -> Floats:
+    """Return by how many standard errors an accuracy is above the criterion."""
+    count = np.maximum(wrong + right, 1)
+    return (right - CRITERION * count) / np.sqrt(CRITERION * (1 - CRITERION) * count)
+
+
+def _rising_part(trials: Sequence[Trial]) -> Sequence[Trial]:
+    """Leave out the strengths at which a listener fails again. The threshold is the least."""
+    peak = peak_of(trials)
+    return trials if peak is None else [trial for trial in trials if trial.level <= peak]
 
 
 def _half_width_over_speakers(trials: Sequence[Trial], total: Floats) -> float | None:
@@ -136,11 +164,16 @@ def _log_tables() -> tuple[Floats, Floats]:
     return np.log1p(-_table()), np.log(_table())
 
 
-def _log_likelihood(trials: Sequence[Trial]) -> Floats:
+def _counts(trials: Sequence[Trial]) -> Floats:
+    """Count the wrong answers at each level, and then the right ones."""
     counts = np.zeros((2, STEPS + 1))
     for trial in trials:
         counts[int(trial.is_right), trial.level] += 1
-    wrong, right = _log_tables()
+    return counts
+
+
+def _log_likelihood(trials: Sequence[Trial]) -> Floats:
+    counts, (wrong, right) = _counts(trials), _log_tables()
     return np.asarray(wrong @ counts[0] + right @ counts[1])
 
 

@@ -14,7 +14,7 @@ def threshold_title(document: Document) -> str:
     """Say whose thresholds these are, and what they rest on."""
     return (
         f"Thresholds of {document['model']}, from {document['trials']:,} trials for each category "
-        f"and {document['speakers']} speakers"
+        f"and {document['speakers']} {'speaker' if document['speakers'] == 1 else 'speakers'}"
     )
 
 
@@ -49,7 +49,7 @@ def _threshold(entry: Document) -> str:
         return f"below {_number(entry['weakest'])}"
     if entry["status"] == curve.ABOVE:
         return f"none up to {_number(entry['strongest'])}"
-    return "too few trials" if entry["threshold"] is None else _number(entry["threshold"])
+    return "undecided" if entry["threshold"] is None else _number(entry["threshold"])
 
 
 def _interval(entry: Document) -> str:

@@ -1,7 +1,7 @@
 """From answered trials to the fields of ``thresholds.json``."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from vocaleval import __version__
@@ -15,15 +15,13 @@ from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.experiments.threshold import curve
-from vocaleval.evaluation.experiments.threshold.curve import STEPS, Trial
+from vocaleval.evaluation.experiments.threshold.curve import STEPS
 from vocaleval.evaluation.experiments.threshold.trials import Series
 from vocaleval.evaluation.runs.plan import Plan
 from vocaleval.evaluation.storage.record import RunRecord, with_provenance
 from vocaleval.metrics.uncertainty.intervals import MIN_CLUSTERS, wilson
 
 Rows = Mapping[str, Response]
-
-_BAND = 10  # The levels that are pooled, to see whether accuracy falls again as strength grows.
 
 
 def document_of(
@@ -60,12 +58,7 @@ def document_of(
     thresholds = [_entry(own, rows, choices[0]) for own in series]
     warnings = [*predictions.caveats, *notes.warnings, *outcomes.warnings()]
     warnings += _sample_warnings(series, rows, outcomes, played, speakers)
-    for own, entry in zip(series, thresholds, strict=True):
-        if entry["status"] in (curve.ABOVE, curve.UNDECIDED) and _peaks(own.trials(rows)):
-            warnings.append(
-                f"{own.category}: accuracy passes 75% at some strengths, and falls again at "
-                "greater ones. The fitted curve cannot show that, so look at the trials."
-            )
+    warnings += [text for own in series for text in _shape_warnings(own, rows)]
     return {
         "model": predictions.model,
         "signature": "|".join([f"{task.name}@threshold", *(f"{k}:{v}" for k, v in parts.items())]),
@@ -105,12 +98,21 @@ def _entry(series: Series, rows: Rows, increase: str) -> dict[str, Any]:
     }
 
 
-def _peaks(trials: Sequence[Trial]) -> bool:
-    """Tell whether accuracy is surely above the criterion in some band of levels."""
-    bands = (
-        [t.is_right for t in trials if 0 <= t.level - at < _BAND] for at in range(STEPS - _BAND)
-    )
-    return any(b and wilson(sum(b) / len(b), len(b)).low > curve.CRITERION for b in bands)
+def _shape_warnings(series: Series, rows: Rows) -> Iterator[str]:
+    """Describe what a rising curve cannot show."""
+    name, scale, trials = series.category, SCALES[series.category], series.trials(rows)
+    if (peak := curve.peak_of(trials)) is not None:
+        yield (
+            f"{name}: accuracy passes 75%, and falls again above {scale.at(peak / STEPS):.3g} "
+            f"{scale.unit}. The fit leaves those stronger trials out."
+        )
+    answered = zip(trials, series.answers(rows), strict=True)
+    strong = [trial.is_right for trial, answer in answered if answer and trial.level > STEPS / 2]
+    if strong and wilson(share := sum(strong) / len(strong), len(strong)).high < 0.4:
+        yield (
+            f"{name}: only {share:.0%} of the stronger changes are answered rightly. The model "
+            "hears them, and gives the opposite answer."
+        )
 
 
 def _sample_warnings(
@@ -124,7 +126,14 @@ def _sample_warnings(
     if speakers < MIN_CLUSTERS:
         found.append(
             f"There is no interval: that takes at least {MIN_CLUSTERS} speakers, and the speech "
-            f"has {speakers}. A speaker is a file's name up to its first underscore."
+            f"has {speakers}. The result holds for these recordings alone."
+        )
+    unnamed = [s for s in played if s.recording.speaker == s.recording.path.stem.casefold()]
+    if len(unnamed) > 1:
+        found.append(
+            f"{len(unnamed)} recordings, such as {unnamed[0].recording.path.name}, each count as a "
+            "speaker. If some share one, the intervals are too narrow: start each file's name with "
+            "its speaker and an underscore, or give a table of speakers as metadata."
         )
     if failed := outcomes.failed:
         found.append(

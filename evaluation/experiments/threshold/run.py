@@ -15,7 +15,7 @@ from vocaleval.evaluation.core.requests import Question
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.experiments.threshold import schedule
 from vocaleval.evaluation.experiments.threshold.findings import document_of
-from vocaleval.evaluation.experiments.threshold.trials import Pair, Series
+from vocaleval.evaluation.experiments.threshold.trials import Pair, Series, played_part
 from vocaleval.evaluation.inference.session import Session
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.runs.plan import Plan
@@ -36,11 +36,21 @@ _VERSION = 1  # Raise it when a trial's id comes to stand for another clip.
 
 def usable_sources(speech: Path, metadata: Path | None, out: Path | None) -> list[SpeechSource]:
     """Choose recordings from as many speakers as there are, and name those that cannot be used."""
-    sources, skipped = choose_sources(find_recordings(speech, metadata, out), _MOST_SOURCES)
+    listed = find_recordings(speech, metadata, out)
+    recordings = [replace(one, speaker=one.speaker.strip().casefold()) for one in listed]
+    chosen, skipped = choose_sources(recordings, _MOST_SOURCES)
+    sources = []
+    for source in chosen:
+        try:
+            played_part(source)
+        except InputError as error:
+            skipped.append(str(error))
+        else:
+            sources.append(source)
     for reason in skipped:
         _log.warning("Skipped: %s", reason)
     if not sources:
-        raise InputError(f"None of the speech in {speech} is usable. Add recordings with more.")
+        raise InputError(f"No recording in {speech} is usable. Give longer or louder speech.")
     return sources
 
 

@@ -22,6 +22,16 @@ _DIRECTIONS = ("up", "down")
 _ID = re.compile(r"(\w+?)__pair(\d+)__level(\d+)__(?:up|down)")
 
 
+def played_part(source: SpeechSource) -> Speech:
+    """Read what is played of a recording, or raise an ``InputError`` if that has no speech."""
+    path = source.recording.path
+    if (clip := clip_of(path)).duration_seconds <= MOST_SECONDS:
+        return Speech.of(clip, str(path))
+    start = max(0, source.span.onset_seconds - _LEAD_SECONDS)
+    name = f"The {MOST_SECONDS:g} s of {path} from {start:.1f} s on"
+    return Speech.of(clip.between(start, start + MOST_SECONDS), name)
+
+
 @dataclass(frozen=True)
 class Pair:
     """One recording at one strength, which is played in both directions."""
@@ -47,13 +57,7 @@ class Pair:
 
     def clips(self, seed: int) -> list[Clip]:
         """Make its two clips. Any noise in them is the same."""
-        path, span = self.source.recording.path, self.source.span
-        clip = clip_of(path)
-        if clip.duration_seconds > MOST_SECONDS:
-            start = max(0, span.onset_seconds - _LEAD_SECONDS)
-            clip = clip.between(start, start + MOST_SECONDS)
-        speech = Speech.of(clip, str(path))
-        name = f"{seed}-{self.number}"
+        speech, name = played_part(self.source), f"{seed}-{self.number}"
         return [speech.at_strength(self.category, self.strength, d, name) for d in _DIRECTIONS]
 
 

@@ -116,7 +116,7 @@ def test_a_model_that_is_built_to_fail_in_one_way(finding, task, tmp_path):
 
 def test_a_cue_that_is_not_in_the_input(tmp_path):
     """Both labels have the very same clips, which swell for some speakers and fade for others."""
-    task = write_task(tmp_path / "same", range(8), 14, lambda speaker, take: speaker % 2)
+    task = write_task(tmp_path / "same", range(8), 18, lambda speaker, take: speaker % 2)
     found = probe_lm(task, "used", tmp_path)
     assert found.verdicts[0]["finding"] == "not_in_input"
     assert {probe["accuracy"] for probe in found.probes} == {0.5}
@@ -130,7 +130,7 @@ def test_five_speakers_are_too_little_data(encoder, tmp_path):
 
 def test_the_best_of_many_layers_at_chance_is_at_chance():
     random, groups = np.random.default_rng(0), np.arange(400) // 20
-    sample = Sample(np.arange(400) % 2, groups, groups % 5, "speakers")
+    sample = Sample(np.arange(400) % 2, groups, groups % 5, "speakers", 320)
     tables = [random.random((60, 400)) < 0.5 for _ in range(20)]
     verdicts = [
         verdict_of(sample, {Site("encoder", at): hits for at, hits in enumerate(table)}, None)
@@ -143,9 +143,19 @@ def test_the_best_of_many_layers_at_chance_is_at_chance():
 
 def test_replies_that_cannot_be_parsed_are_no_evidence_of_a_cue():
     groups, guesses = np.arange(400) // 20, np.arange(400) % 2 == 0
-    sample = Sample(np.arange(400) % 2, groups, groups % 5, "speakers")
+    sample = Sample(np.arange(400) % 2, groups, groups % 5, "speakers", 320)
     probes = {Site("log_mel"): guesses, Site("decoder_answer", 1): guesses}
     assert verdict_of(sample, probes, np.zeros(400, bool))["finding"] == "not_in_input"
+
+
+def test_verdicts_on_probes_that_are_weak_or_barely_trained():
+    groups, labels = np.arange(400) // 20, np.arange(400) % 2
+    sample = Sample(labels, groups, groups % 5, "speakers", 320)
+    right = {share: np.arange(400) % 20 < share / 5 for share in (50, 60, 95, 100)}
+    probes = {Site("log_mel"): right[100], Site("decoder_answer", 1): right[60]}
+    assert verdict_of(sample, probes, right[95])["finding"] == "used"
+    untrained = Sample(labels, groups, groups % 5, "speakers", 8)
+    assert verdict_of(untrained, {Site("log_mel"): right[50]}, None)["finding"] == "too_little_data"
 
 
 def test_a_probe_cannot_score_by_remembering_speakers(encoder, tmp_path):
@@ -179,7 +189,7 @@ def test_training_data_is_what_is_learnt(recipe, task, encoder, tmp_path):
 
 def test_training_data_may_share_no_speaker_and_no_audio(task, encoder, tmp_path):
     write_task(tmp_path, [7, 8])
-    with pytest.raises(InputError, match="have the who 's7'.* leave out train_data="):
+    with pytest.raises(InputError, match=r"have the who 's7'.* leave out train_data="):
         vocaleval.probe(task, encoder, train_data=tmp_path / "labels.csv")
     table = tmp_path / "labels.csv"
     table.write_text(table.read_text().replace("s7", "alias"))
@@ -243,18 +253,30 @@ def test_it_resumes_and_reads_again_only_what_changed(encoder, tmp_path):
         vocaleval.probe(task, model, out=tmp_path / "out", segments=4, **options)
 
 
-def test_a_broken_file_is_left_out(encoder, tmp_path):
-    task = write_task(tmp_path, range(3))
-    (tmp_path / "0_0.wav").write_bytes(b"not audio")
-    found = vocaleval.probe(task, encoder)
-    assert found.clips == 17
-    assert "1 clips failed, and are left out. The first, 0_0.wav" in found.warnings[0]
+def test_fits_are_not_reused_for_another_model(task, encoder, tmp_path):
+    vocaleval.probe(task, encoder, out=tmp_path)
+    shutil.rmtree(tmp_path / "ramps@probe/features")
+    deaf = transformers.WhisperModel.from_pretrained(encoder)
+    torch.nn.init.zeros_(deaf.encoder.conv1.weight)
+    extractor = transformers.AutoFeatureExtractor.from_pretrained(encoder)
+    found = vocaleval.probe(task, deaf, processor=extractor, out=tmp_path)
+    assert [probe["accuracy"] for probe in found.probes] == [1, 0.5, 0.5]
+
+
+def test_broken_files_are_left_out_of_a_rerun_too(encoder, tmp_path):
+    task = write_task(tmp_path, range(7), each=8)
+    for path in tmp_path.glob("*_[012].wav"):
+        path.write_bytes(b"not audio")
+    for _ in range(2):
+        found = vocaleval.probe(task, encoder, out=tmp_path / "out")
+        assert found.clips == 35
+        assert "21 clips failed, and are left out. The first, " in found.warnings[0]
 
 
 def test_too_small_a_disk_is_refused_before_any_work(task, encoder, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: type("Usage", (), {"free": 1000}))
     # 48 clips of 16 segments, of 128 bands and two layers of 8, at two bytes each.
-    with pytest.raises(InputError, match=r"3 features of 48 clips need 0\.2 MB .* limit="):
+    with pytest.raises(InputError, match=r"3 layers for 48 clips need 0\.2 MB .* limit="):
         vocaleval.probe(task, encoder)
 
 

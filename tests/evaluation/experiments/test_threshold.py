@@ -60,22 +60,40 @@ def test_a_listener_with_a_sharp_limit(tones, otherwise):
         (hears_from(0), "below_weakest"),
         (hears_from(100), "above_strongest"),
         ("baseline:random", "above_strongest"),
-        (lambda request: "decrease" if rise(request) > 0 else "increase", "above_strongest"),
     ],
-    ids=["hears all", "one answer", "guesses", "reversed"],
+    ids=["hears all", "one answer", "guesses"],
 )
 def test_nothing_is_extrapolated(tones, model, status):
     entry = volume(model, tones, trials=96)
     assert (entry["status"], entry["threshold"], entry["interval"]) == (status, None, None)
 
 
-def test_a_listener_that_fails_again_at_large_changes_gets_a_warning(tones):
+def test_a_listener_that_fails_again_at_large_changes(tones):
     def listener(request):
-        return hears_from(0)(request) if abs(rise(request)) < 3 else "increase"
+        return hears_from(1.2)(request) if abs(rise(request)) < 9 else "increase"
 
     found = vocaleval.threshold(listener, tones, category="volume")
-    entry = found.thresholds[0]
-    assert entry["status"] == "below_weakest" or "falls again" in found.warnings[0]
+    assert found.thresholds[0]["threshold"] == pytest.approx(1.2, rel=0.25)
+    assert "falls again above" in found.warnings[0]
+
+
+def test_a_listener_that_gives_the_opposite_answer(tones):
+    def listener(request):
+        return "decrease" if rise(request) > 0 else "increase"
+
+    found = vocaleval.threshold(listener, tones, category="volume", trials=48)
+    assert found.thresholds[0]["status"] == "above_strongest"
+    assert "gives the opposite answer" in found.warnings[0]
+
+
+def test_speakers_and_recordings_as_people_bring_them(tones, tmp_path, caplog):
+    tone = soundfile.read(tones / "s0_1.wav")[0]
+    late = np.concatenate([tone[:24_000], np.zeros(11 * 48_000), tone])
+    for name, samples in {"Ann_1": tone, "ann_2": tone / 2, "bo_1": late}.items():
+        soundfile.write(tmp_path / f"{name}.wav", samples, 48_000)
+    found = vocaleval.threshold("baseline:majority", tmp_path, category="volume", trials=24)
+    assert found.speakers == 1
+    assert "Skipped: The 10 s of" in caplog.text
 
 
 def test_trials_are_balanced_seeded_and_resumed(tones, tmp_path):
@@ -194,12 +212,25 @@ def test_the_strongest_clips_differ_in_neither_level_nor_length(source, category
 
 
 @pytest.mark.parametrize(
-    "category", sorted(SCALES.keys() - {"audio_distortion", "audio_roughness"})
+    "category", ["volume", "background_noise", "voice_clarity", "voice_vibration", "echo"]
 )
 def test_a_tiers_strength_gives_the_generators_clip(source, category):
     ours = source.at_strength(category, SCALES[category].tiers[1], "up", "id").samples
     theirs = source.changed(category, "mid", "linear", "up", "id").samples
     assert np.corrcoef(ours, theirs)[0, 1] > 0.9999
+
+
+@pytest.mark.parametrize("category", ["speaking_speed", "voice_pitch"])
+@pytest.mark.parametrize("position", [0, 0.4, 0.8])
+def test_loudness_does_not_tell_the_direction_of_speed_or_pitch(tones, category, position):
+    hiss = np.random.default_rng(0).normal(0, 0.02, 76_800)
+    steady = soundfile.read(tones / "s0_1.wav")[0]
+    speech = Speech.of(Clip((steady + hiss * (steady != 0)).astype(np.float32), 48_000), "s")
+    tilts = []
+    for direction in ("up", "down"):
+        samples = speech.at_strength(category, SCALES[category].at(position), direction, "").samples
+        tilts.append(20 * np.log10(samples[-30_000:-16_000].std() / samples[16_000:30_000].std()))
+    assert tilts[0] == pytest.approx(tilts[1], abs=1)
 
 
 def test_few_bits_silence_nothing(source):

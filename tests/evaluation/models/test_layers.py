@@ -51,6 +51,17 @@ def test_segments_cover_the_clip_and_no_padding(family, tmp_path):
     assert projected.argmax() in (6, 7)  # Attention has spread the change by now.
 
 
+def test_a_long_clip_that_is_padded_to_whole_chunks(tmp_path):
+    """Phi-4 pads 41 s, which is 513 frames, to 1,000. The last of eight segments must be real."""
+    reader = reader_of(*tiny_models.build("phi4_multimodal", tmp_path))
+    plain = np.random.default_rng(0).normal(0, 0.1, 41 * 16_000).astype(np.float32)
+    toned = np.append(plain[:-64_000], 0.14 * np.sin(np.arange(64_000, dtype=np.float32)))
+    one, other = (
+        reader.read(request(samples), 8)[Site("encoder", 0)] for samples in (plain, toned)
+    )
+    assert np.linalg.norm((one - other).reshape(8, -1), axis=1).argmax() == 7
+
+
 def test_an_audio_lms_features_are_its_own_hidden_states(qwen):
     model, processor = qwen
     found = reader_of(model, processor).read(request(), 16)

@@ -90,9 +90,10 @@ def frames_of(calls: list[Any]) -> Any:
 
 @dataclass(frozen=True)
 class Timeline:
-    """Which of a sequence's frames are real. ``rate`` is None if the sequence has no padding."""
+    """Which of a sequence's frames are real, given its frames per second."""
 
-    rate: float | None
+    rate: float
+    is_padded: bool = True
 
     @classmethod
     def of(cls, short: int, long: int, window_seconds: float | None) -> "Timeline":
@@ -104,7 +105,7 @@ class Timeline:
         if short == long and window_seconds:
             return cls(short / window_seconds)
         if math.isclose(long / short, LONG_SECONDS / SHORT_SECONDS, rel_tol=0.15):
-            return cls(None)
+            return cls(long / LONG_SECONDS, is_padded=False)
         raise ValueError(
             f"clips of {SHORT_SECONDS:g} and {LONG_SECONDS:g} s give {short} and {long} frames, "
             "so its real frames cannot be told from padding"
@@ -112,7 +113,9 @@ class Timeline:
 
     def real(self, frames: Any, seconds: float) -> Any:
         """Return the frames that the clip fills."""
-        return frames if self.rate is None else frames[: max(1, int(self.rate * seconds + 1e-6))]
+        filled = max(1, int(self.rate * seconds + 1e-6))
+        # A traced rate is rough. But some encoders pad only a long clip, to whole chunks.
+        return frames[:filled] if self.is_padded or len(frames) > 1.1 * filled + 4 else frames
 
 
 def pooled(frames: Any, segments: int) -> NDArray[np.float32]:
