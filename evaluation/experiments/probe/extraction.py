@@ -126,7 +126,7 @@ def require_same_features(folder: Path, settings: dict[str, Any]) -> None:
     """Record how a folder's features are made, unless it has some that were made otherwise."""
     path = folder / layout.FEATURES
     has_features = path.is_file() and any(folder.glob("*/*.npz"))
-    earlier = layout.read_document(path)["settings"] if has_features else {}
+    earlier = _settings_of(folder) if has_features else {}
     changes = [
         f"{name} was {earlier[name]} and is now {value}"
         for name, value in settings.items()
@@ -142,7 +142,11 @@ def require_same_features(folder: Path, settings: dict[str, Any]) -> None:
 
 def features_digest(folder: Path) -> str:
     """Name how a folder's features were made."""
-    return hashing.digest(layout.read_document(folder / layout.FEATURES)["settings"])
+    return hashing.digest(_settings_of(folder))
+
+
+def _settings_of(folder: Path) -> dict[str, Any]:
+    return dict(layout.read_document(folder / layout.FEATURES)["settings"])
 
 
 def extract_features(model: Model, sets: Sequence[ClipSet], segments: int, folder: Path) -> None:
@@ -162,7 +166,7 @@ def extract_features(model: Model, sets: Sequence[ClipSet], segments: int, folde
             f"{model.name} cannot be probed: {describe(error)}. Use an audio language model, or "
             "an encoder whose frames follow time, such as Whisper or wav2vec 2.0."
         ) from None
-    require_same_features(folder, {"the true precision": reader.precision})
+    require_same_features(folder, _settings_of(folder) | {"the true precision": reader.precision})
     _require_room(folder, count, sample)
     for clips, questions in zip(sets, pending, strict=True):
         if questions:

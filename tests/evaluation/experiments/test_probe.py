@@ -253,12 +253,14 @@ def test_it_resumes_and_reads_again_only_what_changed(encoder, tmp_path):
         vocaleval.probe(task, model, out=tmp_path / "out", segments=4, **options)
 
 
-def test_fits_are_not_reused_for_another_model(task, encoder, tmp_path):
+def test_neither_features_nor_fits_are_reused_for_another_model(task, encoder, tmp_path):
     vocaleval.probe(task, encoder, out=tmp_path)
-    shutil.rmtree(tmp_path / "ramps@probe/features")
     deaf = transformers.WhisperModel.from_pretrained(encoder)
     torch.nn.init.zeros_(deaf.encoder.conv1.weight)
     extractor = transformers.AutoFeatureExtractor.from_pretrained(encoder)
+    with pytest.raises(InputError, match="another probe: the model's fingerprint was"):
+        vocaleval.probe(task, deaf, processor=extractor, out=tmp_path)
+    shutil.rmtree(tmp_path / "ramps@probe/features")
     found = vocaleval.probe(task, deaf, processor=extractor, out=tmp_path)
     assert [probe["accuracy"] for probe in found.probes] == [1, 0.5, 0.5]
 
