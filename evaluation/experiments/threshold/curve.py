@@ -129,7 +129,7 @@ def peak_of(trials: Sequence[Trial]) -> int | None:
 def _excess(wrong: Floats, right: Floats) -> Floats:
     """Return by how many standard errors an accuracy is above the criterion."""
     count = np.maximum(wrong + right, 1)
-    return (right - CRITERION * count) / np.sqrt(CRITERION * (1 - CRITERION) * count)
+    return np.asarray((right - CRITERION * count) / np.sqrt(CRITERION * (1 - CRITERION) * count))
 
 
 def _rising_part(trials: Sequence[Trial]) -> Sequence[Trial]:
