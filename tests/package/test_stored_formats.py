@@ -48,3 +48,18 @@ def test_version_1_of_an_export_and_an_audit(tmp_path):
     assert cli("report", stored / "run", "--out", tmp_path / "page.html").exit_code == 0
     page = (tmp_path / "page.html").read_text()
     assert ("The audio changes nothing" in page, page.count("To run it again")) == (True, 4)
+
+
+def test_version_1_of_a_probe_and_of_thresholds(tmp_path):
+    shutil.copytree(ROOT / "tests/fixtures/v1/experiments", tmp_path, dirs_exist_ok=True)
+    out = tmp_path / "out"
+    page = vocaleval.report(out, tmp_path / "page.html").read_text()
+    assert "probes of whisper on 48 clips" in page
+    assert "Thresholds of baseline:majority" in page
+
+    journal = out / "vocalgrad@threshold/replies/vocalgrad/responses.jsonl"
+    before = journal.read_bytes()
+    options = {"category": "volume", "trials": 24, "out": out}
+    found = vocaleval.threshold("baseline:majority", tmp_path / "speech", **options)
+    assert journal.read_bytes() == before
+    assert sum(level["correct"] for level in found.thresholds[0]["levels"]) == 12
