@@ -150,6 +150,7 @@ def main() -> None:
         fixed = [rms(measure(listener, int(n), runs // 2, is_adaptive=False)[0]) for n in sizes]
         needed = f"{np.exp(np.interp(-np.log(target), -np.log(fixed), np.log(sizes))):,.0f}"
         needed = f"over {sizes[-1]:,}" if target < fixed[-1] else needed
+        needed = f"at most {trials:,}" if target > fixed[0] else needed
         print(f"| {name} | {target:.1%} | {needed} |", flush=True)
 
 
