@@ -18,7 +18,9 @@ OLDEST_TESTS := tests/package/test_other_versions.py tests/evaluation/test_api.p
 	tests/metrics/test_evaluate_module.py tests/metrics/test_flat.py tests/metrics/test_label_ids.py \
 	tests/loaders/test_audio.py tests/loaders/test_damaged_audio.py tests/loaders/test_hub.py \
 	tests/loaders/test_datasets_habits.py tests/loaders/test_packed_tables.py \
-	tests/dataset_scripts/test_training_data.py::test_workers_and_ranks_divide_it
+	tests/dataset_scripts/test_training_data.py::test_workers_and_ranks_divide_it \
+	tests/evaluation/experiments/test_probe.py::test_training_data_is_what_is_learnt \
+	tests/evaluation/experiments/test_threshold.py::test_python_results
 
 # pip compiles nothing, so Python must be free to keep the bytecode of what it imports.
 unexport PYTHONDONTWRITEBYTECODE

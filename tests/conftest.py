@@ -25,7 +25,7 @@ settings.load_profile("seeded")
 # These files take longest, so they start first.
 LONGEST = (
     *("test_docs", "test_ranks", "test_install", "test_training", "test_families"),
-    *("test_gpu_check", "test_app", "test_generate"),
+    *("test_probe", "test_gpu_check", "test_app", "test_generate"),
 )
 
 

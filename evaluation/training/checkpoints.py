@@ -8,7 +8,8 @@ format. It is made on the class, because a collator never sees its trainer.
 
 import functools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 from unittest import mock
 
@@ -22,9 +23,14 @@ _REMEDY = "Build the model as the run that saved the checkpoint did, or train fr
 
 @functools.cache
 def patch_trainer() -> None:
-    """Wrap the two methods by which a ``Trainer`` loads weights, once in a process."""
+    """Wrap the methods by which a ``Trainer`` trains and loads weights, once in a process."""
     base = transformers.Trainer
-    resume, load_best = base._load_from_checkpoint, base._load_best_model
+    train, resume, load_best = base.train, base._load_from_checkpoint, base._load_best_model
+
+    @functools.wraps(train)
+    def patched_train(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        with _fixed_statistics(self.model):
+            return train(self, *arguments, **keywords)
 
     @functools.wraps(resume)
     def patched_resume(self: Any, resume_from_checkpoint: str, model: Any = None) -> None:
@@ -35,7 +41,27 @@ def patch_trainer() -> None:
     def patched_load_best(self: Any) -> None:
         _load(self, self.model, self.state.best_model_checkpoint, lambda: load_best(self))
 
+    base.train = patched_train
     base._load_from_checkpoint, base._load_best_model = patched_resume, patched_load_best
+
+
+@contextmanager
+def _fixed_statistics(model: Any) -> Iterator[None]:
+    """Stop frozen batch norms from updating their running statistics, which no adapter saves."""
+    is_adapted = hasattr(model, "peft_config") and "audio" in getattr(model, "input_modalities", ())
+    norms = [
+        module
+        for module in (model.modules() if is_adapted else ())
+        if getattr(module, "track_running_stats", False)
+        and not any(parameter.requires_grad for parameter in module.parameters())
+    ]
+    for norm in norms:
+        norm.track_running_stats = False
+    try:
+        yield
+    finally:
+        for norm in norms:
+            norm.track_running_stats = True
 
 
 def _load(trainer: Any, model: Any, folder: str, load: Callable[[], None]) -> None:

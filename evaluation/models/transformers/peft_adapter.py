@@ -79,8 +79,9 @@ class AdapterCheckpoint(Checkpoint):
         model, processor = super()._load()
         if any(find_file(self._adapter, name, self._commit) for name in _PROCESSOR_FILES):
             with self._explained():
+                # The folder has no config.json, by which Voxtral's tokenizer class is chosen.
                 processor = type(processor).from_pretrained(
-                    self._adapter, revision=self._commit or "main"
+                    self._adapter, revision=self._commit or "main", config=self.config
                 )
         elif template := find_file(self._adapter, "chat_template.jinja", self._commit):
             self._warn_if_unused(template, processor)

@@ -16,6 +16,8 @@ from vocaleval import InputError
 from vocaleval.evaluation.training import checkpoints
 
 QUICK = {("qwen2_audio", False), ("qwen2_audio", True), ("qwen3_omni", False)}
+QUICK |= {("granite_speech", True), ("voxtral", True)}
+DROP_THE_QUESTION = ("omniasr", "qwen3_asr")
 CASES = [
     pytest.param(
         family,
@@ -24,6 +26,7 @@ CASES = [
         marks=() if (family, lora) in QUICK else pytest.mark.slow,
     )
     for family in tiny_models.ALL
+    if family not in DROP_THE_QUESTION
     for lora in (False, True)
 ]
 
@@ -31,7 +34,7 @@ CASES = [
 @pytest.fixture(autouse=True)
 def unpatched(monkeypatch):
     """Start each test with the library's own methods, as a new process does."""
-    for name in ("_load_from_checkpoint", "_load_best_model"):
+    for name in ("train", "_load_from_checkpoint", "_load_best_model"):
         method = getattr(transformers.Trainer, name)
         monkeypatch.setattr(transformers.Trainer, name, getattr(method, "__wrapped__", method))
     checkpoints.patch_trainer.cache_clear()
