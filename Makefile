@@ -25,7 +25,7 @@ OLDEST_TESTS := tests/package/test_other_versions.py tests/evaluation/test_api.p
 # pip compiles nothing, so Python must be free to keep the bytecode of what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick quick-tests test test-oldest bench gpu-check lint format
+.PHONY: demo quick quick-tests test test-oldest warm bench gpu-check lint format
 
 demo: $(READY)
 	$(BIN)/vocaleval demo
@@ -37,6 +37,13 @@ test: $(READY)
 test-oldest: $(OLDEST)/.installed
 	PYTHONPATH=$(CURDIR)/$(OLDEST) $(BIN)/python -m pytest -q -n 2 -p no:huggingface_hub \
 		$(OLDEST_TESTS) $(ARGS)
+
+# Python's bytecode and librosa's Numba kernels are compiled on first import. This does that once,
+# where each test process would otherwise do it at the same time.
+WARM := import librosa.effects, librosa.feature, sklearn.linear_model, transformers.trainer
+warm: $(OLDEST)/.installed
+	$(BIN)/python -c "$(WARM), gradio, peft"
+	PYTHONPATH=$(CURDIR)/$(OLDEST) $(BIN)/python -c "$(WARM)"
 
 quick: $(READY)
 	$(MAKE) --no-print-directory -j 2 lint quick-tests

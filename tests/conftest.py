@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -21,6 +22,8 @@ from support.releases import release_rows, write_release
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
+# With torch and transformers loaded, each full collection walks millions of objects.
+gc.set_threshold(50_000)
 
 # These files take longest, so they start first.
 LONGEST = (

@@ -17,11 +17,13 @@ BY_HASH = ("volume", "audio_distortion", "audio_roughness", "voice_clarity")
 
 
 @pytest.mark.parametrize("category", CATEGORIES)
-def test_the_clips_are_the_authors(category):
+@pytest.mark.parametrize("step", [5, pytest.param(1, marks=pytest.mark.slow)])
+def test_the_clips_are_the_authors(category, step):
+    """Every fifth clip covers each source, tier, curve and direction."""
     with shared("cases/authors_files/vocalgrad/generator_reference.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row["category"] == category]
     assert len(rows) == 96
-    for row in rows:
+    for row in rows[::step]:
         name = row["benchmark_clip_id"]
         _, source, curve, tier, direction = name.split("__")
         path = shared(f"audio/speech/{source}.flac")

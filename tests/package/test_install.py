@@ -139,30 +139,45 @@ def plain_loop(folder, data, rows):
         yield processor.decode(tokens[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
 
 
-def test_a_wheel_built_from_the_sdist_runs_the_small_audio_lm(
-    small_lm, source, data, hub, tmp_path
-):
-    succeed("-m", "build", "--no-isolation", "--outdir", tmp_path, source)
-    (wheel,) = tmp_path.glob("*.whl")
+@pytest.fixture(scope="module")
+def wheel(source, tmp_path_factory):
+    """A wheel that is built from the sdist."""
+    folder = tmp_path_factory.mktemp("dist")
+    succeed("-m", "build", "--no-isolation", "--outdir", folder, source)
+    (path,) = folder.glob("*.whl")
+    return path
+
+
+@pytest.fixture(scope="module")
+def installed(wheel, tmp_path_factory):
+    return install(wheel, tmp_path_factory.mktemp("env"))
+
+
+def test_what_the_wheel_holds(wheel):
     names = zipfile.ZipFile(wheel).namelist()
     top = {name.split("/")[0] for name in names if ".dist-info" not in name}
     assert top == {"vocaleval", "_vocaleval_hook.py", "vocaleval.pth", "vocaleval.start"}
     assert "vocaleval/metrics/vocalgrad_accuracy/README.md" in names
     assert {"vocaleval/space/app.py", "vocaleval/evaluation/report/templates/parts.css"} <= {*names}
 
+
+def test_the_wheel_runs_a_tiny_model(installed, data, hub, tmp_path):
+    for part in tiny_models.build("qwen2_audio", tmp_path):
+        part.save_pretrained(tmp_path / "model")
+    check_installation(installed, tmp_path / "model", data, hub, tmp_path)
+
+
+@pytest.mark.slow
+def test_the_wheel_runs_the_small_audio_lm(small_lm, installed, data, hub, tmp_path):
     # A louder projector makes the replies differ between clips, so that equality means something.
     model = transformers.AutoModelForMultimodalLM.from_pretrained(small_lm)
     with torch.no_grad():
         model.model.multi_modal_projector.linear.weight *= 200
     model.save_pretrained(tmp_path / "model")
     transformers.AutoProcessor.from_pretrained(small_lm).save_pretrained(tmp_path / "model")
-    check_installation(install(wheel, tmp_path / "env"), tmp_path / "model", data, hub, tmp_path)
+    check_installation(installed, tmp_path / "model", data, hub, tmp_path)
     shutil.rmtree(tmp_path / "model")
 
 
-def test_a_git_url_runs_a_tiny_model(source, data, hub, tmp_path):
-    for part in tiny_models.build("qwen2_audio", tmp_path):
-        part.save_pretrained(tmp_path / "model")
-    interpreter = install(f"git+{source.as_uri()}", tmp_path / "env")
-    check_installation(interpreter, tmp_path / "model", data, hub, tmp_path)
-    check_the_readmes_task(interpreter, tmp_path)
+def test_a_git_url_runs_the_readmes_task(source, tmp_path):
+    check_the_readmes_task(install(f"git+{source.as_uri()}", tmp_path / "env"), tmp_path)

@@ -193,6 +193,7 @@ def test_an_adapter_from_a_folder_or_the_hub(qwen, release, hub, tmp_path):
         replies(tmp_path / "adapter", "other")
 
 
+@pytest.mark.slow
 def test_two_steps_of_the_example(qwen, speech, tmp_path):
     for part in qwen:
         part.save_pretrained(tmp_path / "base")
