@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -13,27 +13,24 @@ from vocaleval.evaluation.core.controls import split_decoding
 from vocaleval.evaluation.core.options import flag, given
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.experiments.audit import run_audit
-from vocaleval.evaluation.experiments.stored import Experiments
 from vocaleval.evaluation.inference.ranks.group import joined, require_own_devices
 from vocaleval.evaluation.models.label_maps import LabelMap
 from vocaleval.evaluation.models.registry import get_model
-from vocaleval.evaluation.report import page
 from vocaleval.evaluation.result import (
     Audit,
     Comparisons,
-    Probes,
     Result,
     Results,
-    Thresholds,
+    RunLike,
     audit_of,
     result_of,
-    run_of,
+    task_runs,
 )
 from vocaleval.evaluation.runs import predictions
 from vocaleval.evaluation.runs.compare import NamedRun, compare_runs
 from vocaleval.evaluation.runs.execute import Estimate, Execution
 from vocaleval.evaluation.runs.judging import judge_steps, judged, judged_file
-from vocaleval.evaluation.runs.load import StoredRun, TaskRun, stored_runs
+from vocaleval.evaluation.runs.load import stored_runs
 from vocaleval.evaluation.runs.plan import Names, Plan, listed, load_datasets
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.tasks import choice
@@ -53,9 +50,6 @@ _log = logging.getLogger("vocaleval")
 
 Place = str | os.PathLike[str]
 Places = Place | Sequence[Place] | None
-#: A run's folder, what ``run`` or ``load_results`` returned, or one result.
-RunLike = Place | Mapping[str, Result] | Result | Audit
-_DOCUMENTS = {Audit: layout.AUDIT, Probes: layout.PROBE, Thresholds: layout.THRESHOLDS}
 
 
 def choice_task(
@@ -624,77 +618,11 @@ def audit(
     return audit_of(*run_audit(plan.for_model(resolved, **budget), resolved, _path(out), seed))
 
 
-def report(
-    runs: RunLike | Probes | Thresholds | Iterable[RunLike | Probes | Thresholds],
-    out: Place,
-    *,
-    data: Any = None,
-    audio: bool = True,
-    all_audio: bool = False,
-) -> Path:
-    """Write one HTML page, which opens offline, with a leaderboard, plots and playable examples.
-
-    Args:
-        runs: One or more of these: a folder of runs or experiments, or what ``run``, ``score``,
-            ``load_results``, ``audit``, ``probe`` or ``threshold`` returned.
-        out: The page to write.
-        data: Where the runs' data is now, if it has moved.
-        audio: False leaves all audio out.
-        all_audio: Also embed recordings that a benchmark does not redistribute.
-
-    Returns:
-        The page's path.
-
-    Raises:
-        InputError: A folder holds no run, or ``out`` is some other file.
-
-    Examples:
-        >>> vocaleval.report("demo/acoustic", "report.html", audio=False).name
-        'report.html'
-    """
-    sources: list[Any] = [runs]
-    if isinstance(runs, Iterable) and not isinstance(runs, str | Mapping):
-        sources = list(runs)
-    found: list[TaskRun] = []
-    experiments = Experiments()
-    for source in sources:
-        if isinstance(source, str | os.PathLike):
-            found += page.contents_of(Path(source).expanduser(), data, experiments)
-        elif type(source) in _DOCUMENTS:
-            experiments.add(_DOCUMENTS[type(source)], source.to_dict())
-        else:
-            found += _task_runs(source, data)
-    found = found or [run_of(source) for source in sources if isinstance(source, Audit)]
-    if not (found or experiments):
-        raise InputError("There is no run to report. Give a run's folder, or what run returned.")
-    require_known_benchmarks(data, (run.task for run in found))
-    distinct = {run.folder.resolve() if run.folder else run: run for run in found}
-    path = Path(out).expanduser()
-    shown = list(distinct.values())
-    page.write_report(shown, experiments, path, data, audio=audio, all_audio=all_audio)
-    return path
-
-
-def _task_runs(source: RunLike, data: Any) -> list[TaskRun]:
-    """Return the runs of each task in a folder, or behind some results."""
-    if isinstance(source, str | os.PathLike):
-        return list(stored_runs(Path(source).expanduser(), data))
-    results = list(source.values()) if isinstance(source, Mapping) else [source]
-    if not (results and all(isinstance(result, Result | Audit) for result in results)):
-        raise InputError(
-            f"{source!r:.80} is not a run. Give a run's folder, what run returned, or one result."
-        )
-    runs = list(map(run_of, results))
-    if data is None:
-        return runs
-    return [replace(run, data=data) if isinstance(run, StoredRun) else run for run in runs]
-
-
 def _named_runs(sources: Sequence[RunLike], data: Any) -> list[NamedRun]:
     """Name each run by its folder, or else by its model. Names that recur are numbered."""
     named: list[NamedRun] = []
     for position, source in enumerate(sources, 1):
-        runs = _task_runs(source, data)
+        runs = task_runs(source, data)
         if isinstance(source, str | os.PathLike):
             named.append((str(Path(source)), runs))
             continue

@@ -1,7 +1,9 @@
 """What the public functions return. A result is the way in to analysis."""
 
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, fields
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from vocaleval._errors import InputError
@@ -13,7 +15,7 @@ from vocaleval.evaluation.experiments.audit import audit_table
 from vocaleval.evaluation.experiments.display import view_of
 from vocaleval.evaluation.report import html
 from vocaleval.evaluation.report.comparison import comparison_table, setting_line
-from vocaleval.evaluation.runs.load import StoredRun, TaskRun
+from vocaleval.evaluation.runs.load import StoredRun, TaskRun, stored_runs
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.storage.results import summary_document
 from vocaleval.metrics.flat import flatten
@@ -114,7 +116,8 @@ class Result(Summary, _KeepsRun):
     def _repr_html_(self) -> str | None:
         if not hasattr(self, "_run"):
             return None
-        return html.part("result", self, tables_of(self._run.task.scorer, self))
+        scorer = self._run.task.scorer
+        return html.part("result", self, tables_of(scorer, self), scorer.meanings)
 
 
 class Results(dict[str, Result]):
@@ -334,6 +337,25 @@ def run_of(result: Result | Audit) -> TaskRun:
                 f"{run.folder} now holds another result than this one. Call load_results again."
             )
     return run
+
+
+#: A run's folder, what ``run`` or ``load_results`` returned, or one result.
+RunLike = str | os.PathLike[str] | Mapping[str, Result] | Result | Audit
+
+
+def task_runs(source: RunLike, data: Any) -> list[TaskRun]:
+    """Return the runs of each task in a folder, or behind some results."""
+    if isinstance(source, str | os.PathLike):
+        return list(stored_runs(Path(source).expanduser(), data))
+    results = list(source.values()) if isinstance(source, Mapping) else [source]
+    if not (results and all(isinstance(result, Result | Audit) for result in results)):
+        raise InputError(
+            f"{source!r:.80} is not a run. Give a run's folder, what run returned, or one result."
+        )
+    runs = list(map(run_of, results))
+    if data is None:
+        return runs
+    return [replace(run, data=data) if isinstance(run, StoredRun) else run for run in runs]
 
 
 def _with_run(kind: type[Kind], values: dict[str, Any], run: TaskRun | None) -> Kind:

@@ -17,7 +17,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from vocaleval._errors import InputError, describe
-from vocaleval.loaders.decoding import all_frames
+from vocaleval.loaders.decoding import Limit, all_frames, first_frames
 from vocaleval.metrics.limits import MAX_AUDIO_BYTES
 
 Samples = NDArray[np.float32]
@@ -185,6 +185,12 @@ def audio_hash(contents: Iterable[bytes]) -> str:
 def decode_clip(data: bytes, name: str) -> Clip:
     """Decode a file's bytes, averaging its channels."""
     return _mono(*decode_frames(data, name), name)
+
+
+def decode_start(data: bytes, name: str, limit: Limit) -> tuple[Clip, bool]:
+    """Decode a file up to a limit, and tell whether it goes on."""
+    frames, rate, is_cut = first_frames(data, name, limit)
+    return _mono(_checked(frames, name), rate, name), is_cut
 
 
 def _mono(frames: Samples, rate: int, name: str) -> Clip:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from vocaleval._errors import InputError
 from vocaleval.loaders.containers import container_fault
-from vocaleval.loaders.ffmpeg import OtherFormatError, ffmpeg_frames, ffmpeg_seconds
+from vocaleval.loaders.ffmpeg import OtherFormatError, ffmpeg_frames, ffmpeg_seconds, ffmpeg_start
 from vocaleval.loaders.mp3 import whole_mp3
 from vocaleval.loaders.suffixes import AUDIO_FORMATS
 from vocaleval.metrics.limits import MAX_AUDIO_SAMPLES, MAX_AUDIO_SECONDS
@@ -41,9 +41,13 @@ class Limit(NamedTuple):
     seconds: int = MAX_AUDIO_SECONDS
     samples: int = MAX_AUDIO_SAMPLES
 
+    def frames(self, rate: int, channels: int) -> int:
+        """Return the most samples that each channel may have."""
+        return min(self.seconds * rate, self.samples // channels)
+
     def check(self, name: str, count: int, rate: int, channels: int, qualifier: str = "") -> None:
         """Refuse before decoding more, since a small file can unpack into hours."""
-        most = min(self.seconds * rate, self.samples // channels)
+        most = self.frames(rate, channels)
         if count > most:
             raise TooLongError(
                 f"{name} lasts {qualifier}{count / rate:,.1f} s, and the limit is "
@@ -79,6 +83,20 @@ def all_frames(
         ) from None
     except MemoryError:
         raise InputError(f"{name} does not fit in memory. Split it into shorter files.") from None
+
+
+def first_frames(data: bytes, name: str, limit: Limit) -> tuple[NDArray[np.float32], int, bool]:
+    """Return as much of a file as a limit allows, its rate, and whether the rest was left out."""
+    with suppress(TooLongError):
+        return *all_frames(data, name, limit), False
+    try:
+        with _Stream(io.BytesIO(data)) as file:
+            count = limit.frames(file.samplerate, file.channels)
+            return file.read(count, "float32", always_2d=True), int(file.samplerate), True
+    except soundfile.SoundFileError as error:
+        with suppress(OtherFormatError):
+            return *ffmpeg_start(data, name, limit.frames), True
+        raise InputError(f"{name} is truncated or damaged ({_cause(error)}).") from None
 
 
 def stated_seconds(audio: Path | bytes) -> float | None:

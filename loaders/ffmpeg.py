@@ -54,6 +54,20 @@ def ffmpeg_frames(
         return frames[: len(frames) - track.padding], rate
 
 
+def ffmpeg_start(
+    data: bytes, name: str, most_frames: Callable[[int, int], int]
+) -> tuple[NDArray[np.float32], int]:
+    """Return the start of the first sound track, given its length for a rate and its channels."""
+    blocks, count, most, rate = [], 0, 0, 1
+    with _sound_track(data, name) as track:
+        for block, rate in track.blocks():
+            blocks.append(block)
+            count, most = count + len(block), most_frames(rate, block.shape[1])
+            if count >= most:
+                break
+        return np.concatenate(blocks)[:most], rate
+
+
 def ffmpeg_seconds(audio: Path | bytes) -> float:
     """Return the first sound track's length by its timestamps, without decoding it."""
     with _sound_track(audio, "The audio") as track:

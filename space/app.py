@@ -3,13 +3,16 @@
 import os
 from pathlib import Path
 
+from vocaleval._keywords import command_line
+from vocaleval.evaluation.report.showcase import read_panels
 from vocaleval.space.server import Settings, serve
 
 if __name__ == "__main__":
-    serve(
-        Settings(
-            runs=sorted(Path(__file__).parent.glob("runs/*/")),
-            model=os.environ.get("VOCALEVAL_APP_MODEL") or "baseline:acoustic",
-            data=os.environ.get("VOCALEVAL_APP_DATA") or None,
+    with command_line():  # As under `vocaleval app`, messages name flags and not keywords.
+        serve(
+            Settings(
+                model=os.environ.get("VOCALEVAL_APP_MODEL") or "baseline:acoustic",
+                data=os.environ.get("VOCALEVAL_APP_DATA") or None,
+                panels=read_panels(Path(__file__).parent),
+            )
         )
-    )

@@ -25,6 +25,7 @@ from vocaleval.loaders.audio import Clip, decode_clip
 from vocaleval.loaders.dataset import Dataset
 from vocaleval.loaders.sources import Data
 from vocaleval.metrics.uncertainty.intervals import wilson
+from vocaleval.space import own_threshold, words
 
 _log = logging.getLogger("vocaleval")
 
@@ -98,9 +99,13 @@ class Clips:
 def tab(app: Any, clips: Clips) -> None:
     """Lay the tab out."""
     game = gr.State(Game())
+    gr.Markdown(
+        "## Which way does it change?\n\nPlay the clip, and say whether the attribute increases or "
+        "decreases. Your score appears beside those of people and of published models."
+    )
     with gr.Row():
         with gr.Column():
-            names = [(name.replace("_", " "), name) for name in (_ANY, *vocalgrad.CATEGORIES)]
+            names = [(_ANY, _ANY), *words.ATTRIBUTES]
             category = gr.Dropdown(names, value=_ANY, label="Attribute", filterable=False)
             question = gr.HTML(elem_id="question")
             with gr.Row():
@@ -108,7 +113,7 @@ def tab(app: Any, clips: Clips) -> None:
                     gr.Button(label.capitalize(), variant="primary", min_width=100)
                     for label in vocalgrad.DIRECTIONS.values()
                 ]
-            following = gr.Button("Next clip")
+            following = gr.Button("Next clip", elem_id="next-clip")
         with gr.Column():
             standing = gr.HTML(_standing(Game()), elem_id="standing")
 
@@ -116,11 +121,20 @@ def tab(app: Any, clips: Clips) -> None:
         found = clips.draw(None if name == _ANY else name)
         return [replace(game, round=found), _question(found), *[gr.update(interactive=True)] * 2]
 
-    for event in (app.load, following.click, category.input):
-        event(ask, [game, category], [game, question, *buttons], api_visibility="private")
+    asking = ask, [game, category], [game, question, *buttons]
+    for event in (app.load, category.input):
+        event(*asking, api_visibility="private")
+    following.click(*asking, api_visibility="private").then(None, js=_focus("#question audio"))
     for label, button in zip(vocalgrad.DIRECTIONS.values(), buttons, strict=True):
         outputs = [game, question, standing, *buttons]
-        button.click(partial(_guess, label), game, outputs, api_visibility="private")
+        guessing = button.click(partial(_guess, label), game, outputs, api_visibility="private")
+        guessing.then(None, js=_focus("#next-clip"))  # The button that had it is now disabled.
+    own_threshold.section()
+
+
+def _focus(selector: str) -> str:
+    """Return a script that moves the keyboard's focus, once Gradio has drawn the change."""
+    return f"() => {{ setTimeout(() => document.querySelector('{selector}')?.focus(), 100); }}"
 
 
 def _generated(category: str | None) -> Round:
@@ -136,20 +150,17 @@ def _guess(label: str, game: Game) -> list[Any]:
         return [gr.skip()] * 5
     is_right = label == asked.label
     game = Game(None, (*game.guesses, (asked.category, is_right)))
-    text = f"{'Right' if is_right else 'Not quite'}: the {_words(asked)} {asked.label}s."
+    attribute = asked.category.replace("_", " ")
+    text = f"{'Right' if is_right else 'Not quite'}: the {attribute} {asked.label}s."
     shown = html.part("notice", text, "right" if is_right else "wrong")
     shown += html.part("player", asked.media) + html.part("aside", asked.credit)
     return [game, shown, _standing(game), *[gr.update(interactive=False)] * 2]
 
 
 def _question(asked: Round) -> str:
-    text = f"Does the {_words(asked)} increase or decrease over time?"
-    player = html.part("player", asked.media, "", False)  # The spectrogram would give it away.
-    return html.part("notice", text) + player + html.part("aside", asked.credit)
-
-
-def _words(asked: Round) -> str:
-    return asked.category.replace("_", " ")
+    player = html.part("player", asked.media, seen=False)  # The spectrogram would give it away.
+    text = html.part("notice", words.question(asked.category))
+    return text + player + html.part("aside", asked.credit)
 
 
 def _standing(game: Game) -> str:

@@ -1,7 +1,9 @@
 """The Score tab: a file of replies in, and its tables and plots out."""
 
+import random
 import shutil
 import tempfile
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -12,15 +14,19 @@ from vocaleval._errors import InputError, RunError
 from vocaleval.evaluation.analysis.presentation import tables_of
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.report import html
-from vocaleval.evaluation.report.leaderboard import leaderboard, run_entry
+from vocaleval.evaluation.report.boards.build import boards_of
+from vocaleval.evaluation.report.listed import ListedRun, with_names
+from vocaleval.evaluation.report.media import data_address
 from vocaleval.evaluation.report.plots import plots_of
 from vocaleval.evaluation.runs import predictions
 from vocaleval.evaluation.tasks.registry import data_for, get_tasks
 from vocaleval.loaders.lines import binary_format
-from vocaleval.loaders.tables import read_table
+from vocaleval.loaders.tables import csv_bytes, read_table
+from vocaleval.space import words
 from vocaleval.space.guard import KEPT_SECONDS, MAX_UPLOAD_BYTES
 
 _MAX_MODELS = 30
+_EXAMPLE = "example.csv"
 _HELP = (
     "JSON Lines, JSON, CSV, xlsx or Parquet with `id` and `response`, or a file in the benchmark's "
     f"own format. It may be gzipped, and unpack to {MAX_UPLOAD_BYTES // 10**6} MB. It is deleted "
@@ -30,15 +36,26 @@ _HELP = (
 
 def tab(data: Any) -> None:
     """Lay the tab out."""
+    gr.Markdown(
+        "## Score a model's replies\n\nIf you have put a benchmark's questions to a model, upload "
+        "its replies here. They are scored by the benchmark's own rules."
+    )
     with gr.Row():
         with gr.Column():
-            task = gr.Dropdown(list(_tasks()), label="Task", filterable=False)
-            partial_only = gr.Checkbox(label="Score only the rows that are present")
+            names = [(f"{task.info.title} ({name})", name) for name, task in _tasks().items()]
+            task = gr.Dropdown(names, label="Task", filterable=False)
+            partial_only = gr.Checkbox(
+                label=words.ONLY_PRESENT, info="Otherwise a clip with no row counts as wrong."
+            )
             gr.Markdown(_HELP)
         with gr.Column():
             upload = gr.File(label="Replies", height=160)
-    button, result = gr.Button("Score the file", variant="primary"), gr.HTML(elem_id="score-result")
+    with gr.Row():
+        button = gr.Button("Score the file", variant="primary")
+        example = gr.Button("No replies? Score an example")
+    result = gr.HTML(elem_id="score-result")
     button.click(partial(_score, data), [task, upload, partial_only], result, api_name="score")
+    example.click(partial(_score_example, data), None, result, api_visibility="private")
 
 
 @cache
@@ -50,9 +67,8 @@ def _tasks() -> dict[str, Task]:
 def _score(data: Any, name: str, upload: str | None, only_present: bool) -> str:
     if not (name in _tasks() and upload and Path(upload).is_file()):
         return html.part("notice", "Choose a task, and upload a file.", "wrong")
-    # One source is VocalGrad's, which the Listen tab plays.
     task = _tasks()[name]
-    source = data_for(task, data if isinstance(data, dict) else {"vocalgrad": data})
+    source = _source(task, data)
     with tempfile.TemporaryDirectory() as folder:
         # Alone and under a fixed name, it cannot pass for part of a run's folder.
         path = Path(shutil.copyfile(upload, Path(folder, "upload")))
@@ -62,7 +78,28 @@ def _score(data: Any, name: str, upload: str | None, only_present: bool) -> str:
             text = str(error).replace(str(path), Path(upload).name)
             if source and Path(source).is_dir():
                 text = text.replace(str(Path(source).resolve()), "the app's data")
-            return html.part("notice", text, "wrong")
+            return html.part("notice", words.for_visitor(text), "wrong")
+
+
+def _source(task: Task, data: Any) -> Any:
+    """Pick a task's data. A single source is VocalGrad's, which the Listen tab plays."""
+    return data_for(task, data if isinstance(data, dict) else {"vocalgrad": data})
+
+
+def _score_example(data: Any) -> str:
+    """Make up replies to one category of VocalGrad, and score them as an upload."""
+    items = _tasks()["vocalgrad"].dataset.load(_source(_tasks()["vocalgrad"], data), False).items
+    dice, rows = random.Random(0), []
+    for item in items:
+        if item.columns["category"] == items[0].columns["category"]:
+            replies = [f"It {item.columns['label']}s.", "increase", "decrease", "Hard to say."]
+            rows.append({"id": item.id, "response": dice.choices(replies, [10, 6, 3, 1])[0]})
+    content = csv_bytes(rows)
+    start = "\n".join(content.decode().splitlines()[:4])
+    about = html.part("example_file", _EXAMPLE, start, data_address("text/csv", content))
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, _EXAMPLE).write_bytes(content)
+        return about + _score(data, "vocalgrad", str(Path(folder, _EXAMPLE)), False)
 
 
 def _shown(task: Task, path: Path, data: Any, only_present: bool) -> str:
@@ -72,11 +109,13 @@ def _shown(task: Task, path: Path, data: Any, only_present: bool) -> str:
     runs = predictions.read_predictions(task, path, None, data)
     if len(runs) > _MAX_MODELS:
         raise InputError(f"{path} has over {_MAX_MODELS} models. Split it.")
-    entries, parts = [], []
+    listed, parts = [], []
     for run in map(predictions.only_present, runs) if only_present else runs:
-        summary = run.summary
+        warnings = list(map(words.for_visitor, run.summary.warnings))
+        summary = replace(run.summary, model=run.summary.model or "Your file", warnings=warnings)
         tables, plots = tables_of(task.scorer, summary), plots_of(task, summary, run.scores)
-        entries.append(run_entry(summary, "your file"))
-        parts.append(html.part("heading", summary.model or "Your file"))
-        parts.append(html.part("scores", summary, tables, plots))
-    return "".join([*parts, html.part("leaderboard", leaderboard(task, entries))])
+        listed.append(ListedRun(task, summary, run, None, None))
+        parts.append(html.part("heading", summary.model))
+        parts.append(html.part("scores", summary, tables, plots, task.scorer.meanings))
+    boards = boards_of(with_names(listed), with_published=True)
+    return "".join([*parts, *(html.part("leaderboard", board) for board in boards)])

@@ -10,9 +10,8 @@ from starlette.middleware import Middleware
 
 from vocaleval._errors import InputError
 from vocaleval.evaluation.report import html
-from vocaleval.evaluation.report.leaderboard import leaderboard, run_entry
-from vocaleval.evaluation.runs.load import stored_runs
-from vocaleval.evaluation.tasks.registry import data_for, get_task, get_tasks
+from vocaleval.evaluation.report.showcase import Panel, panels_of
+from vocaleval.evaluation.tasks.registry import data_for, get_task
 from vocaleval.loaders.suffixes import AUDIO_SUFFIXES
 from vocaleval.space import listen, scoring, voice
 from vocaleval.space.guard import KEPT_SECONDS, MAX_UPLOAD_BYTES, UploadsOnly
@@ -27,16 +26,21 @@ score 49.6% to 51.8% on VocalGrad, where guessing scores 50%.
 
 @dataclass(frozen=True)
 class Settings:
-    """What the app's owner chooses. A visitor can change none of it."""
+    """What the app's owner chooses. A visitor can change none of it.
+
+    A published Space has ``panels``, which were made from its owner's runs, in place of the runs.
+    """
 
     runs: Sequence[Path] = ()
     model: str = "baseline:acoustic"
     data: Any = None
+    panels: Sequence[Panel] = ()
 
 
 def build(settings: Settings) -> Any:
     """Return the app, having checked the settings."""
-    boards, answerer = _leaderboards(settings.runs), voice.Answerer(settings.model)
+    panels = settings.panels or panels_of(settings.runs, settings.data)
+    boards, answerer = {panel.task: panel.html for panel in panels}, voice.Answerer(settings.model)
     clips = listen.Clips(data_for(get_task("vocalgrad", settings.data), settings.data))
     cleaning = (KEPT_SECONDS // 10, KEPT_SECONDS)
     with gr.Blocks(title="vocaleval", analytics_enabled=False, delete_cache=cleaning) as app:
@@ -48,7 +52,8 @@ def build(settings: Settings) -> Any:
         with gr.Tab("Score"):
             scoring.tab(settings.data)
         with gr.Tab("Leaderboard"):
-            task = gr.Dropdown(list(boards), label="Benchmark", filterable=False)
+            names = [(panel.title, panel.task) for panel in panels]
+            task = gr.Dropdown(names, label="Benchmark", filterable=False)
             board = gr.HTML(next(iter(boards.values())))
             task.change(boards.get, task, board, api_name="leaderboard")
     return app
@@ -63,6 +68,7 @@ def serve(settings: Settings, host: str | None = None, port: int | None = None) 
             server_port=port,
             theme=gr.themes.Default(primary_hue="blue", font=["system-ui", "sans-serif"]),
             css=html.asset("parts.css"),
+            head=f"<script>{html.asset('parts.js')}</script>",
             max_file_size=MAX_UPLOAD_BYTES,
             app_kwargs={"middleware": [Middleware(UploadsOnly, playable=AUDIO_SUFFIXES)]},
             footer_links=[],
@@ -74,17 +80,3 @@ def serve(settings: Settings, host: str | None = None, port: int | None = None) 
         raise InputError(
             f"Cannot listen on {host}, port {port or 7860}. Choose another --port or --host."
         ) from None
-
-
-def _leaderboards(places: Sequence[Path]) -> dict[str, str]:
-    # Visitors see a folder's name, and not where on the machine it is.
-    stored = [(r.stored_summary(), r.folder.absolute()) for p in places for r in stored_runs(p)]
-    boards = {}
-    for task in get_tasks("all"):
-        runs = [
-            run_entry(result, f"{folder.parent.name}/{folder.name}")
-            for result, folder in stored
-            if result.task == task.name and "variant" not in result.details
-        ]
-        boards[task.name] = html.part("leaderboard", leaderboard(task, runs))
-    return boards

@@ -9,7 +9,9 @@ import gradio as gr
 import numpy as np
 
 from vocaleval._errors import InputError, RunError, describe
+from vocaleval.dataset_scripts.babble import babble
 from vocaleval.dataset_scripts.vocalgrad.clips import Speech
+from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
 from vocaleval.evaluation.core.requests import REASONING_BUDGET, Question
 from vocaleval.evaluation.inference.jobs import Workload
 from vocaleval.evaluation.inference.session import Session
@@ -18,22 +20,18 @@ from vocaleval.evaluation.report import html
 from vocaleval.evaluation.report.media import media_of
 from vocaleval.evaluation.tasks.registry import get_task
 from vocaleval.loaders import vocalgrad
-from vocaleval.loaders.audio import Clip, decode_clip, read_bytes
-from vocaleval.loaders.decoding import Limit, TooLongError, all_frames
+from vocaleval.loaders.audio import Clip, decode_start, read_bytes
+from vocaleval.loaders.decoding import Limit
 from vocaleval.loaders.suffixes import AUDIO_FORMATS
 from vocaleval.metrics.vocalgrad import MAIN
-from vocaleval.space.guard import KEPT_SECONDS
+from vocaleval.space import words
+from vocaleval.space.guard import KEPT_SECONDS, MAX_UPLOAD_BYTES
 
 _log = logging.getLogger("vocaleval")
 
-_MAX_SECONDS, _MAX_MEGABYTES, _MAX_SAMPLES = 20, 10, 8_000_000
+# A small file can unpack into hours, or into many channels.
+_LIMIT = Limit(seconds=20, samples=8_000_000)
 _NAME = "The recording"
-_CURVES = {
-    "steady": "linear",
-    "slow, then fast": "quad_first_flat",
-    "fast, then slow": "quad_last_flat",
-    "one jump": "jump",
-}
 
 
 class Answerer:
@@ -45,6 +43,9 @@ class Answerer:
         question = self._question("volume", Clip(np.zeros(1, np.float32), 16_000))
         self._session.model.caveats(question.example(self._task.decoding))
         self.name = Path(spec).name if Path(spec).exists() else spec
+        self.description = self.name
+        if spec == "baseline:acoustic":
+            self.description += ", a program that measures the signal and is no language model"
 
     def reply(self, category: str, clip: Clip) -> str:
         """Ask VocalGrad's question, under its protocol."""
@@ -68,46 +69,90 @@ class Answerer:
 
 def tab(answerer: Answerer) -> None:
     """Lay the tab out."""
+    gr.Markdown(
+        "## Does a model hear your voice change?\n\nRecord or upload a sentence or two. The app "
+        "changes it as VocalGrad changes its clips, and asks a model which way it changed."
+    )
     with gr.Row():
         with gr.Column():
             audio = gr.Audio(
-                sources=["upload", "microphone"],
-                type="filepath",
-                label="A sentence or two",
-                buttons=[],
+                sources=["upload", "microphone"], type="filepath", label="Your voice", buttons=[]
             )
             gr.Markdown(
-                f"{AUDIO_FORMATS}, of up to {_MAX_SECONDS} seconds and {_MAX_MEGABYTES} "
-                f"MB. It is deleted after about {KEPT_SECONDS // 60} minutes."
+                f"{AUDIO_FORMATS}, of up to {MAX_UPLOAD_BYTES // 10**6} MB. The first "
+                f"{_LIMIT.seconds} seconds are used, and the file is deleted after about "
+                f"{KEPT_SECONDS // 60} minutes."
             )
-            names = [(name.replace("_", " "), name) for name in vocalgrad.CATEGORIES]
+            tiers = "VocalGrad calls these tiers: low, mid and high."
+            curves = "How it unfolds over the speech. VocalGrad calls these curves."
             choices = [
-                gr.Dropdown(names, label="Attribute to change", filterable=False),
-                gr.Radio(list(vocalgrad.TIERS), value="high", label="Tier"),
-                gr.Radio(list(_CURVES.items()), value="linear", label="Curve"),
+                gr.Dropdown(words.ATTRIBUTES, label="Attribute to change", filterable=False),
+                gr.Radio(words.TIERS, value="high", label="Size of the change", info=tiers),
+                gr.Radio(words.CURVES, value="linear", label="Shape of the change", info=curves),
                 gr.Radio(list(vocalgrad.DIRECTIONS), value="up", label="Direction"),
             ]
             button = gr.Button("Transform and ask", variant="primary")
+            supplied = gr.Button("No recording? Use a supplied voice")
         with gr.Column():
-            start = html.part(
-                "aside", f"Hear and see the change here, with {answerer.name}'s answer."
-            )
-            result = gr.HTML(start, elem_id="voice-result")
-    button.click(partial(_transform, answerer), [audio, *choices], result, api_name="transform")
+            start = f"Hear and see the change here, with the answer of {answerer.description}."
+            result = gr.HTML(html.part("aside", start), elem_id="voice-result")
+    button.click(
+        partial(_on_upload, answerer),
+        [audio, *choices],
+        result,
+        api_name="transform",
+        scroll_to_output=True,
+    )
+    supplied.click(
+        partial(_on_supplied, answerer),
+        choices,
+        result,
+        api_visibility="private",
+        scroll_to_output=True,
+    )
 
 
-def _transform(
+def _on_upload(
     answerer: Answerer, upload: str | None, category: str, tier: str, curve: str, direction: str
 ) -> str:
+    if not upload:
+        text = "Record or upload some speech first, or use the supplied voice."
+        return html.part("notice", text, "wrong")
+    if not Path(upload).is_file():
+        text = "The recording has been deleted. Record or upload it again."
+        return html.part("notice", text, "wrong")
     try:
-        if not (upload and category and tier and curve and direction):
-            raise InputError("Record or upload some speech first, and make each choice.")
-        original = _read(Path(upload))
+        original, is_cut = decode_start(read_bytes(Path(upload)), _NAME, _LIMIT)
+    except InputError as error:
+        return html.part("notice", str(error).replace("Fetch", "Upload"), "wrong")
+    text = f"The recording is long, so only its first {original.duration_seconds:.0f} s are used."
+    notice = html.part("notice", text) if is_cut else ""
+    change = category, tier, curve, direction
+    return notice + _transformed(answerer, original, "As you gave it", *change)
+
+
+def _on_supplied(answerer: Answerer, category: str, tier: str, curve: str, direction: str) -> str:
+    title = "A synthetic voice: syllables, with no words"
+    return _transformed(answerer, Clip(babble(2), RATE), title, category, tier, curve, direction)
+
+
+def _transformed(
+    answerer: Answerer,
+    original: Clip,
+    title: str,
+    category: str,
+    tier: str,
+    curve: str,
+    direction: str,
+) -> str:
+    if not (category and tier and curve and direction):
+        return html.part("notice", "Make each of the four choices first.", "wrong")
+    try:
         changed = Speech.of(original, _NAME).changed(category, tier, curve, direction, "visitor")
     except InputError as error:
         return html.part("notice", str(error), "wrong")
     label = vocalgrad.DIRECTIONS[direction]
-    clips = [("As you gave it", media_of(original))]
+    clips = [(title, media_of(original))]
     clips.append((f"The {category.replace('_', ' ')} {label}s", media_of(changed)))
     try:
         reply = answerer.reply(category, changed)
@@ -117,22 +162,7 @@ def _transform(
     else:
         kind = "right" if MAIN(reply) == label else "wrong"
         text = f"{answerer.name} answers “{reply[:2000]}”, which is {kind}."
-    return html.part("notice", text, kind) + html.part("players", clips)
-
-
-def _read(path: Path) -> Clip:
-    """Decode within the app's own limits first, since a small file can unpack into hours."""
-    if not path.is_file():
-        raise InputError("The recording has been deleted. Record or upload it again.")
-    if (size := path.stat().st_size / 1e6) > _MAX_MEGABYTES:
-        raise InputError(
-            f"{_NAME} takes {size:.0f} MB, and the limit is {_MAX_MEGABYTES}. Shorten it."
-        )
-    data = read_bytes(path)
-    try:
-        all_frames(data, _NAME, Limit(_MAX_SECONDS, _MAX_SAMPLES))
-    except TooLongError:
-        raise InputError(
-            f"{_NAME} is too long: the limit is {_MAX_SECONDS} s in stereo. Shorten it."
-        ) from None
-    return decode_clip(data, _NAME)
+    pictures = "Each picture is a spectrogram: time runs across, pitch upwards, and bright is loud."
+    return (
+        html.part("notice", text, kind) + html.part("players", clips) + html.part("aside", pictures)
+    )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 from vocaleval.evaluation.analysis.presentation import class_plots, standard_table
@@ -53,6 +54,26 @@ _REPLY_COLUMNS = (
     *("prediction", "predicted_label"),
 )
 _CREDIT = "Debaupte et al., arXiv:2608.28932 v2, as third parties summarised it"
+_CITATION = """\
+@misc{debaupte2026vocalaffectbench,
+  title = {{VocalAffectBench}: Evaluating Vocal Emotion Recognition in {AI} Audio Models},
+  author = {Debaupte, Luc and Baumgartner, Tyler and Tai, Brandon and Fan, Candice and
+            Wang, Bill and Zhong, Yi},
+  year = {2026},
+  eprint = {2608.28932},
+  archivePrefix = {arXiv},
+  note = {arXiv:2608.28932}
+}"""
+_MEANINGS = {
+    "accuracy": "The share of right answers among the clips that got an answer. This is the "
+    "authors' metric, and a model can raise it by refusing hard clips.",
+    "accuracy_all": "The share of right answers among all clips.",
+    "coverage": "The share of clips that got an answer naming one emotion.",
+    "valence_accuracy": "How often an answer is positive, negative or neutral as the label is. "
+    "Surprised clips are left out.",
+    "neutral_share": "The share of answers that say neutral.",
+    "n_rows": "The number of clips.",
+}
 _PUBLISHED = {"Gemini 3.5 Flash": 0.443, "Hume": 106 / 279, "gpt-realtime-2": 0.279}
 
 
@@ -81,10 +102,20 @@ def _task(order: Sequence[str]) -> Task:
             parser_version=metric.PARSER_VERSION,
             tables=_tables,
             plots=_plots,
+            coverage=itemgetter("coverage"),
+            meanings=_MEANINGS,
         ),
         Formats((_ID_COLUMNS, ("mapped_label", *_REPLY_COLUMNS)), _read, _write, "model_name"),
         sampling=Sampling(stratify_by=("label",), cluster_by="audio_id"),
-        info=TaskInfo(credit=loader.CREDIT, published=published),
+        info=TaskInfo(
+            title="VocalAffectBench: hearing an emotion",
+            about="Does the speaker sound angry, disgusted, fearful, happy, neutral, sad or "
+            "surprised? Guessing gets one in seven right.",
+            label_noun="emotion",
+            citation=_CITATION,
+            credit=loader.CREDIT,
+            published=published,
+        ),
         reordered=partial(_task, order[::-1]),
     )
 

@@ -16,6 +16,7 @@ from vocaleval.evaluation.cli import report as report_commands
 from vocaleval.evaluation.cli.audit import audit
 from vocaleval.evaluation.cli.compare import compare
 from vocaleval.evaluation.cli.experiments import probe, threshold
+from vocaleval.evaluation.cli.leaderboard import leaderboard
 from vocaleval.evaluation.cli.output import guarded, reserve_stdout_for_json, show_json
 from vocaleval.evaluation.cli.run import run
 from vocaleval.evaluation.cli.score import score
@@ -67,6 +68,7 @@ app.command()(compare)
 app.command()(audit)
 app.command()(probe)
 app.command()(threshold)
+app.command()(leaderboard)
 app.command()(report_commands.report)
 app.command()(report_commands.app)
 

@@ -7,15 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import vocaleval
-from vocaleval._errors import unknown_name
 from vocaleval.evaluation.cli import options
-from vocaleval.evaluation.cli.output import guarded, show_json, show_table, warn
+from vocaleval.evaluation.cli.output import guarded, show_csv, show_json, show_table, warn
 from vocaleval.evaluation.report.text import latex, markdown, printable
 
 if TYPE_CHECKING:
     from vocaleval.evaluation.result import Comparisons
-
-_FORMATS = ("table", "markdown", "csv", "latex")
 
 
 def compare(
@@ -23,9 +20,7 @@ def compare(
         list[Path], typer.Argument(metavar="DIR", help="The baseline's run, and then the others.")
     ],
     data: options.MovedData = None,
-    format: Annotated[
-        str, typer.Option("--format", metavar="|".join(_FORMATS), help="Of the table.")
-    ] = "table",
+    format: options.TableFormat = "table",
     fail_on_regression: Annotated[
         bool,
         typer.Option(
@@ -39,8 +34,7 @@ def compare(
     from vocaleval.evaluation.analysis.paired import gate_failures
 
     with guarded():
-        if (format := format.lower()) not in _FORMATS:
-            raise unknown_name("--format", format, _FORMATS)
+        format = options.table_format(format)
         found = vocaleval.compare(*runs, data=options.sources(data))
     if as_json:
         show_json(found.to_dict())
@@ -74,11 +68,9 @@ def _show_tables(found: "Comparisons") -> None:
 
 def _show_as(format: str, found: "Comparisons") -> None:
     from vocaleval.evaluation.report import comparison
-    from vocaleval.loaders.tables import csv_bytes
 
     if format == "csv":
-        rows = comparison.comparison_rows(found.comparisons)
-        print(csv_bytes(rows).decode().replace("\r\n", "\n"), end="")
+        show_csv(comparison.comparison_rows(found.comparisons))
     else:
         table = comparison.comparison_table(found.comparisons, with_runs=True)
         print((markdown if format == "markdown" else latex)(table.columns, *table.sections))

@@ -16,7 +16,7 @@ from typing import Annotated, Any, TypeVar, get_args
 
 import typer
 
-from vocaleval._errors import InputError
+from vocaleval._errors import InputError, unknown_name
 from vocaleval.evaluation.core import controls
 from vocaleval.evaluation.core.options import flag
 
@@ -70,6 +70,14 @@ MovedData = Annotated[
     list[str] | None,
     typer.Option("--data", metavar="SRC", help="Where the runs' data is now, if it has moved."),
 ]
+MovedSets = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--data",
+        metavar="SRC",
+        help="Where a set of data is now, if it has moved. Repeat it for each set.",
+    ),
+]
 Categories = Annotated[
     list[str] | None,
     typer.Option("--category", metavar="NAME", help="Take only this category. May be repeated."),
@@ -77,6 +85,10 @@ Categories = Annotated[
 Limit = Annotated[
     int | None,
     typer.Option("--limit", metavar="N", min=1, help="Take a balanced sample of N items."),
+]
+_TABLE_FORMATS = ("table", "markdown", "csv", "latex")
+TableFormat = Annotated[
+    str, typer.Option("--format", metavar="|".join(_TABLE_FORMATS), help="Of the table.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, not a table.")]
 
@@ -245,6 +257,13 @@ def _value(text: str) -> Any:
     return text
 
 
+def table_format(given: str) -> str:
+    """Check the ``--format`` of a table."""
+    if given.lower() not in _TABLE_FORMATS:
+        raise unknown_name("--format", given, _TABLE_FORMATS)
+    return given.lower()
+
+
 def sources(given: list[str] | None) -> str | dict[str, str] | None:
     """Read ``--data``: one source, or one for each benchmark or task as ``NAME=SRC``."""
     if not given:
@@ -256,3 +275,8 @@ def sources(given: list[str] | None) -> str | dict[str, str] | None:
     if len(given) > 1:
         raise InputError("Give --data once, or once per benchmark as vocalgrad=SRC and so on.")
     return given[0]
+
+
+def places(given: list[str] | None) -> list[str | dict[str, str] | None]:
+    """Read a ``--data`` that is repeated for each set, with or without its benchmark's name."""
+    return [sources([entry]) for entry in given or ()]

@@ -93,8 +93,20 @@ def show_json(document: dict[str, Any]) -> None:
         print(text, file=stdout)
 
 
-def show_table(columns: Sequence[str], *sections: Sequence[Sequence[str]]) -> None:
-    """Print rows under their columns, with a rule between sections. No cell is read as markup."""
+def show_csv(rows: Sequence[dict[str, Any]]) -> None:
+    """Print rows as CSV, in which no text can become a formula."""
+    from vocaleval.loaders.tables import csv_bytes
+
+    print(csv_bytes(rows).decode().replace("\r\n", "\n"), end="")
+
+
+def show_table(
+    columns: Sequence[str], *sections: Sequence[Sequence[str]], text_columns: Sequence[str] = ()
+) -> None:
+    """Print rows under their columns, with a rule between sections. No cell is read as markup.
+
+    The first column and any ``text_columns`` are aligned left.
+    """
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -102,8 +114,9 @@ def show_table(columns: Sequence[str], *sections: Sequence[Sequence[str]]) -> No
 
     table = Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
     for position, name in enumerate(columns):
+        is_text = not position or name in text_columns
         table.add_column(
-            Text(printable(name)), justify="right" if position else "left", overflow="fold"
+            Text(printable(name)), justify="left" if is_text else "right", overflow="fold"
         )
     for section in sections:
         for row in section:

@@ -27,7 +27,8 @@ _PACKAGE = "vocaleval/"
 def space(
     repo: Repo,
     runs: Annotated[
-        list[Path] | None, typer.Argument(metavar="[DIR]", help="Runs for its leaderboard.")
+        list[Path] | None,
+        typer.Argument(metavar="[DIR]", help="Runs, probes and thresholds to show."),
     ] = None,
     private: Private = False,
     dry_run: DryRun = False,

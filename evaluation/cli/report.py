@@ -18,8 +18,14 @@ def report(
         list[Path],
         typer.Argument(metavar="DIR", help="Folders of runs, audits, probes or thresholds."),
     ],
-    out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page to write.")],
-    data: options.MovedData = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="The page to write.")
+    ] = None,
+    figures: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write every plot here as PDF and SVG, with a CSV."),
+    ] = None,
+    data: options.MovedSets = None,
     no_audio: Annotated[bool, typer.Option("--no-audio", help="Leave all audio out.")] = False,
     all_audio: Annotated[
         bool,
@@ -27,20 +33,27 @@ def report(
     ] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Write one page, which opens offline, with a leaderboard, plots and playable examples."""
+    """Write one page, which opens offline, with leaderboards, plots and playable examples."""
     with guarded():
-        sources = options.sources(data)
-        page = vocaleval.report(runs, out, data=sources, audio=not no_audio, all_audio=all_audio)
-    size = page.stat().st_size
+        page = vocaleval.report(
+            runs,
+            out,
+            data=options.places(data),
+            audio=not no_audio,
+            all_audio=all_audio,
+            figures=figures,
+        )
+    size = page.stat().st_size if out else 0
     if as_json:
-        show_json({"file": str(out), "bytes": size})
-    else:
+        show_json({"file": out and str(out), "bytes": size, "figures": figures and str(figures)})
+    elif out:
         print(printable(f"Wrote {out} ({size / 1e6:.1f} MB)."))
 
 
 def app(
     runs: Annotated[
-        list[Path] | None, typer.Argument(metavar="[DIR]", help="Runs for the leaderboard.")
+        list[Path] | None,
+        typer.Argument(metavar="[DIR]", help="Runs, probes and thresholds to show."),
     ] = None,
     model: Annotated[
         str, typer.Option(metavar="SPEC", help="What answers about a visitor's voice.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 INTERVAL = "95% interval"
 
@@ -26,14 +27,24 @@ class Bars:
     kind: str = "bars"
 
 
+class Cell(NamedTuple):
+    """A number in a grid, as it is shown, and a shade from -1 to 1."""
+
+    value: float
+    text: str
+    shade: float
+
+
 @dataclass(frozen=True)
 class Heatmap:
-    """A grid. Each cell is its text and a shade from -1 to 1, or None."""
+    """A grid, in which None is an empty cell. ``down`` and ``across`` name its axes."""
 
     title: str
     columns: list[str]
-    rows: dict[str, list[tuple[str, float] | None]]
+    rows: dict[str, list[Cell | None]]
     note: str = ""
+    down: str = ""
+    across: str = ""
     kind: str = "heat"
 
 

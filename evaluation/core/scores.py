@@ -72,6 +72,8 @@ class ItemScore(NamedTuple):
         correct: None if a single item cannot be right or wrong, as with a rating.
         accepted: The choices that count as correct, for a task with fixed choices.
         statements: For an open-ended answer, the lists to show side by side, by their headings.
+        topics: The kinds of issue that the reference names, where it has no ``accepted`` choices.
+        faults: For an answer that is right or wrong only beside others, what is wrong with it.
     """
 
     prediction: str | None
@@ -79,6 +81,8 @@ class ItemScore(NamedTuple):
     correct: bool | None
     accepted: Sequence[str] = ()
     statements: Mapping[str, Sequence[Statement]] | None = None
+    topics: Sequence[str] = ()
+    faults: Sequence[str] | None = None
 
 
 def choice_score(prediction: str | None, *accepted: str) -> ItemScore:

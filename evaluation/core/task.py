@@ -82,6 +82,11 @@ class Prompt:
         return hashing.prompt_hash((q.system, q.parts) for q in map(self.question, dataset.items))
 
 
+def parsed_share(metrics: Mapping[str, Any]) -> float | None:
+    """Return the coverage of metrics that count ``n_rows`` and ``n_unparsed``."""
+    return float(1 - metrics["n_unparsed"] / metrics["n_rows"])
+
+
 @dataclass(frozen=True)
 class Scorer:
     """How a task's replies are parsed, scored and shown.
@@ -99,6 +104,9 @@ class Scorer:
         binomial_interval: True for an interval that treats all items as independent.
         tables: Lays out a summary, in place of the standard table.
         plots: Plots a summary, in place of the standard plots.
+        coverage: Returns the share of items with an answer that could be read, given the metrics.
+        meanings: A sentence for each metric that is shown, by its key.
+        mistake: What makes a single answer wrong, if it is not simply another than the label.
     """
 
     score: Callable[[Predictions], Scores]
@@ -113,6 +121,9 @@ class Scorer:
     binomial_interval: bool = False
     tables: Callable[["Scorer", Summary], list[Table]] | None = None
     plots: Callable[["Scorer", Summary], list[Plot]] | None = None
+    coverage: Callable[[Mapping[str, Any]], float | None] = parsed_share
+    meanings: Mapping[str, str] = field(default_factory=dict)
+    mistake: str = ""
 
     @property
     def shown(self) -> tuple[str, ...]:
@@ -130,6 +141,7 @@ class PublishedScore:
         credit: Who published the score, and where we read it.
         metrics: Proportions, under our keys.
         by_category: The primary metric in each category, where that is published.
+        protocol: The protocol that it was measured under.
     """
 
     name: str
@@ -137,6 +149,7 @@ class PublishedScore:
     credit: str
     metrics: dict[str, float]
     by_category: dict[str, float] = field(default_factory=dict)
+    protocol: str = MAIN_PROTOCOL
 
 
 @dataclass(frozen=True)
@@ -146,13 +159,17 @@ class TaskInfo:
     Attributes:
         benchmark: The benchmark that the task belongs to, if that has several tasks.
         protocol: Which of the benchmark's protocols the task follows.
+        title: What a visitor to the Space knows the task as.
+        about: What the task asks, in that visitor's words.
         noun: What messages call the items.
+        label_noun: What the report's filters call an item's label.
+        citation: The benchmark's BibTeX entry.
         credit: Whom to credit wherever the audio is shown or exported.
         licence: The Hub's name for the licence of the official data.
         has_categories: True if items have a ``category``, each with a prompt of its own.
         has_official_decoding: True if the benchmark's authors publish the decoding.
         is_variant: True if the protocol asks another question than the benchmark's main one.
-        published: Other people's scores under this protocol.
+        published: Other people's scores on this question.
         options: The options that the task's factory was given. The registry fills them in.
         ignored_options: Options that the factory takes, but that this protocol does not use.
         definition: For a user's own task, the JSON that rebuilds it without its file.
@@ -160,7 +177,11 @@ class TaskInfo:
 
     benchmark: str | None = None
     protocol: str = MAIN_PROTOCOL
+    title: str = ""
+    about: str = ""
     noun: str = "clips"
+    label_noun: str = "label"
+    citation: str = ""
     credit: str = ""
     licence: str = "other"
     has_categories: bool = False

@@ -1,21 +1,16 @@
 """The app and the metrics as Spaces. Neither needs the package to be installed."""
 
-import json
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
 import _vocaleval_hook
 import vocaleval
-from vocaleval._errors import InputError, unknown_name
+from vocaleval._errors import unknown_name
 from vocaleval.evaluation.publishing.standalone import standalone_metric
 from vocaleval.evaluation.publishing.upload import Upload
-from vocaleval.evaluation.runs.load import stored_runs
-from vocaleval.evaluation.storage.layout import RECORD, RESULTS, versioned
-from vocaleval.evaluation.storage.record import REQUIRED_KEYS
-from vocaleval.evaluation.storage.results import summary_document
+from vocaleval.evaluation.report import showcase
 from vocaleval.loaders.files import walk_files
 
 _PACKAGE = Path(vocaleval.__path__[0])
@@ -35,23 +30,9 @@ serve(Path(__file__).with_name("{name}.py"))
 
 
 def app_upload(repo: str, runs: Sequence[Path], *, private: bool) -> Upload:
-    """Gather the app, with the results of these runs for its leaderboard, and not their replies."""
+    """Gather the app, with the leaderboards of these runs. Their replies stay behind."""
     files = _package() | {n: _SPACE / n for n in ("app.py", "README.md", "requirements.txt")}
-    for place in runs:
-        for stored in stored_runs(place):
-            if stored.task.info.definition:
-                continue  # The app has no leaderboard for a user's own task, so it stays private.
-            absolute = stored.folder.absolute()
-            name, result = f"runs/{absolute.parent.name}/{absolute.name}", stored.stored_summary()
-            if f"{name}/{RESULTS}" in files:
-                raise InputError(f"Two runs would both be {name}. Rename one of their folders.")
-            # Warnings and the run's own record can name files and servers.
-            model = result.model or ""
-            model = Path(model).name if Path(model).is_absolute() else model
-            shown = summary_document(replace(result, model=model, warnings=[]))
-            record = dict.fromkeys(REQUIRED_KEYS) | {"task": result.task}
-            files[f"{name}/{RESULTS}"] = json.dumps(shown).encode()
-            files[f"{name}/{RECORD}"] = json.dumps(versioned(RECORD, record)).encode()
+    files[showcase.FILE_NAME] = showcase.stored_panels(showcase.panels_of(runs))
     return Upload(repo, "space", files, _MESSAGE, private)
 
 

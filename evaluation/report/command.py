@@ -1,48 +1,116 @@
-"""The command that repeats a run."""
+"""The commands that repeat a run or an audit, or resume a run."""
 
 import json
 import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from vocaleval.evaluation.core.options import flag
+from vocaleval.evaluation.core.scores import Summary
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.storage.record import RunRecord, stored_source
 from vocaleval.evaluation.tasks.definition import Definition
 from vocaleval.evaluation.tasks.task_files import task_file_text
 
 
-def task_file_of(task: Task) -> str | None:
-    """Return the task file that a user's own task needs beside its command."""
-    if task.info.definition is None:
+@dataclass(frozen=True)
+class Command:
+    """A run's settings as a command. Keys are never stored, so it has none.
+
+    Attributes:
+        task: The task.
+        record: The run's record.
+        options: Further options, and those that replace the record's.
+        verb: ``run`` or ``audit``.
+    """
+
+    task: Task
+    record: RunRecord
+    options: Mapping[str, Any]
+    verb: str = "run"
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why no command can repeat the run, if it was given something that only Python has."""
+        model = self.record["model"]
+        spec = model.get("spec", model["name"])
+        is_local_function = spec.startswith("python:") and ("<" in spec or ":__main__:" in spec)
+        if is_local_function or str(model.get("content")).startswith("weights "):
+            return "Its model was an object in Python, so only the same Python call repeats it."
+        if stored_source(self.record).is_in_memory and "data" not in self.options:
+            return "Its data was in memory, so only the same Python call repeats it."
         return None
-    return task_file_text(Definition.from_stored(task.info.definition))
+
+    @property
+    def task_file(self) -> str | None:
+        """The task file that a user's own task needs beside the command."""
+        if self.task.info.definition is None:
+            return None
+        return task_file_text(Definition.from_stored(self.task.info.definition))
+
+    def line(self, out: str | Path = "DIR") -> str:
+        """Return the command, to be run in a shell."""
+        name = self.task.name
+        words = ["vocaleval", self.verb, f"{name}.yaml" if self.task.info.definition else name]
+        for option, given in {**self._recorded(), **self.options, "out": out}.items():
+            for value in given if isinstance(given, list) else [given]:
+                if value is True:
+                    words.append(flag(option))
+                elif value is not None:
+                    words += [flag(option), str(value)]
+        return shlex.join(words)
+
+    def _recorded(self) -> dict[str, Any]:
+        task, record = self.task, self.record
+        model, decoding, selection = record["model"], record["decoding"], record["selection"]
+        options: dict[str, Any] = {"model": model.get("spec", model["name"])}
+        options |= {"name": model["name"] if "spec" in model else None, **model.get("options", {})}
+        for control, arguments in model.get("controls", {}).items():
+            options[control] = [f"{key}={json.dumps(value)}" for key, value in arguments.items()]
+        options["revision"] = model.get("revision")
+        if task.info.definition is None:
+            options["data"] = str(stored_source(record))
+        options |= {"category": selection["categories"], "limit": selection["limit"]}
+        options |= task.info.options
+        has_lost_retry = task.retry and decoding["retry_max_new_tokens"] is None
+        if has_lost_retry or decoding["max_new_tokens"] != task.decoding.max_new_tokens:
+            options["max_new_tokens"] = decoding["max_new_tokens"]
+        if decoding["do_sample"]:
+            options |= {name: decoding[name] for name in ("temperature", "top_p", "seed")}
+        return options
 
 
-def command_of(task: Task, record: RunRecord, judge: dict[str, Any] | None = None) -> str:
-    """Put a run's settings back into flags. Keys are never stored, so the command has none."""
-    model, decoding, selection = record["model"], record["decoding"], record["selection"]
-    options: dict[str, Any] = {"model": model.get("spec", model["name"])}
-    options |= {"name": model["name"] if "spec" in model else None, **model.get("options", {})}
-    for control, arguments in model.get("controls", {}).items():
-        options[control] = [f"{key}={json.dumps(value)}" for key, value in arguments.items()]
-    options["revision"] = model.get("revision")
-    if task.info.definition is None:
-        options["data"] = str(stored_source(record))
-    options |= {"category": selection["categories"], "limit": selection["limit"]}
-    options |= task.info.options
-    has_lost_retry = task.retry and decoding["retry_max_new_tokens"] is None
-    if has_lost_retry or decoding["max_new_tokens"] != task.decoding.max_new_tokens:
-        options["max_new_tokens"] = decoding["max_new_tokens"]
-    if decoding["do_sample"]:
-        options |= {name: decoding[name] for name in ("temperature", "top_p", "seed")}
-    if judge:
+def run_command(task: Task, record: RunRecord, summary: Summary | None, data: Any) -> Command:
+    """Return the command behind a result. ``data`` is where its data is now, if it has moved."""
+    options: dict[str, Any] = _moved(data)
+    if summary and has_clip_interval(summary):
+        options["interval"] = "clip"  # The first release recorded it in the result alone.
+    judge = summary.details.get("judge") if summary else None
+    if judge and "content" in judge:  # Verdicts that were replayed from a file have none.
         options |= {"judge": judge["name"], "judge_max_tokens": judge.get("max_tokens")}
+        if judge["messages"] == "official":
+            options["judge_prompts"] = "official"
+        options |= judge.get("options", {})
+    if summary and "listening_gap" in summary.metrics:
+        options["mismatched"] = True
+    return Command(task, record, options)
 
-    words = ["vocaleval", "run", f"{task.name}.yaml" if task.info.definition else task.name]
-    for name, given in options.items():
-        for value in given if isinstance(given, list) else [given]:
-            if value is True:
-                words.append(flag(name))
-            elif value is not None:
-                words += [flag(name), str(value)]
-    return shlex.join([*words, "--out", "DIR"])
+
+def audit_command(task: Task, record: RunRecord, seed: int, data: Any) -> Command:
+    """Return the command behind an audit, given the record of its run with the real audio."""
+    limit = record["selection"]["limit"] or record["data"]["items"]
+    return Command(task, record, {**_moved(data), "limit": limit, "seed": seed}, "audit")
+
+
+def has_clip_interval(summary: Summary) -> bool:
+    """Tell whether a result's intervals are those of ``--interval clip``."""
+    return "binomial" in summary.details.get("interval", {}).get("methods", {}).values()
+
+
+def _moved(data: Any) -> dict[str, Any]:
+    if not isinstance(data, str | Path):
+        return {}
+    path = Path(data).expanduser()
+    return {"data": str(path.resolve() if path.exists() else data)}

@@ -18,6 +18,14 @@ def comparison_table(comparisons: Sequence[Comparison], *, with_runs: bool) -> T
     return Table(["run", *_COLUMNS], [[[c.candidate, *_cells(c)] for c in comparisons]], _NOTE)
 
 
+def comparison_pairs(comparisons: Sequence[Comparison]) -> Table:
+    """Give each comparison a row that names both of its runs."""
+    columns = ["run", "against", "metric", "difference", INTERVAL, "p", "verdict"]
+    rows = [[c.candidate, c.baseline, c.metric, *_cells(c)[3:]] for c in comparisons]
+    note = "Differences are in points. vocaleval compare gives the same for two tasks' folders."
+    return Table(columns, [rows], note)
+
+
 def comparison_rows(comparisons: Sequence[Comparison]) -> list[dict[str, Any]]:
     """Return flat rows for CSV, in which the interval's ends are two columns."""
     rows = []

@@ -1,126 +1,147 @@
-"""A run's examples: which to show, and as much of their audio and text as a page can hold."""
+"""A run's answers as the report lists them, and which of them are shown in full."""
 
 import logging
+import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
 from vocaleval._errors import InputError, RunError
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core.scores import ItemScore
-from vocaleval.evaluation.inference.jobs import load_audio
-from vocaleval.evaluation.report.media import Media, media_of
+from vocaleval.evaluation.report.media import Media
 from vocaleval.loaders.dataset import Dataset, Item
 from vocaleval.loaders.selection import balanced_order
 
 _log = logging.getLogger("vocaleval")
 
-_MAX_CARDS = 120
-_MAX_CHARACTERS = 20_000  # Of one reply.
-_MAX_TOO_LARGE = 3  # After so many clips that do not fit, the rest are not tried.
-_ROW_BYTES, _CARD_BYTES = 100, 900  # The markup around the text.
+MISTAKES = ("wrong", "unparsed", "failed")
 _OUTCOMES = {True: "right", False: "wrong", None: "answered"}
-_UNAVAILABLE, _LEFT_OUT = "not available", "left out, to keep the page small"
+_MAX_CARDS, _LEAST_CARDS = 120, 6
+_MAX_CHARACTERS = 20_000  # Of one reply.
+_CARD_BYTES = 900  # The markup around a card's text.
 
 
 @dataclass(frozen=True)
 class Example:
-    """One item.
+    """One item's answer.
 
     Attributes:
         item: The item.
         score: Its prediction and label.
-        outcome: ``wrong``, ``unparsed``, ``failed``, ``right`` or ``answered``.
+        outcome: One of ``MISTAKES``, ``right``, or ``answered`` where no answer is right.
         reply: The reply, or the error.
-        group: What the page can filter it by, besides its outcome and its text.
-        prompt: The prompt, for a card whose prompt is still available.
-        media: The audio, for a card that has room for it.
-        no_audio: Otherwise, the reason.
     """
 
     item: Item
     score: ItemScore
     outcome: str
     reply: str
-    group: str
-    prompt: str | None = None
-    media: Sequence[Media] = ()
+
+
+@dataclass(frozen=True)
+class Player:
+    """A clip on a card. The page holds its bytes once, and other cards refer to those by name."""
+
+    media: Media
+    name: str
+    is_copy: bool
+
+
+@dataclass
+class Card:
+    """An example in full.
+
+    Attributes:
+        example: The example.
+        row: Its position among the run's examples.
+        playable: Its item with the audio's files, which scoring did not need.
+        prompt: The prompt, if the task still gives the one that was sent.
+        players: Its audio, once there is room for it.
+        no_audio: Otherwise, the reason.
+    """
+
+    example: Example
+    row: int
+    playable: Item
+    prompt: str | None
+    players: Sequence[Player] = ()
     no_audio: str = ""
+
+    @property
+    def size(self) -> int:
+        """About how many bytes its text takes on the page."""
+        score = self.example.score
+        texts = (
+            self.prompt,
+            self.example.reply,
+            score.statements or [score.prediction, score.label],
+        )
+        return _CARD_BYTES + text_bytes("".join(map(str, texts)))
 
 
 @dataclass
 class Examples:
-    """``cards`` are shown in full. ``rows`` are the other replies, of which some may not fit."""
+    """All of a run's examples, and the cards of some. ``dataset`` says where their audio is."""
 
-    cards: list[Example] = field(default_factory=list)
-    rows: list[Example] = field(default_factory=list)
-    left_out: int = 0
+    run: ScoredRun
+    dataset: Dataset
+    rows: list[Example]
+    cards: list[Card] = field(default_factory=list)
 
-
-@dataclass(frozen=True)
-class Allowance:
-    """One run's share of a page, in bytes, and whether withheld audio may be embedded."""
-
-    text: int
-    audio: int
-    all_audio: bool = False
+    def keep_cards_within(self, room: int) -> int:
+        """Drop the last cards until their text fits, and return its size."""
+        while len(self.cards) > _LEAST_CARDS and sum(card.size for card in self.cards) > room:
+            self.cards.pop()
+        return sum(card.size for card in self.cards)
 
 
-def examples_of(run: ScoredRun, data: Any, allowance: Allowance) -> Examples:
-    """Choose the examples, mistakes first. ``data`` says where the data is, if it has moved."""
-    everything = list(_described(run))
-    mistakes = [e for e in everything if e.outcome not in ("right", "answered")]
-    others = [e for e in everything if e.outcome in ("right", "answered")]
-    first, then = _spread(run, mistakes), _spread(run, others)
-    # The last fifth is kept for right answers, which the filter would otherwise never find.
+def examples_of(run: ScoredRun, data: Any) -> Examples:
+    """Describe every answer, and make cards, mistakes first. ``data`` is where moved data is."""
+    # Any stretch of this order is spread over the categories, and all runs on the items share it.
+    rows = sorted(_described(run), key=lambda example: zlib.crc32(ascii(example.item.id).encode()))
+    first = _spread(run, [row for row in rows if row.outcome in MISTAKES])
+    then = _spread(run, [row for row in rows if row.outcome not in MISTAKES])
+    # The last fifth is kept for right answers, so that there are some to listen to.
     first = first[: max(_MAX_CARDS * 4 // 5, _MAX_CARDS - len(then))]
 
-    dataset = _with_audio_files(run, data)
-    playable, has_prompt = {item.id: item for item in dataset.items}, _has_prompt(run, dataset)
-    found, room = Examples(), allowance.text
-    for example in [*first, *then][:_MAX_CARDS]:
-        item = playable[example.item.id]
-        prompt = run.task.prompt.question(item).text if has_prompt else None
-        if (
-            size := _CARD_BYTES + _bytes(prompt, example.score.statements, *_cells(example))
-        ) <= room:
-            found.cards.append(replace(example, item=item, prompt=prompt))
-            room -= size
-    if allowance.audio:
-        found.cards = list(_with_media(found.cards, run, dataset, allowance))
-
-    shown = {card.item.id for card in found.cards}
-    for example in (e for e in (*mistakes, *others) if e.item.id not in shown):
-        if (size := _ROW_BYTES + _bytes(example.group, *_cells(example))) <= room:
-            found.rows.append(example)
-            room -= size
-        else:
-            found.left_out += 1
+    found = Examples(run, _with_audio_files(run, data), rows)
+    playable, has_prompt = {i.id: i for i in found.dataset.items}, _has_prompt(run, found.dataset)
+    positions = {row.item.id: position for position, row in enumerate(rows)}
+    for name in [*first, *then][:_MAX_CARDS]:
+        prompt = run.task.prompt.question(playable[name]).text if has_prompt else None
+        found.cards.append(Card(rows[positions[name]], positions[name], playable[name], prompt))
     return found
 
 
+def text_bytes(text: str) -> int:
+    """Return the size of some text on the page, where one character may become six."""
+    return len(text.encode("utf-8", "replace")) + 5 * sum(map(text.count, "<>&\"'")) + 3
+
+
 def _described(run: ScoredRun) -> Iterator[Example]:
-    column = next(iter((*run.scores.groups, *run.task.sampling.stratify_by)), "")
     for item in run.predictions.items:
         if (row := run.predictions.rows.get(item.id)) is None:
             continue
         score = run.scores.items[item.id]
-        outcome = "unparsed" if score.prediction is None else _OUTCOMES[score.correct]
+        correct = score.correct if score.faults is None else not score.faults
+        outcome = "unparsed" if score.prediction is None else _OUTCOMES[correct]
         text = str(row.error if row.failed else row.response)
         if (extra := len(text) - _MAX_CHARACTERS) > 0:
             text = f"{text[:_MAX_CHARACTERS]} [and {extra:,} characters more]"
-        group = str(item.columns.get(column) or "")
-        yield Example(item, score, "failed" if row.failed else outcome, text, group)
+        yield Example(item, score, "failed" if row.failed else outcome, text)
 
 
-def _spread(run: ScoredRun, examples: Sequence[Example]) -> list[Example]:
+def _spread(run: ScoredRun, examples: Sequence[Example]) -> list[str]:
+    """Return the ids of a balanced sample. Failed requests, which have no reply, come last."""
     if not examples:
         return []
-    by_id, sampling = {example.item.id: example for example in examples}, run.task.sampling
+    sampling, rows = run.task.sampling, run.predictions.rows
     items = [example.item for example in examples]
     order = balanced_order(items, sampling.stratify_by[:2], sampling.cluster_by)
-    return [by_id[item.id] for item in islice(order, _MAX_CARDS)]
+    ids = [item.id for item in islice(order, 4 * _MAX_CARDS)]
+    return sorted(ids, key=lambda name: rows[name].failed)[:_MAX_CARDS]
 
 
 def _with_audio_files(run: ScoredRun, data: Any) -> Dataset:
@@ -147,50 +168,3 @@ def _has_prompt(run: ScoredRun, dataset: Dataset) -> bool:
     except (InputError, RunError) as error:
         _log.warning("The examples of %s have no prompts: %s", run.label, error)
         return False
-
-
-def _with_media(
-    cards: Sequence[Example], run: ScoredRun, dataset: Dataset, allowance: Allowance
-) -> Iterator[Example]:
-    room, too_large, is_reachable, has_warned = allowance.audio, 0, True, False
-    for card in cards:
-        media: list[Media] = []
-        if too_large >= _MAX_TOO_LARGE:
-            reason = _LEFT_OUT
-        elif not (card.item.audio and is_reachable):
-            reason = _UNAVAILABLE
-        elif not (allowance.all_audio or run.task.dataset.may_share(card.item)):
-            reason = "not redistributed by the benchmark; --all-audio embeds it"
-        else:
-            try:
-                media, reason = _media(card.item, run, dataset)
-            except InputError as error:
-                if not has_warned:
-                    remedy = "If the data has moved, pass --data."
-                    _log.warning("Examples of %s lack audio. %s %s", run.label, error, remedy)
-                reason, has_warned = _UNAVAILABLE, True
-            except RunError as error:
-                reason, is_reachable = _UNAVAILABLE, False
-                _log.warning("The examples of %s have no audio: %s", run.label, error)
-        if (size := sum(map(len, media))) > room:
-            media, reason, size, too_large = [], _LEFT_OUT, 0, too_large + 1
-        room -= size
-        yield replace(card, media=media, no_audio=reason)
-
-
-def _media(item: Item, run: ScoredRun, dataset: Dataset) -> tuple[list[Media], str]:
-    audio = load_audio(item.audio, dataset.source)
-    if run.predictions.rows[item.id].audio_hash not in (None, audio.hash):
-        return [], "not the same as when the model heard it"
-    return list(map(media_of, audio.clips)), ""
-
-
-def _cells(example: Example) -> tuple[str | None, ...]:
-    score = example.score
-    return example.item.id, example.outcome, example.reply, score.prediction, score.label
-
-
-def _bytes(*values: Any) -> int:
-    """Return the size of some text on the page, where one character may become five."""
-    text = "".join(str(value) for value in values if value)
-    return len(text.encode("utf-8", "replace")) + 4 * sum(map(text.count, "<>&\"'"))

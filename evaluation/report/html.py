@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 from vocaleval.evaluation.analysis.intervals import method_note
 from vocaleval.evaluation.analysis.presentation import status_of, title_of
 from vocaleval.evaluation.core.display import format_interval, format_metric
+from vocaleval.evaluation.report.boards.tables import category_table
+from vocaleval.evaluation.report.comparison import comparison_pairs
 from vocaleval.evaluation.report.curves import Frame
 
 if TYPE_CHECKING:
@@ -20,10 +22,10 @@ def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(**values)
 
 
-def part(name: str, *arguments: Any) -> str:
+def part(name: str, *arguments: Any, **keywords: Any) -> str:
     """Return one of the parts in ``parts.html``, in the element that the style sheet needs."""
     macro = getattr(_environment().get_template("parts.html").module, name)
-    return f'<div class="ve">{macro(*arguments)}</div>'
+    return f'<div class="ve">{macro(*arguments, **keywords)}</div>'
 
 
 def asset(name: str) -> str:
@@ -43,7 +45,10 @@ def _environment() -> "jinja2.Environment":
         lstrip_blocks=True,
     )
     environment.filters["percent"] = lambda share: f"{100 * share:.2f}%"
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     environment.globals |= {
+        "comparison_pairs": comparison_pairs,
+        "category_table": category_table,
         "Frame": Frame,
         "format_metric": format_metric,
         "format_interval": format_interval,

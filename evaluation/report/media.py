@@ -43,8 +43,8 @@ def media_of(clip: Clip) -> Media:
         samples = Clip(samples, clip.sample_rate).at_rate(rate).samples
         soundfile.write(file, samples, rate, format="MP3", compression_level=0.7)
     return Media(
-        _address(f"audio/{kind}", file.getvalue()),
-        _address("image/webp", _spectrogram(clip)),
+        data_address(f"audio/{kind}", file.getvalue()),
+        data_address("image/webp", _spectrogram(clip)),
         clip.duration_seconds,
         clip.sample_rate / 2,
     )
@@ -65,5 +65,6 @@ def _spectrogram(clip: Clip) -> bytes:
     return file.getvalue()
 
 
-def _address(kind: str, content: bytes) -> str:
+def data_address(kind: str, content: bytes) -> str:
+    """Return a ``data:`` address, given a media type."""
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from vocaleval.evaluation.analysis import presentation
-from vocaleval.evaluation.core.display import Bars, Heatmap, Plot
+from vocaleval.evaluation.core.display import Bars, Cell, Heatmap, Plot
 from vocaleval.evaluation.core.scores import ItemScore, Scores, Summary
 from vocaleval.evaluation.core.task import Task
 
@@ -30,11 +30,11 @@ def plots_of(task: Task, summary: Summary, scores: Scores | None) -> list[Plot]:
 
 def _confusion(choices: Sequence[str], items: Sequence[ItemScore]) -> Heatmap:
     counts = Counter((label, item.prediction) for item in items for label in item.accepted)
-    rows: dict[str, list[tuple[str, float] | None]] = {}
+    rows: dict[str, list[Cell | None]] = {}
     for label in choices:
         found = [counts[label, prediction] for prediction in (*choices, None)]
-        rows[label] = [(f"{count:,}", count / (sum(found) or 1)) for count in found]
+        rows[label] = [Cell(count, f"{count:,}", count / (sum(found) or 1)) for count in found]
     note = "Rows are the right answer, and columns the model's."
     if counts.total() > len(items):
         note += " An item with several right answers counts under each."
-    return Heatmap("Confusion", [*choices, _NO_ANSWER], rows, note)
+    return Heatmap("Confusion", [*choices, _NO_ANSWER], rows, note, "label", "answer")

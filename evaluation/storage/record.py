@@ -108,6 +108,8 @@ def read_record(folder: Path) -> RunRecord | None:
     for key in REQUIRED_KEYS:
         if key not in record:
             raise InputError(f"{path} has no {key!r}. Restore the file.")
+        if key not in ("task", "precision") and not isinstance(record[key], dict):
+            raise InputError(f"{path} has a damaged {key!r}. Restore the file.")
     return cast(RunRecord, {"caveats": [], "invocations": []} | record)
 
 

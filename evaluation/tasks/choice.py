@@ -104,7 +104,7 @@ def _task(definition: Definition, answers: Answers, audio_column: str) -> Task:
         ChoiceScoring(choices, cluster_by, breakdowns).scorer(),
         standard_formats(audio_column, definition.label),
         sampling=Sampling(("label",), cluster_by or "id"),
-        info=TaskInfo(definition=definition.stored() | found),
+        info=TaskInfo(label_noun=definition.label, definition=definition.stored() | found),
         in_split=partial(task_in_split, definition),
     )
     if "choices" not in templates.placeholders(definition.prompt):

@@ -11,6 +11,13 @@ from vocaleval.metrics import classification
 from vocaleval.metrics.groups import positions_by
 from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics
 
+_MEANINGS = {
+    "accuracy": "The share of all recordings that are answered with the right label.",
+    "macro_f1": "The mean F1 of the labels, so that a rare one counts as much as any other.",
+    "n_unparsed": "The number of replies that name no single choice, or failed.",
+    "n_rows": "The number of recordings.",
+}
+
 
 @dataclass(frozen=True)
 class ChoiceScoring:
@@ -35,6 +42,7 @@ class ChoiceScoring:
             chance=1 / len(self.choices),
             parser="choice",
             parser_version=classification.PARSER_VERSION,
+            meanings=_MEANINGS,
         )
 
     def score(self, predictions: Predictions) -> Scores:

@@ -17,11 +17,11 @@ if TYPE_CHECKING:
         compare,
         load_dataset,
         load_results,
-        report,
         run,
         score,
     )
     from vocaleval.evaluation.api_experiments import probe, threshold
+    from vocaleval.evaluation.api_reports import leaderboard, report
     from vocaleval.evaluation.models.transformers.small_lm import small_audio_lm
     from vocaleval.evaluation.result import Result
     from vocaleval.evaluation.training.callback import EvaluationCallback
@@ -39,6 +39,7 @@ __all__ = [
     "audit",
     "choice_task",
     "compare",
+    "leaderboard",
     "load_dataset",
     "load_results",
     "probe",
@@ -57,8 +58,10 @@ _MODULES = {
     "AnswerCollator": "vocaleval.evaluation.training.collator",
     "EvaluationCallback": "vocaleval.evaluation.training.callback",
     "Result": "vocaleval.evaluation.result",
+    "leaderboard": "vocaleval.evaluation.api_reports",
     "probe": "vocaleval.evaluation.api_experiments",
     "read_audio": "vocaleval.loaders.audio",
+    "report": "vocaleval.evaluation.api_reports",
     "segment_consensus": "vocaleval.metrics.vocalcoach.consensus",
     "small_audio_lm": "vocaleval.evaluation.models.transformers.small_lm",
     "threshold": "vocaleval.evaluation.api_experiments",

@@ -15,7 +15,7 @@ OPTIONS = (
     *("judge-url", "label-map", "limit", "max-new-tokens", "model", "name", "out", "outcomes"),
     *("processor", "prompt-template", "prompts", "protocol", "reasoning-effort", "revision"),
     *("seed", "speech", "system-prompt", "temperature", "top-p", "variant"),
-    *("recipe", "segments", "train-data", "trials"),
+    *("figures", "recipe", "segments", "train-data", "trials"),
 )
 #: Flags that take no value.
 SWITCHES = (

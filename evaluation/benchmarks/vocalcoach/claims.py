@@ -9,6 +9,7 @@ from typing import Any
 from vocaleval._errors import InputError
 from vocaleval.evaluation.analysis.presentation import breakdown_plots, metric_table
 from vocaleval.evaluation.benchmarks.vocalcoach.common import Settings, factory_of
+from vocaleval.evaluation.benchmarks.vocalcoach.descriptions import MEANINGS
 from vocaleval.evaluation.benchmarks.vocalcoach.files import TEXT_COLUMNS, Reader
 from vocaleval.evaluation.benchmarks.vocalcoach.judge.protocol import (
     judge_deviations,
@@ -33,7 +34,7 @@ from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics
 from vocaleval.metrics.vocalcoach import PARSER_VERSION, coaching
 from vocaleval.metrics.vocalcoach.claims import Review, reply_object
 from vocaleval.metrics.vocalcoach.diversity import diversity
-from vocaleval.metrics.vocalcoach.verdicts import HITS
+from vocaleval.metrics.vocalcoach.verdicts import CORRECTION_LABELS, DIAGNOSIS_LABELS, HITS
 
 # What the baselines answer: advice that would fit any singer.
 _STOCK_ADVICE = {
@@ -72,6 +73,9 @@ def _claims(settings: Settings) -> Task:
             parser_version=PARSER_VERSION,
             tables=_tables,
             plots=_plots,
+            coverage=_coverage,
+            meanings=MEANINGS,
+            mistake="Feedback is wrong if, by the judge, it finds none of the experts' issues.",
         ),
         Formats(reader.columns, reader.read, partial(_write, protocol)),
         Decoding(max_new_tokens=2048),
@@ -138,7 +142,14 @@ def _item_score(review: Review) -> ItemScore:
     if prediction and review.diagnosis is not None:
         correct = any(verdict["label"] in HITS for verdict in review.diagnosis)
     label = " ".join(claim["text"] for claim in review.expert_claims)
-    return ItemScore(prediction, label, correct, statements=_statements(review))
+    topics = sorted({tag for claim in review.expert_claims for tag in claim["category"]})
+    return ItemScore(prediction, label, correct, statements=_statements(review), topics=topics)
+
+
+def _coverage(metrics: Mapping[str, Any]) -> float | None:
+    """Return the share of replies that have claims. For prose, only a judge can tell."""
+    failures = metrics["generation_parse_failures"]
+    return None if failures is None else float(1 - failures / metrics["recordings"])
 
 
 def _statements(review: Review) -> dict[str, list[Statement]]:
@@ -186,12 +197,22 @@ def _tables(scorer: Scorer, summary: Summary) -> list[Table]:
 def _plots(_: Scorer, summary: Summary) -> list[Plot]:
     # Strict hits are too rare to plot.
     plots = breakdown_plots(summary, "dx_hit", ["category", "subset"], None)
-    if counts := summary.metrics.get("label_counts"):
-        labels = list(counts)
-        for title, part in (("Experts' issues", labels[:4]), ("The model's advice", labels[4:])):
-            total = sum(counts[label] for label in part) or 1
-            plots.append(Bars(f"{title}, by verdict", [(n, counts[n] / total, None) for n in part]))
-    return plots
+    metrics = summary.metrics
+    if not (counts := metrics.get("label_counts")):
+        return plots
+    # These have the metrics' own denominators, so that each bar equals its figure in the table.
+    issues = [(n, counts[n] / (metrics["diagnosis_n"] or 1), None) for n in DIAGNOSIS_LABELS]
+    slots = {n: counts[n] for n in CORRECTION_LABELS} | {"not given": metrics["rx_missing_slots"]}
+    advice = [(name, count / metrics["fixed_rx_slots"], None) for name, count in slots.items()]
+    notes = (
+        "STRICT_HIT is dx_strict, and together with COARSE_HIT it is dx_hit.",
+        "Shares of five corrections for each recording. VALID is rx_valid.",
+    )
+    return [
+        *plots,
+        Bars("Experts' issues, by verdict", issues, note=notes[0]),
+        Bars("The model's advice, by verdict", advice, note=notes[1]),
+    ]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from vocaleval._errors import unknown_name
-from vocaleval.evaluation.benchmarks.vocalcoach import stats
+from vocaleval.evaluation.benchmarks.vocalcoach import descriptions, stats
 from vocaleval.evaluation.benchmarks.vocalcoach.prompts import PromptFile, with_issues_reversed
 from vocaleval.evaluation.benchmarks.vocalcoach.published import PUBLISHED
 from vocaleval.evaluation.core import hashing
@@ -58,7 +58,16 @@ class Settings:
 
     def info(self, name: str, noun: str) -> TaskInfo:
         """Describe one of the tasks."""
-        return TaskInfo("vocalcoach", self.protocol, noun, loader.CREDIT, published=PUBLISHED[name])
+        return TaskInfo(
+            "vocalcoach",
+            self.protocol,
+            *descriptions.TASKS[name],
+            noun=noun,
+            label_noun="better take" if noun == "pairs" else "vocal issue",
+            citation=descriptions.CITATION,
+            credit=loader.CREDIT,
+            published=PUBLISHED[name],
+        )
 
 
 def factory_of(build: Callable[[Settings], Task]) -> Factory:

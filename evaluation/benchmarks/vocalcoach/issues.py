@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import permutations
+from operator import itemgetter
 from typing import Any
 
 from vocaleval.evaluation.benchmarks.vocalcoach.common import DECODING, Settings, factory_of
@@ -49,7 +50,11 @@ def _top3(settings: Settings) -> Task:
         name,
         settings.dataset(name, Annotations.top3),
         settings.prompt("main/top3_score.txt", "simple/top3.txt", TOP3_AND_SCORE),
-        scoring.scorer(plots=_class_plots),
+        scoring.scorer(
+            plots=_class_plots,
+            coverage=itemgetter("valid_top3_rate"),
+            mistake="A list is wrong unless it shares two issues with some expert's.",
+        ),
         scoring.formats(Reader(settings.format, ("top3_issues",), _read_top3, gold=gold), "top3"),
         DECODING,
         sampling=Sampling(stratify_by=("subset",), cluster_by="audio_id"),
@@ -70,7 +75,7 @@ def _segment(settings: Settings) -> Task:
         name,
         replace(settings.dataset(name, Annotations.segments), caveats=_cropped_segments),
         settings.prompt("main/segment.txt", "simple/segment.txt", answers),
-        scoring.scorer(plots=_class_plots),
+        scoring.scorer(plots=_class_plots, coverage=itemgetter("valid_prediction_rate")),
         scoring.formats(reader, "segment"),
         DECODING,
         # Evening out the labels would not be a sample of the set, so there are no strata.
@@ -99,7 +104,8 @@ class _Top3Scoring(StructuredScoring):
         experts, named = item.columns["references"], answer or ()
         is_close = any(len(set(named).intersection(expert)) >= 2 for expert in experts)
         label = "; ".join(", ".join(expert) for expert in experts)
-        return ItemScore(", ".join(named) or None, label, is_close)
+        topics = sorted({issue for expert in experts for issue in expert})
+        return ItemScore(", ".join(named) or None, label, is_close, topics=topics)
 
     def expert_agreement(self, items: Sequence[Item]) -> dict[str, Any]:
         agreement = issues.top3_agreement([item.columns["references"] for item in items])

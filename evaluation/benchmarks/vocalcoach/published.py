@@ -29,7 +29,8 @@ def _models(first_column: int, *metrics: str) -> list[PublishedScore]:
     for name, row in _MODELS.items():
         percents = zip(metrics, row[first_column:], strict=False)
         if values := {key: percent / 100 for key, percent in percents if percent is not None}:
-            scores.append(PublishedScore(name, "model", _BOARD, values))
+            protocol = "simple" if name.endswith("(simple protocol)") else "main"
+            scores.append(PublishedScore(name, "model", _BOARD, values, protocol=protocol))
     return scores
 
 

@@ -7,6 +7,8 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import permutations
+from operator import itemgetter
 from statistics import fmean, multimode
 from typing import Any
 
@@ -60,7 +62,7 @@ def _pairwise(settings: Settings) -> Task:
         name,
         replace(settings.dataset(name, Annotations.pairs), clips=2),
         prompt_of(partial(_pair_question, file, settings.reordered), file, _WINNERS),
-        scoring.scorer(chance=0.5),
+        scoring.scorer(chance=0.5, coverage=itemgetter("parsed_pair_rate")),
         scoring.formats(reader, "direct_pairwise"),
         DECODING,
         sampling=Sampling(cluster_by="triplet_id", groups=Groups("triplet", 3, _triplet_ids)),
@@ -79,7 +81,12 @@ def _score(settings: Settings) -> Task:
         name,
         settings.dataset(name, Annotations.ranked_recordings),
         settings.prompt("main/top3_score.txt", "simple/score.txt", TOP3_AND_SCORE),
-        scoring.scorer(chance=0.5),
+        scoring.scorer(
+            chance=0.5,
+            coverage=lambda metrics: 1 - metrics["missing_score_rate"],
+            mistake="A rating is wrong if it puts two takes of a triplet level, or in another "
+            "order than most experts do.",
+        ),
         scoring.formats(reader, "score"),
         DECODING,
         sampling=Sampling(cluster_by="audio_id", groups=triplets),
@@ -231,7 +238,26 @@ class _RatingScoring(_RankingScoring):
                 f"The model ties its scores in {tied:.0%} of triplets. A tied pair counts as wrong."
             )
         metrics = scores.metrics | {"unused_score_n": unused}
-        return replace(scores, metrics=metrics, findings=findings)
+        faults = _misplaced(self.answers(predictions), _orders(predictions.items))
+        items = {n: s._replace(faults=list(faults.get(n, ()))) for n, s in scores.items.items()}
+        return replace(scores, metrics=metrics, items=items, findings=findings)
+
+
+def _misplaced(ratings: Answered, triplets: Mapping[str, ranking.Orders]) -> dict[str, list[str]]:
+    """Describe, for both takes, each pair that is not rated in the order of most experts."""
+    faults: dict[str, list[str]] = {}
+    pairs = {
+        (better, worse): None
+        for orders in triplets.values()
+        for better, worse in permutations(orders[0], 2)
+        if fmean(order.index(better) < order.index(worse) for order in orders) > 0.5
+    }
+    for better, worse in pairs:
+        high, low = ratings.get(better), ratings.get(worse)
+        if high is not None and low is not None and high <= low:
+            faults.setdefault(better, []).append(f"Should be above {worse}, rated {low:g}.")
+            faults.setdefault(worse, []).append(f"Should be below {better}, rated {high:g}.")
+    return faults
 
 
 class _PairReader(Reader):

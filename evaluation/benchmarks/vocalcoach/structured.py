@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
+from vocaleval.evaluation.benchmarks.vocalcoach.descriptions import MEANINGS
 from vocaleval.evaluation.benchmarks.vocalcoach.files import Reader
 from vocaleval.evaluation.core.scores import ItemScore, Predictions, Scores
 from vocaleval.evaluation.core.task import Formats, Scorer
@@ -62,7 +63,7 @@ class StructuredScoring(ABC):
     def scorer(self, **settings: Any) -> Scorer:
         """Return the task's scorer."""
         settings |= {"parser": f"raw-{self.protocol}", "parser_version": PARSER_VERSION}
-        return Scorer(self.score, self.shown[:1], self.shown[1:], **settings)
+        return Scorer(self.score, self.shown[:1], self.shown[1:], meanings=MEANINGS, **settings)
 
     def formats(self, reader: Reader, file_stem: str) -> Formats:
         """Return the task's files. ``file_stem`` is what the authors call them."""

@@ -10,6 +10,7 @@ from vocaleval.evaluation.benchmarks.vocalgrad.published import HUMAN_ACCURACY
 from vocaleval.evaluation.benchmarks.vocalgrad.variants import Variant
 from vocaleval.evaluation.core.display import (
     INTERVAL,
+    Cell,
     Heatmap,
     Plot,
     Table,
@@ -117,15 +118,16 @@ def _grid(items: Sequence[Item], scores: Scores, down: str, across: str, chance:
         place = (item.columns.get(down) or "unknown", item.columns.get(across) or "none")
         cells.setdefault(place, []).append(bool(scores.items[item.id].correct))
 
-    def cell(correct: list[bool] | None) -> tuple[str, float] | None:
+    def cell(correct: list[bool] | None) -> Cell | None:
         if not correct:
             return None
         share = fmean(correct)
-        return f"{share:.0%}", (share - chance) / (1 - chance if share >= chance else chance)
+        shade = (share - chance) / (1 - chance if share >= chance else chance)
+        return Cell(share, f"{share:.0%}", shade)
 
     order = {name: at for at, name in enumerate((*TIERS, *CATEGORIES))}
     columns = sorted({c: None for _, c in cells}, key=lambda name: order.get(name, len(order)))
     names = dict.fromkeys(name for name, _ in cells)
     rows = {name: [cell(cells.get((name, column))) for column in columns] for name in names}
-    note = "Blue is above chance, and orange below."
-    return Heatmap(f"accuracy by {down} and {across}", columns, rows, note)
+    note = "In colour, blue is above chance, and orange below."
+    return Heatmap(f"accuracy by {down} and {across}", columns, rows, note, down, across)

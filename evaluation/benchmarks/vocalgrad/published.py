@@ -1,9 +1,19 @@
-"""The scores that VocalGrad's authors published. None was measured by us."""
+"""VocalGrad's paper, and the scores that its authors published. None was measured by us."""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from vocaleval.evaluation.core.task import PublishedScore
+
+CITATION = """\
+@misc{ryu2026vocalgrad,
+  title = {{VocalGrad}: Evaluating Acoustic Perception in Audio Language Models},
+  author = {Ryu, Koki and Yanaka, Hitomi},
+  year = {2026},
+  eprint = {2610.23745},
+  archivePrefix = {arXiv},
+  note = {arXiv:2610.23745}
+}"""
 
 _AUTHORS = "Ryu and Yanaka, arXiv:2610.23745"
 _SUMMARISED = f"{_AUTHORS}, as a third party summarised it"

@@ -17,6 +17,12 @@ from vocaleval.metrics.groups import positions_by
 from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics, Floats, ratios
 
 _BIAS = "increase_ratio_parsed"
+_MEANINGS = {
+    "accuracy": "The share of all clips that are answered with the right direction.",
+    "macro_f1": "The mean F1 over each category's gold classes, averaged over categories.",
+    _BIAS: "The share of parsed replies that say increase, although nothing changes.",
+    "unparsed": "The share of clips whose reply names no single answer, or whose request failed.",
+}
 
 
 def scorer_of(design: Variant) -> Scorer:
@@ -29,6 +35,7 @@ def scorer_of(design: Variant) -> Scorer:
         parser_version=metric.PARSER_VERSION,
         tables=presentation.accuracy_tables,
         plots=presentation.plots,
+        meanings=_MEANINGS,
     )
     if design.detector:
         note = "Macro-F1 is over each category's gold classes, and then averaged over categories."

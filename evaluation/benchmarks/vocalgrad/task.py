@@ -8,7 +8,7 @@ from pathlib import Path
 from vocaleval._errors import InputError
 from vocaleval.evaluation.benchmarks.vocalgrad import few_shot, files, scoring, writing
 from vocaleval.evaluation.benchmarks.vocalgrad.items import ExtraAudio
-from vocaleval.evaluation.benchmarks.vocalgrad.published import PUBLISHED
+from vocaleval.evaluation.benchmarks.vocalgrad.published import CITATION, PUBLISHED
 from vocaleval.evaluation.benchmarks.vocalgrad.variants import Variant, variant_named
 from vocaleval.evaluation.core import hashing
 from vocaleval.evaluation.core.requests import Decoding, Question, Retry
@@ -62,6 +62,11 @@ def vocalgrad(
         ),
         info=TaskInfo(
             protocol=design.name,
+            title="VocalGrad: hearing a change",
+            about="Does a voice grow louder or softer, faster or slower, higher or lower? Each "
+            "clip changes in one of nine ways, and guessing gets half of them right.",
+            label_noun="direction",
+            citation=CITATION,
             credit=loader.CREDIT,
             licence="cc-by-4.0",
             has_categories=True,

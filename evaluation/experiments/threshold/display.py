@@ -37,7 +37,7 @@ def threshold_table(document: Document) -> Table:
 
 def threshold_plots(document: Document) -> list[Curves]:
     """Plot each category's trials, and the curve that was fitted to them."""
-    return list(map(_plot, document["thresholds"]))
+    return list(map(threshold_plot, document["thresholds"]))
 
 
 def _number(value: float) -> str:
@@ -61,7 +61,16 @@ def _interval(entry: Document) -> str:
     return f"{below}{_number(low)} to {above}{_number(high)}"
 
 
-def _plot(entry: Document) -> Curves:
+def threshold_text(entry: Document) -> str:
+    """Give one category's threshold with its unit, and any interval."""
+    if entry["status"] == curve.UNDECIDED:
+        return _threshold(entry)
+    ends = f" ({_interval(entry)})" if entry["interval"] else ""
+    return f"{_threshold(entry)} {entry['unit']}{ends}"
+
+
+def threshold_plot(entry: Document) -> Curves:
+    """Plot one category."""
     unit, low, high = entry["unit"], entry["weakest"], entry["strongest"]
     trials = [
         Point(
@@ -77,14 +86,11 @@ def _plot(entry: Document) -> Curves:
     firsts = (1, 2, 5) if high / low < 200 else (1,)
     values = (first * 10.0**power for power in range(-3, 3) for first in firsts)
     ticks = [(value, _number(value)) for value in values if low <= value <= high]
-    note = f"Threshold: {_threshold(entry)}"
-    if entry["status"] != curve.UNDECIDED:
-        note += f" {unit}" + (f" ({_interval(entry)})" if entry["interval"] else "")
     return Curves(
         entry["category"],
         Axis(f"size of the change ({unit})", low, high, ticks, is_log=True),
         series,
         [("chance", 0.5), ("75%", curve.CRITERION)],
-        f"{note}. It is {entry['meaning']}.",
+        f"Threshold: {threshold_text(entry)}. It is {entry['meaning']}.",
         mark=entry["threshold"] and (entry["threshold"], entry["interval"]),
     )

@@ -55,7 +55,7 @@ def document_of(
         **notes.signature,
         "version": __version__,
     }
-    thresholds = [_entry(own, rows, choices[0]) for own in series]
+    thresholds = [entry_of(own, rows, choices[0]) for own in series]
     warnings = [*predictions.caveats, *notes.warnings, *outcomes.warnings()]
     warnings += _sample_warnings(series, rows, outcomes, played, speakers)
     warnings += [text for own in series for text in _shape_warnings(own, rows)]
@@ -70,7 +70,8 @@ def document_of(
     }
 
 
-def _entry(series: Series, rows: Rows, increase: str) -> dict[str, Any]:
+def entry_of(series: Series, rows: Rows, increase: str) -> dict[str, Any]:
+    """Fit one category. ``increase`` is the answer that means up."""
     scale, trials, answers = SCALES[series.category], series.trials(rows), series.answers(rows)
     found, played = curve.estimate(trials), Counter(trial.level for trial in trials)
     right = Counter(trial.level for trial in trials if trial.is_right)

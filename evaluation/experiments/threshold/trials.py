@@ -56,7 +56,7 @@ class Pair:
         ]
 
     def clips(self, seed: int) -> list[Clip]:
-        """Make its two clips. Any noise in them is the same."""
+        """Make its two clips, in the order of ``items``. Any noise in them is the same."""
         speech, name = played_part(self.source), f"{seed}-{self.number}"
         return [speech.at_strength(self.category, self.strength, d, name) for d in _DIRECTIONS]
 

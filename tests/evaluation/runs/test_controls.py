@@ -12,7 +12,7 @@ import vocaleval
 from support import cli, read_rows
 from support.releases import official_prompt
 from vocaleval import InputError
-from vocaleval.evaluation.report.command import command_of
+from vocaleval.evaluation.report.command import run_command
 from vocaleval.evaluation.result import run_of
 
 
@@ -133,7 +133,7 @@ def test_arguments_reach_transformers(checkpoint, release, tmp_path):
     assert "--chat-template-arg was {'hint': 'increase'} and is now unset" in refused.stderr
 
     stored = run_of(result)
-    command = shlex.split(command_of(stored.task, stored.record))[1:-1]
+    command = shlex.split(run_command(stored.task, stored.record, result, None).line())[1:-1]
     again = json.loads(cli(*command, tmp_path / "again", "--json").stdout)["vocalgrad"]
     assert (again["model"], again["signature"]) == ("tiny", result.signature)
 

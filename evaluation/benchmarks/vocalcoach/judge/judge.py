@@ -13,6 +13,7 @@ from vocaleval.evaluation.benchmarks.vocalcoach.judge.attempts import Attempts
 from vocaleval.evaluation.benchmarks.vocalcoach.judge.protocol import model_deviations
 from vocaleval.evaluation.benchmarks.vocalcoach.judge.wording import Wording, load_wording
 from vocaleval.evaluation.core.hashing import digest, judge_id
+from vocaleval.evaluation.core.options import given
 from vocaleval.evaluation.core.scores import Judgement
 from vocaleval.evaluation.inference.session import Session
 from vocaleval.evaluation.models.registry import get_model
@@ -55,6 +56,14 @@ class Judge:
         self._mismatched = mismatched
         self._wording = load_wording(judge_prompts)
         self._deviations = model_deviations(judge, self._model.name, effort)
+        # What it takes to ask this judge again, beside its name and its budget.
+        self._options = given(
+            {
+                "judge_url": self._model.options.get("base_url"),
+                "judge_reasoning_effort": judge_reasoning_effort,
+                "judge_prompts": _place_of(judge_prompts),
+            }
+        )
 
     def check(self) -> None:
         """Read a hosted judge's key now, so that a missing one does not show only after a run."""
@@ -94,6 +103,8 @@ class Judge:
         }
         name = judge_id(fingerprint["content"], fingerprint.get("precision"), self._max_tokens)
         about = {"id": name, "name": self._model.name, "messages": "ours", **settings}
+        if self._options:
+            about["options"] = self._options
         if self._wording is None:
             return about
         return about | {
@@ -143,6 +154,13 @@ class Judge:
         precision = session.precision or about["precision"]
         spent = {"precision": precision, "extracted": len(prose), "usage": attempts.usage()}
         return Judgement(judged, about | spent)
+
+
+def _place_of(prompts: str | Path | None) -> str | None:
+    if prompts is None:
+        return None
+    path = Path(prompts).expanduser()
+    return str(path.resolve()) if path.is_file() else str(prompts)
 
 
 def _by_recording(attempts: Attempts, asked: Mapping[str, jobs.Job], kind: str) -> dict[str, Any]:

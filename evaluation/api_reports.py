@@ -1,0 +1,134 @@
+"""The public functions that take runs to a paper: ``leaderboard`` and ``report``."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from vocaleval._errors import InputError
+from vocaleval.evaluation.report import page
+from vocaleval.evaluation.report.boards.build import boards_of
+from vocaleval.evaluation.report.boards.tables import board_rows
+from vocaleval.evaluation.report.boards.values import Board
+from vocaleval.evaluation.report.contents import Experiment, gather
+from vocaleval.evaluation.report.figures import require_folder, write_figures
+from vocaleval.evaluation.result import Audit, Probes, RunLike, Thresholds, run_of, task_runs
+from vocaleval.evaluation.runs.load import TaskRun
+from vocaleval.evaluation.storage import layout
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Place = str | os.PathLike[str]
+Shown = RunLike | Probes | Thresholds
+_DOCUMENTS = {Audit: layout.AUDIT, Probes: layout.PROBE, Thresholds: layout.THRESHOLDS}
+
+
+def leaderboard(
+    runs: RunLike | Iterable[RunLike],
+    *,
+    data: Any = None,
+    by_category: bool = False,
+    published: bool = False,
+) -> "DataFrame":
+    """Rank runs, each only against those of its task that had the same items and protocol.
+
+    Args:
+        runs: One or more of these: a folder of runs, or what ``run``, ``score`` or
+            ``load_results`` returned.
+        data: Where the runs' data is now, if it has moved. For several sets, give a list.
+        by_category: Add a column for each category, such as ``accuracy/echo``.
+        published: Also list published figures that no run can be ranked against.
+
+    Returns:
+        A row for each run, published figure and baseline, which ``kind`` tells apart. Rows that
+        can be compared have the same ``board``. ``score`` is the ``metric`` that ranks, and
+        ``score_low`` and ``score_high`` are its 95% interval. Runs that a paired test cannot tell
+        apart have the same ``rank``. A run with a ``status``, such as ``unfinished``, has none.
+
+    Raises:
+        InputError: There is no run among those given.
+
+    Examples:
+        >>> board = vocaleval.leaderboard(["demo/acoustic"])
+        >>> board[["name", "kind", "score"]].values.tolist()[0]
+        ['baseline:acoustic', 'run', 1.0]
+    """
+    import pandas
+
+    rows = board_rows(leaderboards(runs, data, published), by_category=by_category)
+    frame = pandas.DataFrame(rows).astype({"rank": "Int64", "items": "Int64"})
+    numbers = ["coverage", *(name for name in frame if name.endswith(("_low", "_high")))]
+    numbers += [name.removesuffix("_low") for name in frame if name.endswith("_low")]
+    return frame.astype(dict.fromkeys(numbers, float))
+
+
+def leaderboards(runs: RunLike | Iterable[RunLike], data: Any, published: bool) -> list[Board]:
+    """Return the boards behind ``leaderboard``, for the command line to lay out."""
+    if not (found := gather(list(_sources(runs)), data).runs):
+        raise InputError(
+            "There is no run to rank, only probes or thresholds. `vocaleval report` shows those."
+        )
+    return boards_of(found, with_published=published)
+
+
+def report(
+    runs: Shown | Iterable[Shown],
+    out: Place | None = None,
+    *,
+    data: Any = None,
+    audio: bool = True,
+    all_audio: bool = False,
+    figures: Place | None = None,
+) -> Path:
+    """Write one HTML page, which opens offline, with leaderboards, plots and playable examples.
+
+    A file or a folder that holds nothing to show is skipped, with a warning and a note on the page.
+
+    Args:
+        runs: One or more of these: a folder of runs or experiments, or what ``run``, ``score``,
+            ``load_results``, ``audit``, ``probe`` or ``threshold`` returned.
+        out: The page to write. It may be left out if ``figures`` is given.
+        data: Where the runs' data is now, if it has moved. For several sets, give a list.
+        audio: False leaves all audio out.
+        all_audio: Also embed recordings that a benchmark does not redistribute.
+        figures: A folder in which to write every plot as PDF and SVG, with its numbers as CSV.
+
+    Returns:
+        The page's path, or without a page, the folder of figures.
+
+    Raises:
+        InputError: There is nothing to show, or ``out`` is some other file.
+
+    Examples:
+        >>> vocaleval.report("demo/acoustic", "report.html", audio=False).name
+        'report.html'
+    """
+    if all_audio and not audio:
+        raise InputError("--no-audio and --all-audio contradict each other. Drop one.")
+    path, folder = (None if place is None else Path(place).expanduser() for place in (out, figures))
+    if (written := path or folder) is None:
+        raise InputError("There is nothing to write. Give --out FILE, --figures DIR or both.")
+    if path:
+        page.require_page(path)
+    if folder:
+        require_folder(folder)
+    contents = gather(list(_sources(runs)), data)
+    boards = boards_of(contents.runs, with_published=True)
+    if path:
+        page.write_page(contents, boards, path, audio=audio, all_audio=all_audio)
+    if folder:
+        write_figures(contents, boards, folder)
+    return written
+
+
+def _sources(runs: Any) -> Iterator[Path | TaskRun | Experiment]:
+    is_several = isinstance(runs, Iterable) and not isinstance(runs, str | Mapping)
+    for source in runs if is_several else [runs]:
+        if isinstance(source, str | os.PathLike):
+            yield Path(source).expanduser()
+        elif type(source) in _DOCUMENTS:
+            real = run_of(source) if isinstance(source, Audit) else None
+            yield Experiment(_DOCUMENTS[type(source)], source.to_dict(), real)
+        else:
+            yield from task_runs(source, None)

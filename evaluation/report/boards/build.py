@@ -1,0 +1,152 @@
+"""From runs to leaderboards, with the published figures and the baselines that belong on each."""
+
+from collections.abc import Iterator, Sequence
+
+from vocaleval.evaluation.analysis.presentation import plots_of
+from vocaleval.evaluation.core.display import Bars
+from vocaleval.evaluation.core.task import PublishedScore, Task
+from vocaleval.evaluation.report.boards import groups
+from vocaleval.evaluation.report.boards.ranking import ranked
+from vocaleval.evaluation.report.boards.values import (
+    PUBLISHED,
+    REFERENCE,
+    RUN,
+    Board,
+    Entry,
+    Score,
+)
+from vocaleval.evaluation.report.command import has_clip_interval
+from vocaleval.evaluation.report.listed import ListedRun
+
+_PUBLISHED_MARKS = {"human": ["people"], "tuned": ["fine-tuned"], "baseline": ["baseline"]}
+_USUAL_SETTINGS = ("official", "choices", "unknown", "full", "greedy-", "missing-")
+_COVERAGE = "Coverage is the share of {} with an answer that could be read."
+_TIES = (
+    "Runs share a rank, marked =, if a paired test by cluster cannot tell them apart at 5%. Each "
+    "pair is tested on its own, with no correction for the number of pairs."
+)
+_UNTESTED = "Published figures come without replies, so they are placed by their scores alone."
+_APART = (
+    "These are on the official data, under the authors' own protocol. No run here followed that, "
+    "so none is ranked against them."
+)
+
+
+def boards_of(runs: Sequence[ListedRun], *, with_published: bool) -> list[Board]:
+    """Give each set of comparable runs a board.
+
+    Published figures join the runs that had their data and protocol. With ``with_published``, a
+    task that has no such run gets a board of those figures alone.
+    """
+    found = groups.groups_of(runs)
+    boards = list(map(_board, found, groups.titles_of(found)))
+    if not with_published:
+        return boards
+    complete = []
+    for name in dict.fromkeys(board.task.name for board in boards):
+        own = [board for board in boards if board.task.name == name]
+        complete += own
+        task = next((board.task for board in own if board.task.info.published), None)
+        if task and not any(board.credits for board in own):
+            complete.append(published_board(task, _APART))
+    return complete
+
+
+def published_board(task: Task, *notes: str) -> Board:
+    """Return a task's published figures, with no run among them and no rank."""
+    metrics = task.scorer.primary
+    entries = [*map(_published_entry, task.info.published), *_chance(task, metrics[0])]
+    title, by_category = f"{task.name}: published figures", f"{metrics[0]} by category"
+    return Board(task, title, metrics, _by_score(entries, metrics[0]), (), by_category, notes)
+
+
+def _board(group: groups.Group, title: str) -> Board:
+    task, scorer = group.example.task, group.example.task.scorer
+    metrics = [*filter(None, [scorer.strict_metric]), *scorer.primary]
+    entries = [_run_entry(run, metrics) for run in group.runs]
+    notes = [_COVERAGE.format(task.info.noun)]
+    plots = filter(None, map(_category_plot, group.runs))
+    by_category = next((plot.title for plot in plots), "")
+    if not scorer.is_ranked:
+        notes.append("No value is better than another, so there is no ranking.")
+        return Board(task, title, metrics, entries, (), by_category, notes)
+    if groups.follows_published_protocol(group.example):
+        published = [s for s in task.info.published if s.protocol == task.info.protocol]
+        entries += map(_published_entry, published)
+    entries += [*_majority(group.runs, metrics), *_chance(task, metrics[0])]
+    entries = ranked(_by_score(entries, metrics[0]), metrics, group.comparisons)
+    if len(metrics) > 1:
+        notes.insert(0, f"Ranked by {metrics[0]}.")
+    if group.comparisons:
+        notes.append(_TIES)
+    if any(entry.kind == PUBLISHED for entry in entries):
+        notes.append(_UNTESTED)
+    return Board(task, title, metrics, entries, group.comparisons, by_category, notes)
+
+
+def _by_score(entries: Sequence[Entry], metric: str) -> list[Entry]:
+    def place(entry: Entry) -> tuple[bool, float]:
+        score = entry.scores.get(metric)
+        return entry.unranked is not None, -score.value if score else 1
+
+    return sorted(entries, key=place)
+
+
+def _run_entry(run: ListedRun, metrics: Sequence[str]) -> Entry:
+    marks, summary = list(_marks(run)), run.summary
+    if run.is_unfinished:
+        return Entry(run.name, RUN, {}, marks=marks, run=run)
+    scores = {
+        metric: Score(value, summary.intervals.get(metric))
+        for metric in metrics
+        if (value := summary.metrics.get(metric)) is not None
+    }
+    plot = _category_plot(run)
+    by_category = {name: Score(value, ends) for name, value, ends in plot.rows} if plot else {}
+    return Entry(run.name, RUN, scores, by_category, marks, run=run)
+
+
+def _category_plot(run: ListedRun) -> Bars | None:
+    """Return a task's first plot, which is by its categories or else by its classes."""
+    first = next(iter(plots_of(run.task.scorer, run.summary)), None)
+    return first if isinstance(first, Bars) else None
+
+
+def _marks(run: ListedRun) -> Iterator[str]:
+    """Name a run's state, and each setting that its board does not share."""
+    summary = run.summary
+    if run.unranked:
+        yield run.unranked.status
+    if groups.follows_published_protocol(run) and not run.is_unfinished:
+        yield "official" if summary.official else "not official"
+    for name, value in run.signature.items():
+        is_usual = name in ("decoding", "audio") and value.startswith(_USUAL_SETTINGS)
+        if not (is_usual or name in (*groups.SHARED_FIELDS, "parser", "version")):
+            yield f"{name}: {value}"
+    if failed := summary.details["n_failed"]:
+        yield f"{failed:,} failed"
+    if has_clip_interval(summary):
+        yield "interval over clips"
+
+
+def _published_entry(score: PublishedScore) -> Entry:
+    """People and baselines were measured on other items, so they are shown and not ranked."""
+    return Entry(
+        score.name,
+        REFERENCE if score.kind in ("human", "baseline") else PUBLISHED,
+        {metric: Score(value) for metric, value in score.metrics.items()},
+        {name: Score(value) for name, value in score.by_category.items()},
+        _PUBLISHED_MARKS.get(score.kind, []),
+        score.credit,
+    )
+
+
+def _majority(runs: Sequence[ListedRun], metrics: Sequence[str]) -> list[Entry]:
+    majority = runs[0].summary.details.get("majority_baseline", {})
+    scores = {metric: Score(majority[metric]) for metric in metrics if metric in majority}
+    return [Entry("Majority answer", REFERENCE, scores)] if scores else []
+
+
+def _chance(task: Task, metric: str) -> list[Entry]:
+    chance = task.scorer.chance
+    return [Entry("Chance", REFERENCE, {metric: Score(chance)})] if chance else []

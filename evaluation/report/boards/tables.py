@@ -1,0 +1,133 @@
+"""Leaderboards as rows of numbers, as tables of text, and as plots."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from vocaleval.evaluation.core.display import (
+    INTERVAL,
+    Bars,
+    Table,
+    format_interval,
+    format_metric,
+)
+from vocaleval.evaluation.report.boards.values import Board, Entry, Score
+from vocaleval.evaluation.report.text import markdown, markdown_text, printable
+
+
+def board_rows(boards: Sequence[Board], *, by_category: bool) -> list[dict[str, Any]]:
+    """Return a flat row for each entry, unrounded. All rows have the same keys."""
+    rows = [_row(board, entry, by_category) for board in boards for entry in board.entries]
+    keys = dict.fromkeys(key for row in rows for key in row)
+    return [keys | row for row in rows]
+
+
+def board_table(board: Board, *, intervals: bool) -> Table:
+    """Lay out a board, with its notes and credits."""
+    columns = ["model", "rank"]
+    for metric in board.metrics:
+        columns += [metric, INTERVAL] if intervals and board.runs else [metric]
+    rows = []
+    for entry in board.entries:
+        marks = board.marks_of(entry)
+        row = [f"{entry.name} ({', '.join(marks)})" if marks else entry.name, board.rank_of(entry)]
+        for metric in board.metrics:
+            score = entry.scores.get(metric)
+            row.append(format_metric(metric, score.value if score else None))
+            if intervals and board.runs:
+                row.append(format_interval(score.interval if score else None, ""))
+        if board.runs:
+            coverage = "" if entry.coverage is None else f"{entry.coverage:.1%}"
+            row += [coverage, entry.unranked.reason if entry.unranked else entry.verdict]
+        rows.append(row)
+    if board.runs:
+        columns += ["coverage", "verdict"]
+    return Table(columns, [rows], "\n".join(_notes(board)))
+
+
+def category_table(board: Board, *, intervals: bool) -> Table | None:
+    """Lay out the score of each entry in each category, if there are any."""
+
+    def cell(score: Score | None) -> str:
+        if score and score.interval and intervals:
+            return f"{score.value:.1%} ({format_interval(score.interval)})"
+        return "-" if score is None else f"{score.value:.1%}"
+
+    rows = [
+        [entry.name, *(cell(entry.by_category.get(name)) for name in board.categories)]
+        for entry in board.entries
+        if entry.by_category
+    ]
+    return Table([board.category_title, *board.categories], [rows]) if rows else None
+
+
+def board_markdown(board: Board, *, intervals: bool, by_category: bool) -> str:
+    """Return a board as a section of a Markdown page."""
+    table = board_table(board, intervals=intervals)
+    blocks = [f"### {markdown_text(board.title)}", markdown(table.columns, *table.sections)]
+    if by_category and (categories := category_table(board, intervals=intervals)):
+        blocks.append(markdown(categories.columns, *categories.sections))
+    blocks.append(" ".join(map(markdown_text, table.note.splitlines())))
+    for text, code in footnotes(board):
+        blocks += [markdown_text(text), *([f"    {printable(code)}"] if code else [])]
+    return "\n\n".join(filter(None, blocks))
+
+
+def footnotes(board: Board) -> Iterator[tuple[str, str]]:
+    """Yield a sentence with a command for each run that needs one, and then the signatures."""
+    for run in board.runs:
+        if run.unranked and run.unranked.remedy:
+            yield f"{run.name}: {run.unranked.status}. {run.unranked.remedy}", run.unranked.command
+    for signature, names in board.signatures.items():
+        is_shared = len(board.signatures) == 1
+        yield "Signature:" if is_shared else f"Signature of {', '.join(names)}:", signature
+
+
+def board_plot(board: Board) -> Bars:
+    """Plot the metric that ranks. A run without a rank is left out, since a bar has no mark."""
+    metric = board.metrics[0]
+    rows = [
+        (f"{entry.name} (published)" if entry.credit else entry.name, score.value, score.interval)
+        for entry in board.entries
+        if (score := entry.scores.get(metric)) and not entry.unranked
+    ]
+    return Bars(
+        metric, rows, board.task.scorer.chance, " ".join([f"{board.title}.", *_credits(board)])
+    )
+
+
+def _notes(board: Board) -> list[str]:
+    meanings = (f"{metric}: {meaning}" for metric, meaning in board.meanings.items())
+    return [*meanings, *board.notes, *_credits(board)]
+
+
+def _credits(board: Board) -> list[str]:
+    return [f"[{number}] {credit}." for number, credit in enumerate(board.credits, 1)]
+
+
+def _row(board: Board, entry: Entry, by_category: bool) -> dict[str, Any]:
+    run, unranked = entry.run, entry.unranked
+    row: dict[str, Any] = {"task": board.task.name, "board": board.title}
+    row |= {"rank": entry.rank, "name": entry.name, "kind": entry.kind}
+    row |= {"metric": board.metrics[0], **_columns("score", entry.scores.get(board.metrics[0]))}
+    row |= {
+        "coverage": entry.coverage,
+        "items": run and run.total,
+        "verdict": entry.verdict or None,
+    }
+    row |= {"status": unranked and unranked.status, "marks": ", ".join(entry.marks) or None}
+    row["note"] = unranked and f"{unranked.reason} {unranked.remedy} {unranked.command}".strip()
+    row |= {"model": run and run.summary.model, "official": run and run.summary.official}
+    row |= {"folder": run and run.folder and str(run.folder), "credit": entry.credit or None}
+    row["signature"] = run.summary.signature if run and not run.is_unfinished else None
+    for metric in board.metrics:
+        row |= _columns(metric, entry.scores.get(metric))
+    if by_category:
+        measure = board.category_title.partition(" by ")[0]
+        for name in board.categories:
+            row |= _columns(f"{measure}/{name}", entry.by_category.get(name))
+    return row
+
+
+def _columns(name: str, score: Score | None) -> dict[str, float | None]:
+    low, high = (score and score.interval) or (None, None)
+    return {name: score.value if score else None, f"{name}_low": low, f"{name}_high": high}

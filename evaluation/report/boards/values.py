@@ -1,0 +1,122 @@
+"""A leaderboard as a value."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from vocaleval.evaluation.analysis.paired import Comparison
+from vocaleval.evaluation.core.task import Task
+from vocaleval.evaluation.report.listed import ListedRun, Unranked
+
+RUN, PUBLISHED, REFERENCE = "run", "published", "reference"
+
+
+@dataclass(frozen=True)
+class Score:
+    """A proportion, with any 95% interval."""
+
+    value: float
+    interval: Sequence[float] | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row.
+
+    Attributes:
+        name: What tells it apart.
+        kind: A ``run``, a ``published`` model, or a ``reference`` such as chance or people.
+        scores: By metric. An unfinished run has none.
+        by_category: The score in each category or class.
+        marks: What sets it apart from the board's standard, each in a few words.
+        credit: Who published it.
+        run: The run behind it.
+        rank: Its place, which runs share if a paired test cannot tell them apart.
+        verdict: What the paired tests say of it and its neighbours.
+    """
+
+    name: str
+    kind: str
+    scores: Mapping[str, Score]
+    by_category: Mapping[str, Score] = field(default_factory=dict)
+    marks: Sequence[str] = ()
+    credit: str = ""
+    run: ListedRun | None = None
+    rank: int | None = None
+    verdict: str = ""
+
+    @property
+    def coverage(self) -> float | None:
+        """The share of a run's items with an answer that could be read."""
+        return self.run.coverage if self.run else None
+
+    @property
+    def unranked(self) -> Unranked | None:
+        """Why a run has no rank."""
+        return self.run.unranked if self.run else None
+
+
+@dataclass(frozen=True)
+class Board:
+    """Scores that can be compared: of one task, on the same items, under the same protocol.
+
+    Attributes:
+        task: The task.
+        title: Says what the board holds, and differs from every other board's.
+        metrics: The metrics to show, starting with the one that ranks.
+        entries: The best first. Runs without a rank come last.
+        comparisons: The paired tests between its runs.
+        category_title: What the entries' ``by_category`` measures.
+        notes: How to read it.
+    """
+
+    task: Task
+    title: str
+    metrics: Sequence[str]
+    entries: Sequence[Entry]
+    comparisons: Sequence[Comparison] = ()
+    category_title: str = ""
+    notes: Sequence[str] = ()
+
+    @property
+    def runs(self) -> list[ListedRun]:
+        """Its runs, in the order of the entries."""
+        return [entry.run for entry in self.entries if entry.run]
+
+    @property
+    def categories(self) -> list[str]:
+        """The categories that any entry has a score for, in the runs' order if there are runs."""
+        entries = sorted(self.entries, key=lambda entry: entry.kind != RUN)
+        return list(dict.fromkeys(name for entry in entries for name in entry.by_category))
+
+    @property
+    def credits(self) -> list[str]:
+        """The sources of its published figures, which entries cite by number."""
+        return list(dict.fromkeys(entry.credit for entry in self.entries if entry.credit))
+
+    @property
+    def meanings(self) -> dict[str, str]:
+        """A sentence on each of its metrics."""
+        known = self.task.scorer.meanings
+        return {metric: known[metric] for metric in self.metrics if metric in known}
+
+    @property
+    def signatures(self) -> dict[str, list[str]]:
+        """Each signature of a finished run, with the names of the runs that have it."""
+        found: dict[str, list[str]] = {}
+        for run in self.runs:
+            if not run.is_unfinished:
+                found.setdefault(run.summary.signature, []).append(run.name)
+        return found
+
+    def rank_of(self, entry: Entry) -> str:
+        """Show an entry's rank, after an equals sign if it is shared."""
+        if entry.rank is None:
+            return ""
+        is_shared = sum(other.rank == entry.rank for other in self.entries) > 1
+        return f"={entry.rank}" if is_shared else str(entry.rank)
+
+    def marks_of(self, entry: Entry) -> list[str]:
+        """List an entry's marks, with the number of its source if it is published."""
+        if not entry.credit:
+            return list(entry.marks)
+        return [f"published [{self.credits.index(entry.credit) + 1}]", *entry.marks]

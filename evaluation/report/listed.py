@@ -1,0 +1,214 @@
+"""A run as leaderboards and reports list it: with its stored numbers, and its state."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path, PurePath
+from typing import Any
+
+from vocaleval._errors import InputError, RunError
+from vocaleval.evaluation.analysis.scored import ScoredRun
+from vocaleval.evaluation.core.display import format_metric
+from vocaleval.evaluation.core.scores import Summary
+from vocaleval.evaluation.core.task import Task
+from vocaleval.evaluation.experiments.audit import REAL
+from vocaleval.evaluation.report.command import Command, run_command
+from vocaleval.evaluation.report.moved_data import DataPlaces
+from vocaleval.evaluation.runs.load import StoredRun, TaskRun
+from vocaleval.evaluation.storage import layout
+from vocaleval.evaluation.storage.record import RunRecord
+
+UNFINISHED = "unfinished"
+# Where a metric leaves unanswered items out, a run must answer this share to be ranked.
+_LEAST_COVERAGE = 0.5
+
+
+@dataclass(frozen=True)
+class Unranked:
+    """Why a run has no rank: a word or two, a sentence, and what its owner can do about it."""
+
+    status: str
+    reason: str
+    remedy: str = ""
+    command: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class ListedRun:
+    """One model on one task.
+
+    Attributes:
+        task: The task.
+        summary: The stored result. An unfinished run has none, so this is of all that it will ask.
+        scored: The replies, unless their data cannot be found.
+        record: How the replies were made. Another tool's file has none.
+        folder: The task's folder, if the run is stored.
+        data: Where its data is now, if that has moved.
+        lack: Why ``scored`` is None.
+        name: What tells it apart from the other runs of its task.
+    """
+
+    task: Task
+    summary: Summary
+    scored: ScoredRun | None
+    record: RunRecord | None
+    folder: Path | None
+    data: Any = None
+    lack: str = ""
+    name: str = ""
+
+    @cached_property
+    def signature(self) -> dict[str, str]:
+        """The fields of the signature, by name."""
+        fields = (field.partition(":") for field in self.summary.signature.split("|")[1:])
+        return {name: value for name, _, value in fields}
+
+    @property
+    def total(self) -> int:
+        """The number of items that the run covers."""
+        if self.scored:
+            return len(self.scored.predictions.items)
+        assert self.record
+        return int(self.summary.details["scope"]["sample_size"] or self.record["data"]["items"])
+
+    @property
+    def absent(self) -> int:
+        """The number of those that have no row."""
+        return int((self.scored or self).summary.details["n_absent"])
+
+    @property
+    def is_unfinished(self) -> bool:
+        """True for a run that stopped before it wrote its result."""
+        if self.folder is None or self.record is None:
+            return False
+        return self.absent > 0 or not (self.folder / layout.RESULTS).is_file()
+
+    @property
+    def coverage(self) -> float | None:
+        """The share of items with an answer that could be read."""
+        return self.task.scorer.coverage(self.summary.metrics)
+
+    @property
+    def command(self) -> Command | None:
+        """The command that made the run."""
+        return self.record and run_command(self.task, self.record, self.summary, self.data)
+
+    @property
+    def place(self) -> str:
+        """The end of the folder's path, which shows nothing of the machine."""
+        return "/".join(self.folder.absolute().parts[-2:]) if self.folder else ""
+
+    @cached_property
+    def so_far(self) -> ScoredRun | None:
+        """The run on the items that it has reached, which for a finished run is all of them."""
+        if not (self.scored and self.is_unfinished):
+            return self.scored
+        predictions = self.scored.predictions
+        reached = [item for item in predictions.items if item.id in predictions.rows]
+        items = self.task.sampling.complete(reached)
+        return self.scored.on_items(items) if items else None
+
+    @cached_property
+    def unranked(self) -> Unranked | None:
+        """Why the run cannot be ranked, if it cannot."""
+        scorer, noun = self.task.scorer, self.task.info.noun
+        count = f"{self.total - self.absent:,} of {self.total:,} {noun}"
+        lacks_judge = self.task.judge and not self.summary.details.get("judge")
+        if self.is_unfinished:
+            judge = {"judge": "SPEC"} if lacks_judge else {}
+            return self._to_rerun(UNFINISHED, f"It stopped after {count}.", "To resume it:", judge)
+        if lacks_judge:
+            reason = "No judge has read its replies."
+            return self._to_rerun("not judged", reason, "To judge them:", {"judge": "SPEC"})
+        if self.absent:
+            return Unranked("incomplete", f"Its file has rows for {count}.")
+        if change := self._change_on_rescoring():
+            reason = f"Its stored result is shown, but its replies now score {change}."
+            return self._to_rerun("out of date", reason, "To rewrite the result:", {})
+        if scorer.strict_metric and (self.coverage or 0) < _LEAST_COVERAGE:
+            return Unranked("too few answers", f"It answered under half of the {noun}.")
+        return None
+
+    def _to_rerun(self, status: str, reason: str, remedy: str, options: dict[str, Any]) -> Unranked:
+        command = self.command
+        if command is None or self.folder is None:
+            return Unranked(status, reason)
+        if command.obstacle:
+            return Unranked(status, reason, f"{remedy} repeat the Python call that began it.")
+        command = replace(command, options={**command.options, **options})
+        return Unranked(status, reason, remedy, command.line(self.folder.absolute().parent))
+
+    def _change_on_rescoring(self) -> str | None:
+        """Describe how a later release, or an edit to the folder, has changed the result."""
+        if self.scored is None:
+            return None
+        stored, fresh = self.summary, self.scored.summary
+        for key in self.task.scorer.primary:
+            was, now = stored.metrics.get(key), fresh.metrics.get(key)
+            if was != now and (was is None or now is None or not math.isclose(was, now)):
+                return f"{format_metric(key, now)} in {key}"
+        return "as not official" if stored.official and not fresh.official else None
+
+
+def listed(run: TaskRun, places: DataPlaces) -> ListedRun:
+    """Read a run. A finished one keeps the numbers of its ``results.json``.
+
+    Raises:
+        InputError: The run has neither a result nor replies that can be read.
+    """
+    if isinstance(run, ScoredRun):
+        return ListedRun(run.task, run.summary, run, run.record, run.folder)
+    stored = run.stored_summary() if (run.folder / layout.RESULTS).is_file() else None
+    try:
+        scored, place = places.open(run)
+    except (InputError, RunError) as error:
+        if stored is None:
+            raise InputError(f"It is unfinished. {error}{_resuming(run)}") from None
+        return ListedRun(run.task, stored, None, run.record, run.folder, lack=str(error))
+    return ListedRun(run.task, stored or scored.summary, scored, run.record, run.folder, place)
+
+
+def with_names(runs: Sequence[ListedRun]) -> list[ListedRun]:
+    """Name each run by its model, adding its folder where that tells two of one task apart."""
+    models = [short_name(run.summary.model or "unnamed model") for run in runs]
+    keys = [(run.task.folder_name, model) for run, model in zip(runs, models, strict=True)]
+    named = []
+    for run, model, key in zip(runs, models, keys, strict=True):
+        namesakes = [other for other, its in zip(runs, keys, strict=True) if its == key]
+        name = model if len(namesakes) == 1 else f"{model} ({_distinction(run, namesakes)})"
+        named.append(replace(run, name=name))
+    return named
+
+
+def short_name(name: str) -> str:
+    """Return a model's or a set's name without the folders above it."""
+    return PurePath(name).name if PurePath(name).is_absolute() else name
+
+
+def _distinction(run: ListedRun, namesakes: Sequence[ListedRun]) -> str:
+    """Return the shortest end of a run's folder that no namesake's has, or else its number."""
+    own, others = _home(run), [_home(other) for other in namesakes if other is not run]
+    for length in range(1, len(own) + 1):
+        if all(other[-length:] != own[-length:] for other in others):
+            return "/".join(own[-length:])
+    if run.folder and sum(other.folder is not None for other in namesakes) > 1:
+        return run.place
+    return f"run {namesakes.index(run) + 1}"
+
+
+def _home(run: ListedRun) -> tuple[str, ...]:
+    """Return the parts of the ``--out`` of a run, or of the audit that it belongs to."""
+    if run.folder is None:
+        return ()
+    home = run.folder.absolute().parent
+    if home.name == REAL and (home.parent / layout.AUDIT).is_file():
+        return (*home.parts[1:-3], f"{home.parts[-3]}, audit")
+    return home.parts[1:]
+
+
+def _resuming(run: StoredRun) -> str:
+    command = run_command(run.task, run.record, None, None)
+    return (
+        "" if command.obstacle else f" To resume it: {command.line(run.folder.absolute().parent)}"
+    )

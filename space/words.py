@@ -1,0 +1,43 @@
+"""VocalGrad's terms, and our error messages, in a visitor's words."""
+
+import re
+
+from vocaleval.loaders import vocalgrad
+
+#: What it sounds like when each attribute increases.
+INCREASES = {
+    "volume": "the voice gets louder",
+    "speaking_speed": "the speaker talks faster",
+    "voice_pitch": "the voice gets higher",
+    "background_noise": "the hiss behind the voice grows",
+    "audio_distortion": "the voice gets more metallic",
+    "audio_roughness": "the voice gets more gritty and crackly",
+    "voice_clarity": "the voice gets less muffled",
+    "voice_vibration": "the voice flutters more",
+    "echo": "the room echoes more",
+}
+# Each list has the choices of a control, as a label and its value.
+ATTRIBUTES = [(name.replace("_", " "), name) for name in vocalgrad.CATEGORIES]
+TIERS = [("small", "low"), ("medium", "mid"), ("large", "high")]
+CURVES = [
+    ("steady", "linear"),
+    ("slow, then fast", "quad_first_flat"),
+    ("fast, then slow", "quad_last_flat"),
+    ("one jump", "jump"),
+]
+ONLY_PRESENT = "Score only the rows that are present"
+
+_WITH_A_FLAG = re.compile(r"(?:^|(?<=\. ))(?=[A-Z](?:(?!\. ).)* --[a-z])")
+
+
+def question(category: str) -> str:
+    """Ask VocalGrad's question, and say what an increase is."""
+    asked = f"Does the {category.replace('_', ' ')} increase or decrease over time?"
+    return f"{asked} Increase means that {INCREASES[category]}." if category in INCREASES else asked
+
+
+def for_visitor(message: str) -> str:
+    """Name the app's own control for a remedy that has one, and say where the other flags apply."""
+    message = message.replace("Pass --partial", f"Tick “{ONLY_PRESENT}”")
+    message = message.replace(" to score only the rows present.", " to leave them out.")
+    return _WITH_A_FLAG.sub("With the vocaleval command: ", message)
