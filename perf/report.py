@@ -1,7 +1,7 @@
 """Time a report, its figures and a leaderboard at VocalGrad's official size.
 
-Three scripted models answer all 21,600 official rows, whose audio is one synthetic clip of each
-direction for each speaker. Times are given as a ratio to scoring the three runs.
+Three scripted models answer all 21,600 official rows. The audio is one second of synthetic speech
+for each speaker and direction. Times are given as a ratio to scoring the three runs.
 """
 
 import argparse
@@ -34,7 +34,8 @@ def write_set(folder: Path) -> None:
         if not (folder / name).exists():
             samples[0] = 0.1 if columns["label"] == "increase" else -0.1
             soundfile.write(folder / name, samples, RATE)
-        rows.append({**columns, "file_name": name, "duration_sec": 1})
+        own = {"benchmark_clip_id": item.id.partition("__")[2], "file_name": name}
+        rows.append({**columns, **own, "duration_sec": 1})
     with (folder / "metadata.csv").open("w", newline="") as file:
         writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()

@@ -57,7 +57,7 @@ def _show_board(board: "Board", *, intervals: bool, by_category: bool) -> None:
 
     print(printable(board.title), end="\n\n")
     table = board_table(board, intervals=intervals)
-    show_table(table.columns, *table.sections, text_columns=("verdict",))
+    show_table(table.columns, *table.sections, text_columns=("model", "verdict"))
     if by_category and (categories := category_table(board, intervals=intervals)):
         print()
         show_table(categories.columns, *categories.sections)

@@ -76,10 +76,10 @@ class _Page:
         try:
             audio = load_audio(card.playable.audio, examples.dataset.source)
         except InputError as error:
-            if not turn.has_warned:
+            if not (turn.has_warned or card.example.outcome == "failed"):
                 remedy = "If the data has moved, pass --data."
                 _log.warning("Examples of %s lack audio. %s %s", run.label, error, remedy)
-            turn.has_warned = True
+                turn.has_warned = True
             return _UNAVAILABLE
         except RunError as error:
             _log.warning("The examples of %s have no audio: %s", run.label, error)

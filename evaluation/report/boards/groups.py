@@ -115,7 +115,7 @@ def _data(run: ListedRun) -> str:
     if kind == "official":
         return "official data"
     source = stored_source(run.record) if run.record else run.scored and run.scored.data_source
-    name = "" if not source or source.is_in_memory else f" {short_name(source.location)}"
+    name = "" if not source or source.is_in_memory else f" '{short_name(source.location)}'"
     return f"{kind} data{name} ({run.signature['data'].removeprefix('custom-')})"
 
 

@@ -23,13 +23,13 @@ def board_rows(boards: Sequence[Board], *, by_category: bool) -> list[dict[str, 
 
 def board_table(board: Board, *, intervals: bool) -> Table:
     """Lay out a board, with its notes and credits."""
-    columns = ["model", "rank"]
+    columns = ["rank", "model"]
     for metric in board.metrics:
         columns += [metric, INTERVAL] if intervals and board.runs else [metric]
     rows = []
     for entry in board.entries:
         marks = board.marks_of(entry)
-        row = [f"{entry.name} ({', '.join(marks)})" if marks else entry.name, board.rank_of(entry)]
+        row = [board.rank_of(entry), f"{entry.name} ({', '.join(marks)})" if marks else entry.name]
         for metric in board.metrics:
             score = entry.scores.get(metric)
             row.append(format_metric(metric, score.value if score else None))
