@@ -51,7 +51,8 @@ def latex_text(text: str, *, may_break: bool = False) -> str:
         parts.append(_LATEX.get(character) or _latex_character(character))
         if may_break and character in "|:/_,":
             parts.append(r"\allowbreak{}")
-    return re.sub(r"-(?=-)", "-{}", "".join(parts))  # Two hyphens would be set as a dash.
+    escaped = re.sub(r"(?<= )'(?=\S)", "`", "".join(parts))  # An opening quotation mark.
+    return re.sub(r"-(?=-)", "-{}", escaped)  # Two hyphens would be set as a dash.
 
 
 def latex(columns: Sequence[str], rows: Rows) -> str:

@@ -33,7 +33,7 @@ def _main_table(board: Board, label: str, intervals: bool) -> str:
         ]
         for entry in board.entries
     ]
-    columns = ["r", _name_column(board, 0.3 if is_wide else 0.36), *"l" * len(board.metrics), "r"]
+    columns = ["r", _name_column(board, 0.35 if is_wide else 0.44), *"l" * len(board.metrics), "r"]
     if not board.runs:  # Published figures alone have neither a rank nor a coverage.
         columns, head, rows = columns[1:-1], head[1:-1], [row[1:-1] for row in rows]
     sentences = [f"{board.title}.", _units(board, intervals), *board.notes, *_remarks(board)]
@@ -52,7 +52,7 @@ def _category_tables(board: Board, label: str, intervals: bool) -> Iterator[str]
             ]
             for entry in entries
         ]
-        columns = [_name_column(board, 0.18), *"c" * len(names)]
+        columns = [_name_column(board, 0.26), *"c" * len(names)]
         sentences = [f"{board.title}: {board.category_title}.", _units(board, intervals)]
         own_label = f"{label}-categories-{start // _CATEGORIES_PER_TABLE + 1}"
         yield _table(board, columns, head, rows, [*sentences, *_remarks(board)], own_label, True)
@@ -78,7 +78,7 @@ def _table(
         rf"\begin{{{environment}}}[t]",
         r"\centering",
         rf"\caption{{{' '.join(caption)}}}",
-        rf"\label{{{label}}}",
+        rf"\label{{{label}}}\smallskip",
         rf"{size}\setlength{{\tabcolsep}}{{3pt}}",
         rf"\begin{{tabular}}{{@{{}}{''.join(columns)}@{{}}}}",
         r"\toprule",

@@ -37,6 +37,7 @@ function addPlayers(card) {
     player.removeAttribute("id");
     place.replaceWith(player);
   }
+  for (const audio of card.querySelectorAll("audio")) audio.preload = "metadata";
 }
 
 function setUp(block) {
