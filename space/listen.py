@@ -26,6 +26,7 @@ from vocaleval.loaders.dataset import Dataset
 from vocaleval.loaders.sources import Data
 from vocaleval.metrics.uncertainty.intervals import wilson
 from vocaleval.space import own_threshold, words
+from vocaleval.space.controls import choice, focus
 
 _log = logging.getLogger("vocaleval")
 
@@ -106,7 +107,7 @@ def tab(app: Any, clips: Clips) -> None:
     with gr.Row():
         with gr.Column():
             names = [(_ANY, _ANY), *words.ATTRIBUTES]
-            category = gr.Dropdown(names, value=_ANY, label="Attribute", filterable=False)
+            category = choice("Attribute", names)
             question = gr.HTML(elem_id="question")
             with gr.Row():
                 buttons = [
@@ -124,17 +125,12 @@ def tab(app: Any, clips: Clips) -> None:
     asking = ask, [game, category], [game, question, *buttons]
     for event in (app.load, category.input):
         event(*asking, api_visibility="private")
-    following.click(*asking, api_visibility="private").then(None, js=_focus("#question audio"))
+    following.click(*asking, api_visibility="private").then(None, js=focus("#question audio"))
     for label, button in zip(vocalgrad.DIRECTIONS.values(), buttons, strict=True):
         outputs = [game, question, standing, *buttons]
         guessing = button.click(partial(_guess, label), game, outputs, api_visibility="private")
-        guessing.then(None, js=_focus("#next-clip"))  # The button that had it is now disabled.
+        guessing.then(None, js=focus("#next-clip"))  # The button that had it is now disabled.
     own_threshold.section()
-
-
-def _focus(selector: str) -> str:
-    """Return a script that moves the keyboard's focus, once Gradio has drawn the change."""
-    return f"() => {{ setTimeout(() => document.querySelector('{selector}')?.focus(), 100); }}"
 
 
 def _generated(category: str | None) -> Round:

@@ -12,6 +12,7 @@ from vocaleval.evaluation.report import html
 from vocaleval.evaluation.report.media import media_of
 from vocaleval.loaders import vocalgrad
 from vocaleval.space import words
+from vocaleval.space.controls import choice, focus
 from vocaleval.space.hearing import BASELINE_TRIALS, TRIALS, VOICES, HearingTest, Voices
 
 _KEPT_SECONDS = 3600
@@ -35,9 +36,8 @@ def section() -> None:
     """Lay the test out."""
     test = gr.State(None, time_to_live=_KEPT_SECONDS)
     gr.Markdown(_INTRODUCTION)
-    with gr.Row(equal_height=True):
-        category = gr.Dropdown(words.ATTRIBUTES, label="Attribute to test", filterable=False)
-        start = gr.Button("Start the test")
+    category = choice("Attribute to test", words.ATTRIBUTES)
+    start = gr.Button("Start the test")
     shown = gr.HTML(elem_id="trial")
     with gr.Row(visible=False, elem_id="trial-answers") as answers:
         buttons = {
@@ -45,12 +45,15 @@ def section() -> None:
             for label in vocalgrad.DIRECTIONS.values()
         }
     private: dict[str, Any] = {"api_visibility": "private", "show_progress_on": shown}
-    start.click(partial(_start, Voices()), category, [test, shown, answers], **private)
+    outputs = [test, shown, answers]
+    starting = start.click(partial(_start, Voices()), category, outputs, **private)
+    starting.then(None, js=focus("#trial-answers button"))
     for label, button in buttons.items():
         # One queue for both buttons, so that two quick clicks cannot answer one trial twice.
-        button.click(
-            partial(_answer, label), test, [test, shown, answers], concurrency_id="trial", **private
+        answering = button.click(
+            partial(_answer, label), test, outputs, concurrency_id="trial", **private
         )
+        answering.then(None, js=focus("#trial .outcome"))  # Only the result has one.
 
 
 def _start(voices: Voices, category: str) -> list[Any]:
@@ -84,4 +87,4 @@ def _result(test: HearingTest) -> str:
         replace(threshold_plot(entry), title=name)
         for name, entry in (("You", own), ("The acoustic baseline", baseline))
     ]
-    return html.part("notice", text) + html.part("plots", plots) + html.part("aside", _ROUGH)
+    return html.part("outcome", text) + html.part("plots", plots) + html.part("aside", _ROUGH)

@@ -23,6 +23,7 @@ from vocaleval.evaluation.tasks.registry import data_for, get_tasks
 from vocaleval.loaders.lines import binary_format
 from vocaleval.loaders.tables import csv_bytes, read_table
 from vocaleval.space import words
+from vocaleval.space.controls import choice
 from vocaleval.space.guard import KEPT_SECONDS, MAX_UPLOAD_BYTES
 
 _MAX_MODELS = 30
@@ -43,7 +44,7 @@ def tab(data: Any) -> None:
     with gr.Row():
         with gr.Column():
             names = [(f"{task.info.title} ({name})", name) for name, task in _tasks().items()]
-            task = gr.Dropdown(names, label="Task", filterable=False)
+            task = choice("Task", names)
             partial_only = gr.Checkbox(
                 label=words.ONLY_PRESENT, info="Otherwise a clip with no row counts as wrong."
             )
@@ -117,5 +118,7 @@ def _shown(task: Task, path: Path, data: Any, only_present: bool) -> str:
         listed.append(ListedRun(task, summary, run, None, None))
         parts.append(html.part("heading", summary.model))
         parts.append(html.part("scores", summary, tables, plots, task.scorer.meanings))
+    if task.name == "vocalgrad":
+        parts.append(html.part("aside", words.TERMS))
     boards = boards_of(with_names(listed), with_published=True)
     return "".join([*parts, *(html.part("leaderboard", board) for board in boards)])

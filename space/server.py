@@ -14,6 +14,7 @@ from vocaleval.evaluation.report.showcase import Panel, panels_of
 from vocaleval.evaluation.tasks.registry import data_for, get_task
 from vocaleval.loaders.suffixes import AUDIO_SUFFIXES
 from vocaleval.space import listen, scoring, voice
+from vocaleval.space.controls import PHONE_CSS, choice
 from vocaleval.space.guard import KEPT_SECONDS, MAX_UPLOAD_BYTES, UploadsOnly
 
 _INTRODUCTION = """\
@@ -53,7 +54,7 @@ def build(settings: Settings) -> Any:
             scoring.tab(settings.data)
         with gr.Tab("Leaderboard"):
             names = [(panel.title, panel.task) for panel in panels]
-            task = gr.Dropdown(names, label="Benchmark", filterable=False)
+            task = choice("Benchmark", names)
             board = gr.HTML(next(iter(boards.values())))
             task.change(boards.get, task, board, api_name="leaderboard")
     return app
@@ -67,7 +68,7 @@ def serve(settings: Settings, host: str | None = None, port: int | None = None) 
             server_name=host,
             server_port=port,
             theme=gr.themes.Default(primary_hue="blue", font=["system-ui", "sans-serif"]),
-            css=html.asset("parts.css"),
+            css=html.asset("parts.css") + PHONE_CSS,
             head=f"<script>{html.asset('parts.js')}</script>",
             max_file_size=MAX_UPLOAD_BYTES,
             app_kwargs={"middleware": [Middleware(UploadsOnly, playable=AUDIO_SUFFIXES)]},

@@ -25,6 +25,7 @@ from vocaleval.loaders.decoding import Limit
 from vocaleval.loaders.suffixes import AUDIO_FORMATS
 from vocaleval.metrics.vocalgrad import MAIN
 from vocaleval.space import words
+from vocaleval.space.controls import choice
 from vocaleval.space.guard import KEPT_SECONDS, MAX_UPLOAD_BYTES
 
 _log = logging.getLogger("vocaleval")
@@ -86,9 +87,9 @@ def tab(answerer: Answerer) -> None:
             tiers = "VocalGrad calls these tiers: low, mid and high."
             curves = "How it unfolds over the speech. VocalGrad calls these curves."
             choices = [
-                gr.Dropdown(words.ATTRIBUTES, label="Attribute to change", filterable=False),
-                gr.Radio(words.TIERS, value="high", label="Size of the change", info=tiers),
-                gr.Radio(words.CURVES, value="linear", label="Shape of the change", info=curves),
+                choice("Attribute to change", words.ATTRIBUTES),
+                choice("Size of the change", words.TIERS, value="high", info=tiers),
+                choice("Shape of the change", words.CURVES, info=curves),
                 gr.Radio(list(vocalgrad.DIRECTIONS), value="up", label="Direction"),
             ]
             button = gr.Button("Transform and ask", variant="primary")

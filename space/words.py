@@ -25,6 +25,10 @@ CURVES = [
     ("fast, then slow", "quad_last_flat"),
     ("one jump", "jump"),
 ]
+TERMS = (
+    "A category is the attribute that changes. A tier is the size of the change: low, mid or high. "
+    f"A curve is its shape: {'; '.join(f'{name} is {plain}' for plain, name in CURVES)}."
+)
 ONLY_PRESENT = "Score only the rows that are present"
 
 _WITH_A_FLAG = re.compile(r"(?:^|(?<=\. ))(?=[A-Z](?:(?!\. ).)* --[a-z])")
