@@ -78,6 +78,11 @@ class ListedRun:
         return int((self.scored or self).summary.details["n_absent"])
 
     @property
+    def missing_audio(self) -> int:
+        """The number of items whose recordings the user had not supplied."""
+        return int(self.summary.details.get("n_missing_audio", 0))
+
+    @property
     def is_unfinished(self) -> bool:
         """True for a run that stopped before it wrote its result."""
         if self.folder is None or self.record is None:

@@ -30,6 +30,9 @@ def read_summary(folder: Path) -> Summary:
         summary = Summary(**{field.name: document[field.name] for field in fields(Summary)})
     except KeyError as error:
         raise InputError(f"{path} has no {error}. Rerun its command to rewrite it.") from None
+    tables = (summary.metrics, summary.breakdowns, summary.intervals, summary.details)
+    if not (all(isinstance(table, dict) for table in tables) and "|" in str(summary.signature)):
+        raise InputError(f"{path} is damaged. Rerun its command to rewrite it.")
     if "scope" not in summary.details:
         summary.details["scope"] = _scope_in(summary.signature)
     return summary

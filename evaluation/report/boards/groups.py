@@ -75,14 +75,14 @@ def follows_published_protocol(run: ListedRun) -> bool:
         run.summary.details["scope"] == {"data": "official", "sample_size": None}
         and signature["prompt"] == "official"
         and not run.task.scores_choices
-        and not run.summary.details["n_missing_audio"]
+        and not run.missing_audio
         and (run.task.judge is None or signature.get("judge", "").startswith("official"))
     )
 
 
 def _key(run: ListedRun) -> tuple[object, ...]:
     fields = (run.signature.get(name) for name in SHARED_FIELDS if name != "judge")
-    return (run.task.folder_name, run.summary.details["n_missing_audio"], *fields)
+    return (run.task.folder_name, run.missing_audio, *fields)
 
 
 def _compared(first: ListedRun, second: ListedRun) -> list[Comparison]:
@@ -103,8 +103,8 @@ def _title(run: ListedRun) -> str:
     facts = [_data(run), _selection(run)]
     if not (prompt := run.signature["prompt"]).startswith("own-"):
         facts.append(_PROMPTS.get(prompt, f"prompt {prompt}"))
-    if missing := details["n_missing_audio"]:
-        facts.append(f"{missing:,} without audio")
+    if run.missing_audio:
+        facts.append(f"{run.missing_audio:,} without audio")
     if judge := details.get("judge"):
         facts.append(f"judged by {short_name(judge['name'])} ({run.signature['judge']})")
     return f"{', '.join(name)}: {', '.join(filter(None, facts))}"

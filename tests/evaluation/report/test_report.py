@@ -1,10 +1,9 @@
-"""The report: what it holds, and how it behaves in a browser."""
+"""What a report holds, and which folders it takes."""
 
 import base64
-import html
 import io
+import json
 import re
-import shlex
 import shutil
 
 import numpy as np
@@ -12,125 +11,104 @@ import pytest
 import soundfile
 
 import vocaleval
-from support import cli, coaching, read_rows
+from support import cli, coaching, scripted
 from support.other_releases import coach, empath
 from support.releases import listener, release_rows, row_id
 from vocaleval.evaluation.report import page as pages
 
-NASTY = '</script><img src=x onerror="window.hacked=1">&amp; 音'
 
-
-def sloppy(request):
-    return NASTY if len(request.audio[0].samples) == 8000 else listener(request)
-
-
-def report(tmp_path, *arguments):
-    done = cli("report", *arguments, "--out", tmp_path / "report.html")
-    assert done.exit_code == 0, done.stderr
-    return (tmp_path / "report.html").read_text()
+def silent_on_short_clips(request):
+    return "Hm." if len(request.audio[0].samples) == 8000 else listener(request)
 
 
 def cards(text):
     return re.findall(r"<article .*?</article>", text, re.DOTALL)
 
 
-def test_the_page_in_a_browser(browser, release, affect, singing, tmp_path):
-    out = tmp_path / "<b>run"
-    sloppy.__qualname__ = "<i>model</i>"
-    vocaleval.run("vocalgrad", sloppy, data=release, out=out)
-    vocaleval.run("vocalaffect", empath, data=affect, out=out)
-    coaching.add_claims(singing["data"])
-    vocaleval.run("vocalcoach-claims", coaching.oracle, judge=coaching.judge, out=out, **singing)
-    vocaleval.run("vocalcoach-pairwise", coach, out=out, **singing)
-    cli("audit", "vocalgrad", "--model", "baseline:majority", "--data", release, "--out", out)
-    text = report(tmp_path, out, "--all-audio")
-    assert NASTY in html.unescape(text)
-    assert not re.search("<img src=x|<i>model|<b>run", text)
-
-    page, faults = browser.new_page(viewport={"width": 380, "height": 800}), []
-    page.on("console", lambda message: faults.append(message.text))
-    page.on("pageerror", faults.append)
-    page.on("request", lambda r: r.url.startswith(("data:", "file:")) or faults.append(r.url))
-    page.goto((tmp_path / "report.html").as_uri())
-    assert page.evaluate("[window.hacked, document.documentElement.scrollWidth]") == [None, 380]
-    board = page.inner_text("#leaderboard")
-    for expected in (
-        "<i>model</i>",
-        "Kimi-Audio 7B published",
-        "51.8%",
-        "94.4%",
-        "Chance",
-        "Ryu and Yanaka",
-    ):
-        assert expected in board
-    assert "The audio changes nothing" in page.inner_text("#audit")
-
-    section = page.locator("section", has=page.locator("h2", has_text="vocalgrad:"))
-    shown = section.locator("article:visible")
-    assert [shown.count(), NASTY in shown.first.inner_text()] == [6, True]
-    assert "Does the" in shown.first.inner_text()
-    play = "async a => { await a.play(); return a.duration }"
-    assert shown.first.locator("audio").evaluate(play) == pytest.approx(1)
-    assert shown.first.locator("img").evaluate("image => image.naturalWidth") == 420
-    for title in ("by category and tier", "by curve", "Confusion"):
-        assert section.locator("figcaption", has_text=title).is_visible()
-
-    section.get_by_label("Outcome").select_option("unparsed")
-    assert section.locator("output").inner_text() == "14 found"
-    section.get_by_label("Group").select_option("echo")
-    section.get_by_text("More examples").click()
-    assert shown.count() == 7
-    section.get_by_label("Search").fill("no such text")
-    assert shown.count() == 0
-
-    sides = page.locator(".sides").first.inner_text()
-    assert re.search(r"(?s)EXPERTS.*hertz\. STRICT_HIT.*MODEL.*Hum on one note\. VALID", sides)
-    assert faults == []
-
-
-def test_audio_is_what_the_model_heard_and_mistakes_come_first(release, tmp_path, monkeypatch):
-    vocaleval.run("vocalgrad", sloppy, data=release, out=tmp_path / "run")
-    monkeypatch.setattr(pages, "_AUDIO_BYTES", 300_000)
-    monkeypatch.setattr("vocaleval.evaluation.report.examples._MAX_CARDS", 30)
-    text = report(tmp_path, tmp_path / "run")
+def test_audio_is_what_the_model_heard_and_fills_its_budget(release, report, tmp_path, monkeypatch):
+    vocaleval.run("vocalgrad", silent_on_short_clips, data=release, out=tmp_path / "run")
+    without = report(tmp_path / "run", "--no-audio")
+    assert "data:audio" not in without
+    budget = len(without.encode()) + 350_000
+    monkeypatch.setattr(pages, "_PAGE_BYTES", budget)
+    text = report(tmp_path / "run")
+    assert budget - 90_000 < len(text.encode()) <= budget
     heard = [card for card in cards(text) if "data:audio/" in card]
-    assert 3 < len(heard) < 14
+    assert len(heard) > 3
     assert all('data-outcome="unparsed"' in card for card in heard)
-    assert sum(map(len, re.findall(r"data:(?:audio|image)/[^\"]+", text))) <= 300_000
     assert all(row_id(row) in text for row in release_rows())
 
     name = re.search("<code>(.*?)</code>", heard[0])[1]
     embedded = base64.b64decode(re.search(r"data:audio/flac;base64,([^\"]+)", heard[0])[1])
     original = soundfile.read(release / f"audio/00000/{name}.wav")[0]
     np.testing.assert_array_equal(soundfile.read(io.BytesIO(embedded))[0], original)
-    assert "data:audio" not in report(tmp_path, tmp_path / "run", "--no-audio")
-
-    monkeypatch.setattr(pages, "_TEXT_BYTES", 40_000)
-    assert "more replies are left out" in report(tmp_path, tmp_path / "run")
 
 
-def test_recordings_that_are_not_redistributed_need_asking_for(singing, tmp_path):
+def test_recordings_that_are_not_redistributed_need_asking_for(singing, report, tmp_path):
     vocaleval.run("vocalcoach-top3", coach, out=tmp_path / "run", **singing)
-    for flags, count in (((), 2), (("--all-audio",), 6)):
-        assert report(tmp_path, tmp_path / "run", *flags).count('src="data:audio/') == count
+    shareable, private = report(tmp_path / "run"), report(tmp_path / "run", "--all-audio")
+    assert shareable.count('src="data:audio/') == 2
+    assert private.count('src="data:audio/') == 6
+    assert "may not be shared" not in shareable
+    assert "may not be shared" in private.partition("</header>")[0]
 
 
-def test_the_command_repeats_the_run(provider, affect, tmp_path):
-    options = ("--base-url", provider.url, "--limit", 5, "--max-new-tokens", 9, "--seed", 3)
-    cli("run", "vocalaffect", "--model", "openai:it's", "--data", affect, "--out", "a", *options)
-    command = re.search('<pre class="command">(.*?)</pre>', report(tmp_path, "a"))[1]
-    assert cli(*shlex.split(html.unescape(command))[1:]).exit_code == 0
-    first, again = (
-        read_rows(tmp_path / name / "vocalaffect/responses.jsonl") for name in ("a", "DIR")
-    )
-    assert [row["request_hash"] for row in first] == [row["request_hash"] for row in again]
+def test_coaching_metrics_are_explained_and_plotted_as_in_the_table(singing, report, tmp_path):
+    coaching.add_claims(singing["data"])
+    options = {"judge": coaching.judge, "out": tmp_path / "run"}
+    vocaleval.run("vocalcoach-claims", coaching.template, **options, **singing)
+    page = report(tmp_path / "run")
+    for metric in ("dx_strict", "dx_hit", "rx_valid", "e2e"):
+        assert re.search(f'<td>{metric}<div class="quiet meaning">\\w', page)
+    # One of each reply's two corrections is sound, and each recording has five slots.
+    assert re.search(r'(?s)<td>rx_valid<.*?"number">(.*?)<', page)[1] == "20.0%"
+    assert re.search(r'(?s)"row">VALID<.*?"number".*?>(.*?)<', page)[1] == "20.0%"
+    assert "data:audio/" in cards(page)[0]
 
 
-def test_without_its_data_a_run_still_shows_its_scores(release, tmp_path):
-    vocaleval.run("vocalgrad", listener, data=release, out=tmp_path / "run")
-    shutil.move(release, tmp_path / "moved")
-    text = report(tmp_path, tmp_path / "run")
-    assert ("100.0%" in text, cards(text)) == (True, [])
-    assert "data:audio/" in report(tmp_path, tmp_path / "run", "--data", tmp_path / "moved")
-    refused = cli("report", tmp_path / "run", "--out", tmp_path / "run/vocalgrad/responses.jsonl")
-    assert (refused.exit_code, "is not a page" in refused.stderr) == (2, True)
+def test_a_real_folder(three_runs, release, report, tmp_path):
+    runs = shutil.copytree(three_runs, tmp_path / "runs")
+    (runs / "notes.txt").write_text("To do")
+    (runs / "twin/vocalgrad/results.json").write_text('{"format_version": 1, "task"')
+    vocaleval.audit("vocalgrad", listener, data=release, limit=4, out=runs / "audit")
+    (runs / "audit/vocalgrad@audit/audit.json").unlink()
+    page = report(*runs.iterdir(), "--no-audio")
+    assert re.findall(r"<h2>vocalgrad: (\w+)", page) == ["strong", "weaker"]
+    for name in ("notes.txt", "twin/vocalgrad", "audit/vocalgrad@audit"):
+        assert f"{runs / name} is skipped" in page
+
+
+@pytest.mark.parametrize("field", ["metrics", "details", "signature"])
+def test_a_result_with_an_emptied_field_is_skipped(three_runs, report, tmp_path, field):
+    runs = shutil.copytree(three_runs, tmp_path / "runs")
+    stored = scripted.stored_result(runs / "twin/vocalgrad") | {field: None}
+    (runs / "twin/vocalgrad/results.json").write_text(json.dumps(stored))
+    assert "results.json is damaged" in report(runs / "twin", runs / "strong", "--no-audio")
+
+
+def test_each_moved_set_can_be_given_a_place(release, affect, report, tmp_path):
+    run = tmp_path / "run"
+    vocaleval.run("vocalgrad", listener, data=release, limit=4, out=run)
+    vocaleval.run("vocalaffect", empath, data=affect, limit=7, out=run)
+    speech, moods = release.rename(tmp_path / "speech"), affect.rename(tmp_path / "moods")
+    page = report(run)
+    assert "100.0%" in page
+    assert cards(page) == []
+    assert "is shown from its stored result" in page
+    assert "--data" in page
+    for places in ([speech, moods], [f"vocalaffect={moods}", f"vocalgrad={speech}"]):
+        page = report(run, *(f"--data={place}" for place in places))
+        assert page.count('src="data:audio/') == 11
+        assert f"--data {moods}" in page
+
+    refused = cli("report", run, "--data", tmp_path / "nowhere", "--out", tmp_path / "x.html")
+    assert refused.exit_code == 2
+    assert "nowhere" in refused.stderr
+
+
+def test_no_other_file_is_written_over(three_runs):
+    journal = three_runs / "twin/vocalgrad/responses.jsonl"
+    for flag, message in (("--out", "is not a page"), ("--figures", "is a file")):
+        refused = cli("report", three_runs, flag, journal)
+        assert refused.exit_code == 2
+        assert message in refused.stderr

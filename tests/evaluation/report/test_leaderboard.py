@@ -1,0 +1,227 @@
+"""Which runs are ranked together, in what order, and with which numbers."""
+
+import csv
+import io
+import json
+import shlex
+import shutil
+
+import pandas
+import pytest
+import soundfile
+
+import vocaleval
+from support import cli, coaching, read_rows, scripted
+from support.other_releases import affect_release, empath, hertz_of
+from support.releases import listener, official_rows, ramp, release_rows, write_release
+from support.scripted import stop, stored_result
+
+
+def run_rows(*arguments, **options):
+    frame = vocaleval.leaderboard(*arguments, **options)
+    return frame[frame.kind == "run"].set_index("name")
+
+
+def test_every_number_is_the_stored_one(three_runs):
+    rows = run_rows(three_runs, by_category=True)
+    assert set(rows.index) == {"strong", "twin", "weaker"}
+    for name, row in rows.iterrows():
+        stored = stored_result(three_runs / name / "vocalgrad")
+        assert row.score == stored["metrics"]["accuracy"]
+        assert [row.score_low, row.score_high] == stored["intervals"]["accuracy"]
+        assert row["accuracy/echo"] == stored["breakdowns"]["category"]["echo"]["accuracy"]
+        assert row.signature == stored["signature"]
+        assert row.coverage == 1
+
+
+def test_the_verdicts_are_those_of_compare(three_runs):
+    rows = run_rows([three_runs / "strong", three_runs / "weaker"])
+    (test,) = vocaleval.compare(three_runs / "strong", three_runs / "weaker").comparisons
+    assert rows.score_low["strong"] < rows.score_high["weaker"]  # The whiskers overlap.
+    assert test.verdict == "worse"
+    assert rows["rank"].to_dict() == {"strong": 1, "weaker": 2}
+    p = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
+    assert rows.verdict["weaker"] == f"worse than strong ({p})"
+    assert rows.verdict["strong"] == f"better than weaker ({p})"
+
+
+def test_runs_that_cannot_be_told_apart_are_tied(three_runs):
+    runs = [three_runs / "strong", three_runs / "twin"]
+    (test,) = vocaleval.compare(*runs).comparisons
+    assert test.verdict == "no clear difference"
+    assert test.difference != 0
+    rows = run_rows(runs)
+    assert rows["rank"].tolist() == [1, 1]
+    assert rows.verdict["twin"].startswith("tied with strong (no clear difference, p = ")
+    assert cli("leaderboard", *runs).stdout.count("=1 ") == 2
+
+
+def test_an_interval_over_clips_is_kept(three_runs, tmp_path):
+    data = three_runs.parent / "set"
+    vocaleval.run("vocalgrad", scripted.strong, data=data, interval="clip", out=tmp_path / "a")
+    (row,) = run_rows(tmp_path / "a").itertuples()
+    ends = stored_result(tmp_path / "a/vocalgrad")["intervals"]["accuracy"]
+    assert ends != stored_result(three_runs / "strong/vocalgrad")["intervals"]["accuracy"]
+    assert [row.score_low, row.score_high] == ends
+    assert row.marks == "interval over clips"
+
+
+def test_an_unfinished_run_has_no_rank_and_its_command_resumes_it(three_runs, tmp_path):
+    runs = shutil.copytree(three_runs, tmp_path / "my runs")
+    stop(runs / "strong/vocalgrad", 287)
+    rows = run_rows(runs)
+    assert rows.index[-1] == "strong"
+    stopped = rows.loc["strong"]
+    assert stopped.status == "unfinished"
+    assert pandas.isna(stopped["rank"])
+    assert pandas.isna(stopped.score)
+    assert "It stopped after 287 of 576 clips." in stopped.note
+    assert "strong" not in "".join(rows.verdict.dropna())
+
+    assert cli(*shlex.split(stopped.note.partition("To resume it: vocaleval")[2])).exit_code == 0
+    resumed, whole = (stored_result(home / "strong/vocalgrad") for home in (runs, three_runs))
+    assert resumed["metrics"] == whole["metrics"]
+
+
+def test_a_run_with_no_row_yet(three_runs, tmp_path, report):
+    run = shutil.copytree(three_runs / "strong", tmp_path / "run")
+    stop(run / "vocalgrad", 0)
+    assert "after 0 of 576 clips" in run_rows(run).note["strong"]
+    assert "after 0 of 576 clips" in report(run, "--no-audio")
+
+
+def hears_the_first_emotions(request):
+    clip = request.audio[0]
+    return empath(request) if hertz_of(clip.samples, clip.sample_rate) <= 400 else "angry"
+
+
+def answers_only_when_sure(request):
+    clip = request.audio[0]
+    return empath(request) if hertz_of(clip.samples, clip.sample_rate) == 100 else "I cannot say."
+
+
+def test_a_few_answers_cannot_win(tmp_path):
+    data = affect_release(tmp_path / "data", (1.0, 1.1, 1.2, 1.3))
+    models = {"fair": hears_the_first_emotions, "shy": answers_only_when_sure, "stopped": empath}
+    for name, model in models.items():
+        vocaleval.run("vocalaffect", model, name=name, data=data, out=tmp_path / "runs" / name)
+    stop(tmp_path / "runs/stopped/vocalaffect", 4)
+    rows = run_rows(tmp_path / "runs")
+    assert rows.index[0] == "fair"
+    assert rows["rank"].dropna().to_dict() == {"fair": 1}
+    assert rows.coverage.to_dict() == {"fair": 1, "shy": 4 / 28, "stopped": 4 / 28}
+    assert rows.accuracy["shy"] == 1
+    assert rows.score["shy"] == 4 / 28
+    assert rows.status.dropna().to_dict() == {"shy": "too few answers", "stopped": "unfinished"}
+
+
+def test_runs_that_were_asked_otherwise_get_their_own_boards(release, tmp_path):
+    other_data = write_release(tmp_path / "other", release_rows(sources=[("c_01", "c_001")]))
+    settings = {
+        "whole": {},
+        "again": {},
+        "other data": {"data": other_data},
+        "echo": {"category": "echo"},
+        "volume": {"category": "volume"},
+        "sample": {"limit": 48},
+        "protocol": {"variant": "ternary"},
+    }
+    for name, options in settings.items():
+        options = {"data": release, "out": tmp_path / "runs" / name} | options
+        vocaleval.run("vocalgrad", "baseline:majority", **options)
+    rows = run_rows(tmp_path / "runs")
+    assert rows.index.is_unique
+    boards = {row.folder.split("/")[-2]: row.board for row in rows.itertuples()}
+    assert boards["again"] == boards["whole"]
+    assert len(set(boards.values())) == 6
+    assert "custom data 'other'" in boards["other data"]
+    assert "48 clips of echo" in boards["echo"]
+    assert "a sample of 48 clips" in boards["sample"]
+    assert "ternary protocol" in boards["protocol"]
+
+
+def test_equal_labels_with_other_audio_are_kept_apart(release, tmp_path):
+    louder = shutil.copytree(release, tmp_path / "louder/release")
+    soundfile.write(next(louder.rglob("*.wav")), ramp(1.0, seed=999), 8000)
+    for name, data in {"a": release, "b": louder}.items():
+        vocaleval.run("vocalgrad", listener, name=name, data=data, out=tmp_path / "runs" / name)
+    assert run_rows(tmp_path / "runs").board.nunique() == 2
+
+
+def test_each_judge_has_a_board(singing, tmp_path):
+    coaching.add_claims(singing["data"])
+    for name, judge in {"a": coaching.judge, "b": coaching.harsh_judge, "c": None}.items():
+        options = {"name": name, "judge": judge, "out": tmp_path / "runs" / name}
+        vocaleval.run("vocalcoach-claims", coaching.oracle, **options, **singing)
+    rows = run_rows(tmp_path / "runs")
+    assert "judged by python:support.coaching:judge" in rows.board["a"]
+    assert "judged by python:support.coaching:harsh_judge" in rows.board["b"]
+    assert rows.status["c"] == "not judged"
+
+
+def test_published_figures_stay_apart_from_custom_data(three_runs):
+    assert "published" not in set(vocaleval.leaderboard(three_runs).kind)
+    frame = vocaleval.leaderboard(three_runs, published=True).set_index("name")
+    kimi = frame.loc["Kimi-Audio 7B"]
+    assert kimi.board == "vocalgrad: published figures"
+    assert pandas.isna(kimi["rank"])
+    assert kimi.score == pytest.approx(0.518, abs=5e-4)
+    assert "Ryu and Yanaka" in kimi.credit
+
+
+def test_published_figures_are_ranked_with_a_whole_official_run(tmp_path):
+    rows = [row | {"file_name": "one.wav", "duration_sec": 0.1} for row in official_rows()]
+    data = write_release(tmp_path / "data", rows, audio=False)
+    soundfile.write(data / "one.wav", ramp(0.1), 8000)
+    sample = vocaleval.run("vocalgrad", "baseline:majority", data=data, limit=18, name="sample")
+    whole = vocaleval.run("vocalgrad", "baseline:majority", data=data, name="whole")
+    frame = vocaleval.leaderboard([whole, sample]).set_index("name")
+    assert frame.board["Kimi-Audio 7B"] == frame.board["whole"]
+    assert frame.board["sample"] != frame.board["whole"]
+    # The published scores are 51.8% and 49.6%, and one constant answer scores 50%.
+    assert frame["rank"]["Kimi-Audio 7B"] < frame["rank"]["whole"] < frame["rank"]["Audio Flamingo 3"]
+
+
+def test_an_edited_run_is_marked_and_not_ranked(three_runs, tmp_path):
+    runs = shutil.copytree(three_runs, tmp_path / "runs")
+    journal = runs / "twin/vocalgrad/responses.jsonl"
+    journal.write_text(journal.read_text().replace("It decreases.", "It increases."))
+    assert {row["response"] for row in read_rows(journal)} == {"It increases."}
+    row = run_rows(runs).loc["twin"]
+    assert row.status == "out of date"
+    assert "now score 50.0% in accuracy" in row.note
+
+
+def test_every_format_has_the_same_figures(three_runs):
+    stored = stored_result(three_runs / "strong/vocalgrad")
+    accuracy = stored["metrics"]["accuracy"]
+    for name in ("table", "markdown", "latex"):
+        printed = cli("leaderboard", three_runs, "--format", name).stdout
+        (line,) = (line for line in printed.splitlines() if f"{100 * accuracy:.1f}" in line[:45])
+        assert "strong" in line
+        assert stored["signature"] in printed
+    table = cli("leaderboard", three_runs, "--format", "csv").stdout
+    for rows in (
+        csv.DictReader(io.StringIO(table)),
+        json.loads(cli("leaderboard", three_runs, "--json").stdout)["leaderboard"],
+    ):
+        assert [float(row["score"]) for row in rows if row["name"] == "strong"] == [accuracy]
+
+
+def test_a_name_stays_text_in_a_spreadsheet_and_in_markdown(release, tmp_path):
+    vocaleval.run("vocalgrad", listener, name="=1+1|<b>", data=release, out=tmp_path / "run")
+    table = cli("leaderboard", tmp_path / "run", "--format", "csv").stdout
+    assert next(csv.DictReader(io.StringIO(table)))["name"] == "'=1+1|<b>"
+    assert r"=1+1\|\<b\>" in cli("leaderboard", tmp_path / "run", "--format", "markdown").stdout
+
+
+def test_what_is_refused(tmp_path):
+    (tmp_path / "empty").mkdir()
+    for arguments, message in (
+        ([tmp_path / "absent"], "absent is not a folder"),
+        ([tmp_path / "empty"], "holds no run"),
+        ([tmp_path / "empty", "--format", "docx"], "latex"),
+    ):
+        done = cli("leaderboard", *arguments)
+        assert done.exit_code == 2
+        assert message in done.stderr
