@@ -20,7 +20,8 @@ OLDEST_TESTS := tests/package/test_other_versions.py tests/evaluation/test_api.p
 	tests/loaders/test_datasets_habits.py tests/loaders/test_packed_tables.py \
 	tests/dataset_scripts/test_training_data.py::test_workers_and_ranks_divide_it \
 	tests/evaluation/experiments/test_probe.py::test_training_data_is_what_is_learnt \
-	tests/evaluation/experiments/test_threshold.py::test_python_results
+	tests/evaluation/experiments/test_threshold.py::test_python_results \
+	tests/evaluation/report/test_paper.py::test_figures_of_a_probe_and_of_thresholds
 
 # pip compiles nothing, so Python must be free to keep the bytecode of what it imports.
 unexport PYTHONDONTWRITEBYTECODE

@@ -16,7 +16,8 @@ import soxr
 import torch
 import transformers
 
-from support import ROOT, python, read_rows, tiny_models
+import vocaleval
+from support import ROOT, python, read_rows, scripted, tiny_models
 from support.calls import call_rows, write_calls
 from support.releases import official_prompt, write_csv
 from vocaleval.dataset_scripts.babble import write_babble
@@ -42,7 +43,7 @@ def source(tmp_path_factory):
     folder = tmp_path_factory.mktemp("source") / "vocaleval"
 
     def unwanted(parent, names):
-        outputs = ("runs", "dist", "demo") if Path(parent) == ROOT else ()
+        outputs = ("runs", "dist", "demo", "site") if Path(parent) == ROOT else ()
         return shutil.ignore_patterns(".*", "__pycache__", *outputs)(parent, names)
 
     shutil.copytree(ROOT, folder, symlinks=True, ignore=unwanted)
@@ -181,3 +182,20 @@ def test_the_wheel_runs_the_small_audio_lm(small_lm, installed, data, hub, tmp_p
 
 def test_a_git_url_runs_the_readmes_task(source, tmp_path):
     check_the_readmes_task(install(f"git+{source.as_uri()}", tmp_path / "env"), tmp_path)
+
+
+def test_the_wheel_takes_three_runs_to_a_paper(installed, speakers, tmp_path):
+    for name in ("strong", "twin", "weaker"):
+        model = getattr(scripted, name)
+        vocaleval.run("vocalgrad", model, name=name, data=speakers, out=tmp_path / "runs" / name)
+    here = {"executable": installed, "cwd": tmp_path}
+    table = succeed("-m", "vocaleval", "leaderboard", "runs", "--format", "latex", **here)
+    files = ("--out", "report.html", "--figures", "figures", "--no-audio")
+    succeed("-m", "vocaleval", "report", "runs", *files, **here)
+    page = (tmp_path / "report.html").read_text()
+    plotted = (tmp_path / "figures/leaderboard-vocalgrad-accuracy.csv").read_text()
+    for name in ("strong", "twin", "weaker"):
+        accuracy = scripted.stored_result(tmp_path / "runs" / name / "vocalgrad")["metrics"]["accuracy"]
+        assert f"& {name} & {100 * accuracy:.1f} " in table
+        assert f"{name},{accuracy}," in plotted
+        assert f"{accuracy:.1%}" in page

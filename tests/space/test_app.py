@@ -1,9 +1,11 @@
 """Every tab of the app, in a browser, and what a visitor must not be able to do."""
 
 import base64
+import csv
 import io
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -17,7 +19,8 @@ import soundfile
 from playwright.sync_api import expect
 
 import vocaleval
-from support import cli, write_rows
+from support import ROOT, cli, write_rows
+from support.calls import write_calls
 from support.recorders import recorded
 from support.releases import listener, release_rows, row_id, write_release
 from vocaleval.dataset_scripts.babble import babble
@@ -51,7 +54,12 @@ def app(tmp_path_factory):
     folder = tmp_path_factory.mktemp("app")
     release = write_release(folder / "release")
     vocaleval.run("vocalgrad", listener, data=release, out=folder / "<b>mine")
-    with served("-m", "vocaleval", "app", "<b>mine", "--data", release, cwd=folder) as url:
+    task = vocaleval.choice_task(
+        "complaints", write_calls(folder), label="mood", prompt="One of {choices}?"
+    )
+    vocaleval.run(task, "baseline:majority", out=folder / "<b>mine")
+    shutil.copytree(ROOT / "tests/fixtures/v1/experiments/out", folder / "why")
+    with served("-m", "vocaleval", "app", "<b>mine", "why", "--data", release, cwd=folder) as url:
         yield url, folder
 
 
@@ -88,25 +96,63 @@ def test_listen(page):
         assert not re.search("__(up|down)", page.content())
         first, last = np.array_split(samples_of(question.locator("audio")), 2)
         guess = "Increase" if (last.std() > first.std()) == is_right else "Decrease"
-        page.get_by_role("button", name=guess).click()
+        page.get_by_role("button", name=guess, exact=True).click()
         expect(question).to_contain_text("Right" if is_right else "Not quite")
         expect(page.locator("#standing")).to_contain_text(f"You: 1 of {turn}")
-        expect(page.get_by_role("button", name=guess)).to_be_disabled()
+        expect(page.get_by_role("button", name=guess, exact=True)).to_be_disabled()
+        expect(page.get_by_role("button", name="Next clip")).to_be_focused()
         page.get_by_role("button", name="Next clip").click()
     assert "Kimi-Audio" in page.inner_text("#standing")
 
 
+def take_the_threshold_test(page, trials):
+    """Answer by keyboard, and rightly wherever the clip's halves differ in loudness."""
+    page.get_by_role("button", name="Start the test").press("Enter")
+    for number in range(1, trials + 1):
+        expect(page.locator("#trial")).to_contain_text(f"Clip {number} of 36")
+        first, last = np.array_split(samples_of(page.locator("#trial audio")), 2)
+        answer = "It increases" if last.std() > first.std() else "It decreases"
+        page.get_by_role("button", name=answer).press("Enter")
+
+
+def test_a_visitor_measures_their_threshold(page, app):
+    go_to(page, "Listen")
+    before = set(app[1].rglob("*"))
+    take_the_threshold_test(page, 36)
+    result = page.locator("#trial")
+    expect(result).to_contain_text(re.compile(r"Your threshold: .*The acoustic baseline's: .*dB"))
+    expect(result).to_contain_text("36 trials give only a rough estimate")
+    expect(result.locator(".outcome")).to_be_focused()
+    assert result.locator("figure").count() == 2
+    assert set(app[1].rglob("*")) == before
+
+
+def test_a_visitor_with_no_recording_and_no_replies(page):
+    go_to(page, "Try your voice")
+    page.get_by_role("button", name="Use a supplied voice").click()
+    expect(page.locator("#voice-result")).to_contain_text("“increase”, which is right")
+
+    go_to(page, "Score")
+    page.get_by_role("button", name="Score an example").click()
+    address = page.locator("#score-result a[download]").get_attribute("href")
+    rows = list(csv.DictReader(base64.b64decode(address.partition(",")[2]).decode().splitlines()))
+    words = {"up": "increase", "down": "decrease"}
+    right = sum(words[row["id"].rpartition("__")[2]] in row["response"] for row in rows)
+    expect(page.locator("#score-result .board .run")).to_contain_text(f"{right / len(rows):.1%}")
+    expect(page.locator("#score-result")).to_contain_text("A tier is the size of the change")
+
+
 def test_try_your_voice(page, tmp_path):
     (tmp_path / "me.m4a").write_bytes(recorded("m4a", babble(1)))
-    soundfile.write(tmp_path / "long.flac", np.zeros(8000 * 21), 8000)
+    soundfile.write(tmp_path / "long.flac", np.tile(babble(1)[::6], 8), 8000)
     for name, message in (
-        ("long.flac", "the limit is 20 s"),
+        ("long.flac", "only its first 20 s are used"),
         ("me.m4a", "“decrease”, which is right"),
     ):
         go_to(page, "Try your voice")
         page.locator("input[type=file]").first.set_input_files(tmp_path / name)
         expect(page.get_by_label("Play", exact=True)).to_be_visible()
-        page.get_by_label("down").check()
+        page.get_by_label("down", exact=True).check()
         page.get_by_role("button", name="Transform and ask").click()
         expect(page.locator("#voice-result")).to_contain_text(message)
     before, after = map(samples_of, page.locator("#voice-result audio").all())
@@ -149,13 +195,27 @@ def test_score(page, app, tmp_path):
         assert ("50.0%" in shown, str(app[1]) in shown) == (name == "good.jsonl", False)
 
 
-def test_leaderboard(page):
+def check_the_owners_results(page):
     go_to(page, "Leaderboard")
-    board = page.locator(".board:visible")
-    expect(board).to_contain_text("<b>mine/vocalgrad")
-    page.get_by_label("Benchmark").click()
-    page.get_by_role("option", name="vocalcoach-pairwise").click()
-    expect(board).to_contain_text("74.5%")
+    tab = page.locator("[role=tabpanel]:visible")
+    expect(tab.locator(".board .run")).to_contain_text("listener")
+    expect(tab.locator("#probe")).to_contain_text("layer")
+    expect(tab.locator("#thresholds")).to_contain_text("dB")
+    tab.get_by_label("complaints").check()
+    expect(tab.locator(".board .run")).to_contain_text("baseline:majority")
+
+
+def test_leaderboard(page):
+    check_the_owners_results(page)
+    page.locator("[role=tabpanel]:visible input[value=vocalcoach-pairwise]").check()
+    expect(page.locator(".board:visible")).to_contain_text("74.5%")
+
+
+def test_on_a_phone_every_tab_is_in_reach_and_fits(page):
+    page.set_viewport_size({"width": 380, "height": 800})
+    for tab in ("Listen", "Try your voice", "Score", "Leaderboard"):
+        page.get_by_role("tab", name=tab).click(timeout=10_000)
+        assert page.evaluate("document.documentElement.scrollWidth") == 380
 
 
 def test_a_visitor_names_no_path_and_no_address(app, hub):
@@ -187,17 +247,17 @@ def test_a_visitor_names_no_path_and_no_address(app, hub):
 
 
 def test_the_published_space_runs_from_its_own_files_without_the_hub(browser, app, hub):
-    assert cli("publish", "space", "lab/app", app[1] / "<b>mine").exit_code == 0
+    assert cli("publish", "space", "lab/app", app[1] / "<b>mine", app[1] / "why").exit_code == 0
     folder = hub.repos["lab/app"][0]
     assert not any(str(app[1]).encode() in path.read_bytes() for path in folder.rglob("*.json"))
     # A Space installs only what requirements.txt lists.
-    absent = ("torch", "transformers", "accelerate", "datasets", "evaluate", "psutil")
+    absent = ("torch", "transformers", "accelerate", "datasets", "evaluate", "psutil", "sklearn")
     for name in absent:
         (folder / f"{name}.py").write_text("raise ModuleNotFoundError")
     with served("app.py", cwd=folder) as url:
         page = opened(browser, url)
         expect(page.locator("#question")).to_contain_text("this clip is generated")
         assert len(samples_of(page.locator("#question audio"))) > 48_000
-        page.get_by_role("tab", name="Leaderboard").click()
-        expect(page.locator(".board:visible")).to_contain_text("<b>mine/vocalgrad")
+        take_the_threshold_test(page, 2)
+        check_the_owners_results(page)
     assert (folder / "vocaleval/space/__pycache__").is_dir()

@@ -1,12 +1,13 @@
 """The app's own limits on what an upload unpacks into."""
 
 import gzip
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from support.recorders import recorded
-from vocaleval import InputError
+from vocaleval.dataset_scripts.babble import babble
 from vocaleval.space import scoring, voice
 
 
@@ -17,7 +18,12 @@ def test_a_small_upload_may_not_unpack_into_a_large_table(tmp_path, monkeypatch)
     assert "replies.csv.gz is larger than the limit of 1 MB" in shown
 
 
-def test_a_recording_that_states_no_length_is_held_to_the_limit(tmp_path):
-    (path := tmp_path / "me.webm").write_bytes(recorded("live webm", np.zeros(8000 * 21), 8000))
-    with pytest.raises(InputError, match="the limit is 20 s"):
-        voice._read(path)
+def test_only_the_start_of_a_recording_that_states_no_length_is_used(tmp_path):
+    heard = []
+    answerer = SimpleNamespace(name="model", reply=lambda _, clip: heard.append(clip) or "increase")
+    speech = np.tile(babble(1)[::6], 8)
+    assert len(speech) > 8000 * 21
+    (path := tmp_path / "me.webm").write_bytes(recorded("live webm", speech, 8000))
+    shown = voice._on_upload(answerer, str(path), "volume", "high", "linear", "up")
+    assert "only its first 20 s are used" in shown
+    assert heard[0].duration_seconds == pytest.approx(20, abs=0.01)

@@ -28,7 +28,7 @@ def twin(request):
 
 def weaker(request):
     """Wrong wherever `strong` is, and on a few more clips."""
-    return listener(request) if _draw(request) < 73 else _wrong(request)
+    return listener(request) if _draw(request) < 75 else _wrong(request)
 
 
 def twelve_speakers(folder, categories=("volume",)):

@@ -170,6 +170,7 @@ def test_on_a_phone_a_wide_table_says_that_it_scrolls(page):
 def test_print_keeps_colours_and_cuts_nothing(page):
     page.set_viewport_size({"width": 700, "height": 900})  # A4, within its margins
     page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
     for part in (".fill", ".heat .above"):
         style = "part => getComputedStyle(part).printColorAdjust"
         assert page.locator(part).first.evaluate(style) == "exact"

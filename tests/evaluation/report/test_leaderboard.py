@@ -13,7 +13,7 @@ import soundfile
 import vocaleval
 from support import cli, coaching, read_rows, scripted
 from support.other_releases import affect_release, empath, hertz_of
-from support.releases import listener, official_rows, ramp, release_rows, write_release
+from support.releases import listener, ramp, release_rows, write_release
 from support.scripted import stop, stored_result
 
 
@@ -29,7 +29,7 @@ def test_every_number_is_the_stored_one(three_runs):
         stored = stored_result(three_runs / name / "vocalgrad")
         assert row.score == stored["metrics"]["accuracy"]
         assert [row.score_low, row.score_high] == stored["intervals"]["accuracy"]
-        assert row["accuracy/echo"] == stored["breakdowns"]["category"]["echo"]["accuracy"]
+        assert row["accuracy/echo"] == stored["breakdowns"]["by_category"]["echo"]["accuracy"]
         assert row.signature == stored["signature"]
         assert row.coverage == 1
 
@@ -83,11 +83,11 @@ def test_an_unfinished_run_has_no_rank_and_its_command_resumes_it(three_runs, tm
     assert resumed["metrics"] == whole["metrics"]
 
 
-def test_a_run_with_no_row_yet(three_runs, tmp_path, report):
+def test_a_run_with_no_row_yet_is_skipped_with_a_note(three_runs, tmp_path, report):
     run = shutil.copytree(three_runs / "strong", tmp_path / "run")
     stop(run / "vocalgrad", 0)
-    assert "after 0 of 576 clips" in run_rows(run).note["strong"]
-    assert "after 0 of 576 clips" in report(run, "--no-audio")
+    assert run_rows([run, three_runs / "twin"]).index.tolist() == ["twin"]
+    assert f"{run}/vocalgrad is skipped" in report(run, three_runs / "twin", "--no-audio")
 
 
 def hears_the_first_emotions(request):
@@ -124,7 +124,7 @@ def test_runs_that_were_asked_otherwise_get_their_own_boards(release, tmp_path):
         "echo": {"category": "echo"},
         "volume": {"category": "volume"},
         "sample": {"limit": 48},
-        "protocol": {"variant": "ternary"},
+        "protocol": {"variant": "order-swap"},
     }
     for name, options in settings.items():
         options = {"data": release, "out": tmp_path / "runs" / name} | options
@@ -137,7 +137,7 @@ def test_runs_that_were_asked_otherwise_get_their_own_boards(release, tmp_path):
     assert "custom data 'other'" in boards["other data"]
     assert "48 clips of echo" in boards["echo"]
     assert "a sample of 48 clips" in boards["sample"]
-    assert "ternary protocol" in boards["protocol"]
+    assert "order-swap protocol" in boards["protocol"]
 
 
 def test_equal_labels_with_other_audio_are_kept_apart(release, tmp_path):
@@ -167,19 +167,6 @@ def test_published_figures_stay_apart_from_custom_data(three_runs):
     assert pandas.isna(kimi["rank"])
     assert kimi.score == pytest.approx(0.518, abs=5e-4)
     assert "Ryu and Yanaka" in kimi.credit
-
-
-def test_published_figures_are_ranked_with_a_whole_official_run(tmp_path):
-    rows = [row | {"file_name": "one.wav", "duration_sec": 0.1} for row in official_rows()]
-    data = write_release(tmp_path / "data", rows, audio=False)
-    soundfile.write(data / "one.wav", ramp(0.1), 8000)
-    sample = vocaleval.run("vocalgrad", "baseline:majority", data=data, limit=18, name="sample")
-    whole = vocaleval.run("vocalgrad", "baseline:majority", data=data, name="whole")
-    frame = vocaleval.leaderboard([whole, sample]).set_index("name")
-    assert frame.board["Kimi-Audio 7B"] == frame.board["whole"]
-    assert frame.board["sample"] != frame.board["whole"]
-    # The published scores are 51.8% and 49.6%, and one constant answer scores 50%.
-    assert frame["rank"]["Kimi-Audio 7B"] < frame["rank"]["whole"] < frame["rank"]["Audio Flamingo 3"]
 
 
 def test_an_edited_run_is_marked_and_not_ranked(three_runs, tmp_path):

@@ -36,7 +36,7 @@ def test_latex_has_rules_intervals_and_the_signature(three_runs):
 
     options = ("--format", "latex", "--by-category", "--no-intervals")
     text = cli("leaderboard", three_runs, *options).stdout
-    by_category = stored["breakdowns"]["category"]
+    by_category = stored["breakdowns"]["by_category"]
     cells = (f"{100 * by_category[name]['accuracy']:.1f}" for name in ("volume", "echo"))
     assert f"strong & {' & '.join(cells)} \\\\" in text
     assert f"{100 * low:.1f}--" not in text
@@ -64,7 +64,7 @@ def test_figures_have_the_stored_numbers_in_grey_at_a_columns_width(three_runs, 
 
     plotted = read_csv(tmp_path / "vocalgrad-strong-accuracy-by-category.csv")
     assert {row["name"]: float(row["value"]) for row in plotted} == {
-        name: metrics["accuracy"] for name, metrics in stored["breakdowns"]["category"].items()
+        name: metrics["accuracy"] for name, metrics in stored["breakdowns"]["by_category"].items()
     }
     first = read_csv(tmp_path / "leaderboard-vocalgrad-accuracy.csv")[0]
     assert [float(first["low"]), float(first["high"])] == stored["intervals"]["accuracy"]

@@ -84,6 +84,14 @@ def test_a_complete_run_on_the_official_data_is_official(hub, tmp_path):
         "vocalgrad|data:00e66e7|items:all|prompt:official|decoding:official|parser:main-1"
         f"|audio:full|version:{vocaleval.__version__}"
     )
+    sample = run("baseline:majority", data, limit=18, name="sample")
+    board = vocaleval.leaderboard([result, sample]).set_index("name")
+    assert board.board["Kimi-Audio 7B"] == board.board["baseline:majority"]
+    assert board.board["sample"] != board.board["baseline:majority"]
+    # Their published scores are 51.8% and 49.6%, and one constant answer scores 50%.
+    ranks = board["rank"]
+    assert ranks["Kimi-Audio 7B"] < ranks["baseline:majority"] < ranks["Audio Flamingo 3"]
+
     shutil.rmtree(data)
     assert vocaleval.score("vocalgrad", out) == result
     assert hub.requests == []
