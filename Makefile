@@ -26,13 +26,17 @@ OLDEST_TESTS := tests/package/test_other_versions.py tests/evaluation/test_api.p
 # pip compiles nothing, so Python must be free to keep the bytecode of what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick quick-tests test test-oldest warm bench gpu-check lint format
+.PHONY: demo docs quick quick-tests test test-oldest warm bench gpu-check lint format
 
 demo: $(READY)
 	$(BIN)/vocaleval demo
 
 test: $(READY)
 	$(BIN)/python -m pytest -q -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# Any warning, such as a broken link, is an error. A page that was not read again would give none.
+docs: $(READY)
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . site
 
 # The oldest huggingface_hub lacks the pytest plug-in that the newest registers.
 test-oldest: $(OLDEST)/.installed

@@ -5,16 +5,29 @@ import importlib
 import re
 import shlex
 
+import nbclient
+import nbformat
 import pytest
 import soundfile
+import typer
 
 import vocaleval
 from support import ROOT, cli, python, tiny_models
 from support.releases import official_rows, ramp, write_release
+from vocaleval.evaluation.cli import app
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md"]
-PAGES += [*ROOT.glob("docs/*.md"), *ROOT.glob("metrics/*/README.md")]
+PAGES += [*ROOT.glob("docs/**/*.md"), *ROOT.glob("metrics/*/README.md")]
 README = PAGES[0].read_text()
+
+
+def each_page_with(text):
+    pages = [page for page in PAGES if text in page.read_text()]
+    return pytest.mark.parametrize("page", pages, ids=lambda p: f"{p.parent.name}/{p.name}")
+
+
+def blocks(page, language):
+    return re.findall(f"(?s)```{language}\n(.*?)```", page.read_text())
 
 
 @pytest.fixture(scope="module")
@@ -36,11 +49,7 @@ def test_the_demo(demo):
     assert printed.splitlines()[-1].strip() in README
 
 
-@pytest.mark.parametrize(
-    "page",
-    [page for page in PAGES if ">>>" in page.read_text()],
-    ids=lambda page: f"{page.parent.name}/{page.name}",
-)
+@each_page_with(">>>")
 def test_python_examples(demo, page, monkeypatch):
     monkeypatch.chdir(demo[0])
     failed, attempted = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
@@ -71,13 +80,37 @@ def test_every_public_function_has_an_example(name):
     assert public.__module__ in modules_with_examples()
 
 
-def test_commands_print_what_the_guide_shows(demo, monkeypatch):
+@each_page_with("```console")
+def test_commands_print_what_the_page_shows(demo, page, monkeypatch):
     monkeypatch.chdir(demo[0])
-    guide = (ROOT / "docs/running.md").read_text()
-    examples = re.findall(r"```console\n\$ vocaleval (.*?)\n(.*?)```", guide, re.DOTALL)
-    assert examples
-    for command, output in examples:
-        assert cli(*shlex.split(command)).stdout == output
+    for code in blocks(page, "python"):
+        if name := re.match(r"# (\w+\.py)\n", code):
+            (demo[0] / name[1]).write_text(code)
+    for block in blocks(page, "console"):
+        command, shown = block.removeprefix("$ vocaleval ").split("\n", 1)
+        done = cli(*shlex.split(command))
+        assert done.exit_code == 0, done.stderr
+        pattern = re.escape(shown).replace(re.escape("..."), ".*")
+        assert re.fullmatch(pattern, done.stdout, re.DOTALL), done.stdout
+
+
+@each_page_with("\nvocaleval ")
+def test_commands_that_are_not_run_have_only_real_flags(page):
+    text = "".join(blocks(page, "sh")).replace("\\\n", "")
+    for line in re.findall(r"(?:^|-m )vocaleval ([^#&\n]*)", text, re.MULTILINE):
+        command, words = typer.main.get_command(app), iter(line.split())
+        while hasattr(command, "commands"):
+            command = command.commands[next(words)]
+        flags = {flag for option in command.params for flag in option.opts + option.secondary_opts}
+        assert set(re.findall(r"--[\w-]+", line)) <= flags
+
+
+def test_the_notebook(demo):
+    notebook = nbformat.read(ROOT / "examples/from_run_to_plot.ipynb", as_version=4)
+    nbclient.execute(notebook, cwd=demo[0], timeout=600)
+    shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert "worse" in "".join(data.get("text/plain", "") for data in shown)
+    assert "image/png" in shown[-1]
 
 
 def test_the_real_benchmarks_command_against_stand_ins(hub, tmp_path, monkeypatch):

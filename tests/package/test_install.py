@@ -97,9 +97,10 @@ def check_installation(interpreter, model, data, hub, tmp_path):
     assert len({row["response"] for row in rows}) > 2
 
 
-def check_the_readmes_task(interpreter, tmp_path):
+def check_the_guides_task(interpreter, tmp_path):
     """On the reference emotion clips where they are present, and otherwise on tones."""
-    readme, emotion = (ROOT / "README.md").read_text(), ROOT.parent / "shared/audio/emotion"
+    guide = (ROOT / "docs/guides/providers.md").read_text()
+    emotion = ROOT.parent / "shared/audio/emotion"
     write_calls(tmp_path)
     rows = call_rows()
     if emotion.is_dir():
@@ -109,8 +110,8 @@ def check_the_readmes_task(interpreter, tmp_path):
             for r in listed
         ]
         write_csv(tmp_path / "calls/labels.csv", rows)
-    (tmp_path / "complaints.yaml").write_text(re.search(r"```yaml\n(.*?)```", readme, re.DOTALL)[1])
-    command = re.search(r"^vocaleval (run complaints.yaml .*?) +#", readme, re.MULTILINE)[1]
+    (tmp_path / "complaints.yaml").write_text(re.search(r"```yaml\n(.*?)```", guide, re.DOTALL)[1])
+    command = re.search(r"^vocaleval (run complaints.yaml .*baseline:random.*)", guide, re.MULTILINE)[1]
     succeed("-m", "vocaleval", *command.split(), executable=interpreter, cwd=tmp_path)
     folder = tmp_path / "runs/complaints/complaints"
     replies = [row["response"] for row in read_rows(folder / "responses.jsonl")]
@@ -180,8 +181,8 @@ def test_the_wheel_runs_the_small_audio_lm(small_lm, installed, data, hub, tmp_p
     shutil.rmtree(tmp_path / "model")
 
 
-def test_a_git_url_runs_the_readmes_task(source, tmp_path):
-    check_the_readmes_task(install(f"git+{source.as_uri()}", tmp_path / "env"), tmp_path)
+def test_a_git_url_runs_the_guides_task(source, tmp_path):
+    check_the_guides_task(install(f"git+{source.as_uri()}", tmp_path / "env"), tmp_path)
 
 
 def test_the_wheel_takes_three_runs_to_a_paper(installed, speakers, tmp_path):

@@ -54,10 +54,7 @@ def app(tmp_path_factory):
     folder = tmp_path_factory.mktemp("app")
     release = write_release(folder / "release")
     vocaleval.run("vocalgrad", listener, data=release, out=folder / "<b>mine")
-    task = vocaleval.choice_task(
-        "complaints", write_calls(folder), label="mood", prompt="One of {choices}?"
-    )
-    vocaleval.run(task, "baseline:majority", out=folder / "<b>mine")
+    vocaleval.run(write_calls(folder), "baseline:majority", out=folder / "<b>mine")
     shutil.copytree(ROOT / "tests/fixtures/v1/experiments/out", folder / "why")
     with served("-m", "vocaleval", "app", "<b>mine", "why", "--data", release, cwd=folder) as url:
         yield url, folder
@@ -199,7 +196,7 @@ def check_the_owners_results(page):
     go_to(page, "Leaderboard")
     tab = page.locator("[role=tabpanel]:visible")
     expect(tab.locator(".board .run")).to_contain_text("listener")
-    expect(tab.locator("#probe")).to_contain_text("layer")
+    expect(tab.locator("#probes")).to_contain_text("layer")
     expect(tab.locator("#thresholds")).to_contain_text("dB")
     tab.get_by_label("complaints").check()
     expect(tab.locator(".board .run")).to_contain_text("baseline:majority")
