@@ -108,7 +108,9 @@ def test_commands_that_are_not_run_have_only_real_flags(page):
 def test_the_notebook(demo):
     notebook = nbformat.read(ROOT / "examples/from_run_to_plot.ipynb", as_version=4)
     nbclient.execute(notebook, cwd=demo[0], timeout=600)
-    shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])]
+    shown = [
+        output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])
+    ]
     assert "worse" in "".join(data.get("text/plain", "") for data in shown)
     assert "image/png" in shown[-1]
 

@@ -111,7 +111,9 @@ def check_the_guides_task(interpreter, tmp_path):
         ]
         write_csv(tmp_path / "calls/labels.csv", rows)
     (tmp_path / "complaints.yaml").write_text(re.search(r"```yaml\n(.*?)```", guide, re.DOTALL)[1])
-    command = re.search(r"^vocaleval (run complaints.yaml .*baseline:random.*)", guide, re.MULTILINE)[1]
+    command = re.search(
+        r"^vocaleval (run complaints.yaml .*baseline:random.*)", guide, re.MULTILINE
+    )[1]
     succeed("-m", "vocaleval", *command.split(), executable=interpreter, cwd=tmp_path)
     folder = tmp_path / "runs/complaints/complaints"
     replies = [row["response"] for row in read_rows(folder / "responses.jsonl")]
@@ -196,7 +198,9 @@ def test_the_wheel_takes_three_runs_to_a_paper(installed, speakers, tmp_path):
     page = (tmp_path / "report.html").read_text()
     plotted = (tmp_path / "figures/leaderboard-vocalgrad-accuracy.csv").read_text()
     for name in ("strong", "twin", "weaker"):
-        accuracy = scripted.stored_result(tmp_path / "runs" / name / "vocalgrad")["metrics"]["accuracy"]
+        accuracy = scripted.stored_result(tmp_path / "runs" / name / "vocalgrad")["metrics"][
+            "accuracy"
+        ]
         assert f"& {name} & {100 * accuracy:.1f} " in table
         assert f"{name},{accuracy}," in plotted
         assert f"{accuracy:.1%}" in page

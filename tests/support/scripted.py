@@ -49,4 +49,6 @@ def stored_result(folder):
 
 def blocks(page, kind):
     """Return the text of each of a page's `<pre>` elements of one class."""
-    return [html.unescape(text) for text in re.findall(f'(?s)<pre class="{kind}">(.*?)</pre>', page)]
+    return [
+        html.unescape(text) for text in re.findall(f'(?s)<pre class="{kind}">(.*?)</pre>', page)
+    ]

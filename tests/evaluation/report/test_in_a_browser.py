@@ -150,13 +150,17 @@ def test_more_examples_moves_the_focus_to_the_first_new_one(page):
 def test_one_clip_plays_at_a_time(page):
     card = section_of(page).locator("article:visible").first
     assert card.locator("img").evaluate("image => image.naturalWidth") == 420
-    playing = section_of(page).locator("article:visible audio").evaluate_all(
-        """async ([first, second]) => {
+    playing = (
+        section_of(page)
+        .locator("article:visible audio")
+        .evaluate_all(
+            """async ([first, second]) => {
             first.loop = second.loop = true;
             await first.play();
             await second.play();
             return [!first.paused, !second.paused];
         }"""
+        )
     )
     assert playing == [False, True]
 

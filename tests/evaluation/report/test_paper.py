@@ -54,7 +54,9 @@ def test_figures_have_the_stored_numbers_in_grey_at_a_columns_width(three_runs, 
     stored, index = stored_result(three_runs / "strong/vocalgrad"), read_csv(tmp_path / "index.csv")
     assert len(index) == 6  # Two leaderboards, and the four plots of a VocalGrad run.
     for row in index:
-        pdf, svg = ((tmp_path / f"{row['file']}.{suffix}").read_bytes() for suffix in ("pdf", "svg"))
+        pdf, svg = (
+            (tmp_path / f"{row['file']}.{suffix}").read_bytes() for suffix in ("pdf", "svg")
+        )
         assert pdf.startswith(b"%PDF")
         assert b"/Type3" not in pdf
         assert ElementTree.fromstring(svg).get("width") == "234pt"  # 3.25 inches
