@@ -91,7 +91,8 @@ def test_commands_print_what_the_page_shows(demo, page, monkeypatch):
         done = cli(*shlex.split(command))
         assert done.exit_code == 0, done.stderr
         pattern = re.escape(shown).replace(re.escape("..."), ".*")
-        assert re.fullmatch(pattern, done.stdout, re.DOTALL), done.stdout
+        printed = re.sub(" +\n", "\n", done.stdout)
+        assert re.fullmatch(pattern, printed, re.DOTALL), printed
 
 
 @each_page_with("\nvocaleval ")
