@@ -5,12 +5,14 @@ from typing import Any
 
 import gradio as gr
 
-#: Gradio's margins would push two of the four tabs into a menu.
+#: Gradio's margins would push two of the four tabs into a menu. This goes in the page's head,
+#: because Gradio confines the rules in its ``css`` option to the inside of the app.
 PHONE_CSS = """
 @media (max-width: 36rem) {
   .gradio-container .app { padding-inline: .6rem !important; }
   .gradio-container .html-container { padding-inline: 0 !important; }
   .gradio-container .tab-container button { padding-inline: .35rem !important; }
+  .gradio-container fieldset label { padding-inline: .5rem !important; }
 }
 """
 

@@ -53,7 +53,7 @@ def tab(data: Any) -> None:
             upload = gr.File(label="Replies", height=160)
     with gr.Row():
         button = gr.Button("Score the file", variant="primary")
-        example = gr.Button("No replies? Score an example")
+        example = gr.Button("No replies? Score an example", min_width=260)
     result = gr.HTML(elem_id="score-result")
     button.click(partial(_score, data), [task, upload, partial_only], result, api_name="score")
     example.click(partial(_score_example, data), None, result, api_visibility="private")

@@ -196,8 +196,9 @@ def check_the_owners_results(page):
     go_to(page, "Leaderboard")
     tab = page.locator("[role=tabpanel]:visible")
     expect(tab.locator(".board .run")).to_contain_text("listener")
-    expect(tab.locator("#probes")).to_contain_text("layer")
     expect(tab.locator("#thresholds")).to_contain_text("dB")
+    tab.get_by_label("ramps", exact=True).check()
+    expect(tab.locator("#probes")).to_contain_text("layer")
     tab.get_by_label("complaints").check()
     expect(tab.locator(".board .run")).to_contain_text("baseline:majority")
 
