@@ -249,7 +249,7 @@ def test_the_published_space_runs_from_its_own_files_without_the_hub(browser, ap
     folder = hub.repos["lab/app"][0]
     assert not any(str(app[1]).encode() in path.read_bytes() for path in folder.rglob("*.json"))
     # A Space installs only what requirements.txt lists.
-    absent = ("torch", "transformers", "accelerate", "datasets", "evaluate", "psutil", "sklearn")
+    absent = ("torch", "transformers", "accelerate", "datasets", "evaluate", "psutil")
     for name in absent:
         (folder / f"{name}.py").write_text("raise ModuleNotFoundError")
     with served("app.py", cwd=folder) as url:

@@ -261,8 +261,10 @@ def test_each_wording_has_its_own_verdicts(run, source, files, provider, tmp_pat
     assert list(map(signed, results)) == ["ours", "official", "other"]
     assert len({result.details["judge"]["id"] for result in results}) == 3
     assert len(provider.calls) == 3 * 12
-    assert run(judge_prompts=jobs) == results[1]
-    assert vocaleval.score(TASK, tmp_path / "run") == results[1]
+    again = run(judge_prompts=jobs)  # Another file, with the same wording.
+    assert again.details["judge"]["id"] == results[1].details["judge"]["id"]
+    assert (again.metrics, again.signature) == (results[1].metrics, results[1].signature)
+    assert vocaleval.score(TASK, tmp_path / "run") == again
     assert len(provider.calls) == 3 * 12
 
 

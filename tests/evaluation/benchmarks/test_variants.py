@@ -74,11 +74,9 @@ def test_each_is_worded_stored_rescored_and_shown(variant, sets, tmp_path):
     assert f"vocalgrad {variant}:" in cli("score", "vocalgrad", tmp_path / "run").stdout
     assert cli("report", tmp_path / "run", "--out", tmp_path / "r.html").exit_code == 0
     page = (tmp_path / "r.html").read_text()
-    assert ("data:audio/" in page, f"--variant {variant}" in page, "Kimi" in page) == (
-        True,
-        True,
-        False,
-    )
+    assert "data:audio/" in page
+    assert f"vocalgrad, {variant} protocol" in page
+    assert "Kimi" not in page
     assert ("Cross-attribute accuracy" in page) == (variant == "cross-attribute")
 
     paths = json.loads(cli("export", tmp_path / "run", "--out", tmp_path / "x", "--json").stdout)[
