@@ -43,6 +43,13 @@ def test_an_interval_over_clips(release, report):
     assert_repeated("vocalgrad")
 
 
+def test_a_variant(release, report):
+    options = {"data": release, "variant": "order-swap", "limit": 12, "out": "a"}
+    vocaleval.run("vocalgrad", "python:support.scripted:strong", **options)
+    repeat(report("a", "--no-audio"))
+    assert_repeated("vocalgrad@order-swap")
+
+
 def test_a_judge_and_its_mismatched_control(provider, singing, report):
     coaching.add_claims(singing["data"])
     options = {"judge": "python:support.coaching:judge", "mismatched": True, "out": "a"}
