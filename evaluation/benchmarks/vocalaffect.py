@@ -178,7 +178,8 @@ def _tables(scorer: Scorer, summary: Summary) -> list[Table]:
 
 
 def _plots(_: Scorer, summary: Summary) -> list[Plot]:
-    return class_plots(summary)
+    """Like ``accuracy``, these leave out the clips with no label, so their titles say so."""
+    return [replace(p, title=f"{p.title}, among answered clips") for p in class_plots(summary)]
 
 
 def _read(rows: Sequence[Row], dataset: Dataset, categories: Sequence[str]) -> Predictions:

@@ -105,6 +105,7 @@ class Scorer:
         tables: Lays out a summary, in place of the standard table.
         plots: Plots a summary, in place of the standard plots.
         coverage: Returns the share of items with an answer that could be read, given the metrics.
+        covered: What ``coverage`` is the share of, if it counts something other than items.
         meanings: A sentence for each metric that is shown, by its key.
         mistake: What makes a single answer wrong, if it is not simply another than the label.
     """
@@ -122,6 +123,7 @@ class Scorer:
     tables: Callable[["Scorer", Summary], list[Table]] | None = None
     plots: Callable[["Scorer", Summary], list[Plot]] | None = None
     coverage: Callable[[Mapping[str, Any]], float | None] = parsed_share
+    covered: str = ""
     meanings: Mapping[str, str] = field(default_factory=dict)
     mistake: str = ""
 

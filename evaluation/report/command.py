@@ -50,6 +50,12 @@ class Command:
             return None
         return task_file_text(Definition.from_stored(self.task.info.definition))
 
+    def introduced_by(self, purpose: str) -> str:
+        """Lead up to the command. A run does not record where its task file was."""
+        if self.task.info.definition is None:
+            return f"{purpose}:"
+        return f"{purpose}, with your task file in place of {self.task.name}.yaml:"
+
     def line(self, out: str | Path = "DIR") -> str:
         """Return the command, to be run in a shell."""
         name = self.task.name

@@ -2,15 +2,15 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError, RunError
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.experiments.audit import REAL
-from vocaleval.evaluation.report.command import Command, audit_command
+from vocaleval.evaluation.report.command import Command, audit_command, has_clip_interval
 from vocaleval.evaluation.report.listed import ListedRun, listed, with_names
 from vocaleval.evaluation.report.moved_data import DataPlaces
 from vocaleval.evaluation.runs.load import StoredRun, TaskRun, find_runs
@@ -30,11 +30,15 @@ _EXPERIMENTS = {
 
 @dataclass(frozen=True)
 class Experiment:
-    """The content of an experiment's file, by that file's name. An audit may have its real run."""
+    """The content of an experiment's file, by that file's name.
+
+    An audit may have its run with the real audio, and the new place of that run's data.
+    """
 
     kind: str
     document: dict[str, Any]
     real: TaskRun | None = field(default=None, compare=False)
+    data: Any = field(default=None, compare=False)
 
     @property
     def task(self) -> str:
@@ -46,7 +50,7 @@ class Experiment:
         """The command that made an audit."""
         if self.real is None or self.real.record is None:
             return None
-        return audit_command(self.real.task, self.real.record, self.document["seed"], None)
+        return audit_command(self.real.task, self.real.record, self.document["seed"], self.data)
 
 
 @dataclass(frozen=True)
@@ -86,18 +90,21 @@ def gather(
     for source in sources:
         found.add(source)
     audited = [experiment.real for experiment in found.experiments if experiment.real]
-    distinct = {run.folder.resolve() if run.folder else run: run for run in found.runs or audited}
-    places = DataPlaces(data, [run for run in distinct.values() if isinstance(run, StoredRun)])
-    runs = []
-    for run in distinct.values():
+    given = found.runs or audited
+    places = DataPlaces(data, [run for run in given if isinstance(run, StoredRun)])
+    distinct: dict[object, ListedRun] = {}
+    for run in given:
         with found.skipping(run.label):
-            runs.append(listed(run, places))
+            entry = listed(run, places)
+            distinct.setdefault(_identity(entry), entry)
+    runs = list(distinct.values())
+    experiments = [_with_place(e, places) if data else e for e in found.experiments]
     if not is_data_optional:
-        places.require_all_used()
+        found.notes += [f"--data {place} was not used by any run." for place in places.unused()]
     if not (runs or found.experiments):
         advice = "Give a run's folder, or what run returned."
         raise InputError(" ".join(["There is no run to report.", *found.notes[:5], advice]))
-    notes = found.notes + [
+    notes = list(dict.fromkeys(found.notes)) + [
         f"{run.folder} is shown from its stored result, without examples or paired tests. "
         f"{run.lack}"
         for run in runs
@@ -105,7 +112,23 @@ def gather(
     ]
     for note in notes:
         _log.warning("%s", note)
-    return Contents(with_names(runs), found.experiments, notes)
+    return Contents(with_names(runs), experiments, notes)
+
+
+def _identity(run: ListedRun) -> object:
+    """One folder can give several results, such as under two judges. Each counts once."""
+    if run.folder is None:
+        return run.scored
+    judge = (run.summary.details.get("judge") or {}).get("id")
+    return run.folder.resolve(), run.summary.signature, judge, has_clip_interval(run.summary)
+
+
+def _with_place(experiment: Experiment, places: DataPlaces) -> Experiment:
+    """Find where an audit's data is now, for its command. The audit itself needs no data."""
+    if isinstance(experiment.real, StoredRun):
+        with suppress(InputError, RunError):
+            return replace(experiment, data=places.open(experiment.real)[1])
+    return experiment
 
 
 @dataclass
@@ -161,10 +184,14 @@ def _our_folders(place: Path, depth: int) -> list[Path]:
     """Find the folders of tasks and experiments: this one, or those of a run or of many runs."""
     if not place.is_dir():
         return []
-    is_experiment = "@" in place.name and place.name.endswith(
-        tuple(mark + end for end, _ in _EXPERIMENTS.values() for mark in "@-")
-    )
-    if is_experiment or any((place / name).is_file() for name in (layout.RECORD, *_EXPERIMENTS)):
+    if _has_our_file(place):
         return [place]
-    children = sorted(place.glob("*/")) if depth else []
-    return [folder for child in children for folder in _our_folders(child, depth - 1)]
+    children = sorted(place.glob("*/"))
+    ends = tuple(mark + end for end, _ in _EXPERIMENTS.values() for mark in "@-")
+    if "@" in place.name and place.name.endswith(ends) and not any(map(_has_our_file, children)):
+        return [place]  # An unfinished experiment, whose inner runs are not the user's.
+    return [folder for child in children if depth for folder in _our_folders(child, depth - 1)]
+
+
+def _has_our_file(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in (layout.RECORD, *_EXPERIMENTS))

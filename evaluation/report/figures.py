@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -60,9 +61,10 @@ def _plots(contents: Contents, boards: Sequence[Board]) -> Iterator[tuple[str, P
         yield subject, board_plot(board), " ".join(board.signatures)
     for run in contents.runs:
         section = Section(run, "")
-        subject = f"{section.title} (unfinished)" if run.is_unfinished else section.title
         for plot in section.plots:
-            yield subject, plot, section.summary.signature if section.summary else ""
+            if run.unranked:  # In the graphic itself, which may be used without its file's name.
+                plot = replace(plot, title=f"{plot.title} ({run.unranked.status})")
+            yield section.title, plot, section.summary.signature if section.summary else ""
     for experiment in contents.experiments:
         document = experiment.document
         subject = f"{Path(experiment.kind).stem} {experiment.task}: {document['model']}"

@@ -1,10 +1,11 @@
 """A run as leaderboards and reports list it: with its stored numbers, and its state."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError, RunError
@@ -18,10 +19,15 @@ from vocaleval.evaluation.report.moved_data import DataPlaces
 from vocaleval.evaluation.runs.load import StoredRun, TaskRun
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.storage.record import RunRecord
+from vocaleval.evaluation.storage.results import read_summary
 
 UNFINISHED = "unfinished"
 # Where a metric leaves unanswered items out, a run must answer this share to be ranked.
 _LEAST_COVERAGE = 0.5
+# A path that starts at the root, a drive, the home folder or a dot. Others may be Hub ids.
+_PATH = re.compile(
+    r"(?P<provider>\w{2,}:)?(~|\.\.?|[A-Za-z]:)?[/\\](.*[/\\])?(?P<last>[^/\\]+)[/\\]?"
+)
 
 
 @dataclass(frozen=True)
@@ -122,15 +128,19 @@ class ListedRun:
         lacks_judge = self.task.judge and not self.summary.details.get("judge")
         if self.is_unfinished:
             judge = {"judge": "SPEC"} if lacks_judge else {}
-            return self._to_rerun(UNFINISHED, f"It stopped after {count}.", "To resume it:", judge)
+            reason = f"It stopped after {count}."
+            if not self.absent:
+                step = "its judge had finished" if self.task.judge else "it wrote its result"
+                reason = f"It stopped before {step}."
+            return self._to_rerun(UNFINISHED, reason, "To resume it", judge)
         if lacks_judge:
             reason = "No judge has read its replies."
-            return self._to_rerun("not judged", reason, "To judge them:", {"judge": "SPEC"})
+            return self._to_rerun("not judged", reason, "To judge them", {"judge": "SPEC"})
         if self.absent:
             return Unranked("incomplete", f"Its file has rows for {count}.")
         if change := self._change_on_rescoring():
             reason = f"Its stored result is shown, but its replies now score {change}."
-            return self._to_rerun("out of date", reason, "To rewrite the result:", {})
+            return self._to_rerun("out of date", reason, "To rewrite the result", {})
         if scorer.strict_metric and (self.coverage or 0) < _LEAST_COVERAGE:
             return Unranked("too few answers", f"It answered under half of the {noun}.")
         return None
@@ -140,9 +150,10 @@ class ListedRun:
         if command is None or self.folder is None:
             return Unranked(status, reason)
         if command.obstacle:
-            return Unranked(status, reason, f"{remedy} repeat the Python call that began it.")
+            return Unranked(status, reason, f"{remedy}, repeat the Python call that began it.")
         command = replace(command, options={**command.options, **options})
-        return Unranked(status, reason, remedy, command.line(self.folder.absolute().parent))
+        line = command.line(self.folder.absolute().parent)
+        return Unranked(status, reason, command.introduced_by(remedy), line)
 
     def _change_on_rescoring(self) -> str | None:
         """Describe how a later release, or an edit to the folder, has changed the result."""
@@ -163,7 +174,8 @@ def listed(run: TaskRun, places: DataPlaces) -> ListedRun:
         InputError: The run has neither a result nor replies that can be read.
     """
     if isinstance(run, ScoredRun):
-        return ListedRun(run.task, run.summary, run, run.record, run.folder)
+        record = None if _is_narrowed(run) else run.record
+        return ListedRun(run.task, run.summary, run, record, run.folder)
     stored = run.stored_summary() if (run.folder / layout.RESULTS).is_file() else None
     try:
         scored, place = places.open(run)
@@ -187,8 +199,17 @@ def with_names(runs: Sequence[ListedRun]) -> list[ListedRun]:
 
 
 def short_name(name: str) -> str:
-    """Return a model's or a set's name without the folders above it."""
-    return PurePath(name).name if PurePath(name).is_absolute() else name
+    """Return a model's or a set's name without its folders, which may follow a provider."""
+    path = _PATH.fullmatch(name)
+    return f"{path['provider'] or ''}{path['last']}" if path else name
+
+
+def _is_narrowed(run: ScoredRun) -> bool:
+    """Tell whether a stored run was scored on other items than its record's command asks for."""
+    if run.folder is None or not (run.folder / layout.RESULTS).is_file():
+        return False
+    stored, own = (s.details["scope"] for s in (read_summary(run.folder), run.summary))
+    return bool(stored["sample_size"] != own["sample_size"])
 
 
 def _distinction(run: ListedRun, namesakes: Sequence[ListedRun]) -> str:
@@ -197,7 +218,8 @@ def _distinction(run: ListedRun, namesakes: Sequence[ListedRun]) -> str:
     for length in range(1, len(own) + 1):
         if all(other[-length:] != own[-length:] for other in others):
             return "/".join(own[-length:])
-    if run.folder and sum(other.folder is not None for other in namesakes) > 1:
+    places = [other.place for other in namesakes if other.folder]
+    if len(places) > 1 and places.count(run.place) == 1:
         return run.place
     return f"run {namesakes.index(run) + 1}"
 
@@ -214,6 +236,6 @@ def _home(run: ListedRun) -> tuple[str, ...]:
 
 def _resuming(run: StoredRun) -> str:
     command = run_command(run.task, run.record, None, None)
-    return (
-        "" if command.obstacle else f" To resume it: {command.line(run.folder.absolute().parent)}"
-    )
+    if command.obstacle:
+        return ""
+    return f" {command.introduced_by('To resume it')} {command.line(run.folder.absolute().parent)}"

@@ -47,11 +47,18 @@ class DataPlaces:
         self._refusals |= {_key(place): errors[_key(place)] for place in given}
         raise errors[_key(None)]
 
-    def require_all_used(self) -> None:
-        """Refuse a named place that fits no run, if some run is left without its data."""
+    def unused(self) -> list[str]:
+        """Return the named places that no run took.
+
+        Raises:
+            InputError: Such a place was tried for a run that is left without its data.
+            RunError: The same, where the Hub could not be reached.
+        """
         for place, error in self._refusals.items():
             if place not in self._used:
                 raise error
+        named = (_key(place) for run in self._runs for place in self._given_for(run))
+        return [place for place in dict.fromkeys(named) if place not in self._used]
 
     def _given_for(self, run: StoredRun) -> list[Any]:
         found = (data_for(run.task, entry) for entry in (*self._given, run.data))
@@ -62,12 +69,23 @@ class DataPlaces:
 
     def _places(self, run: StoredRun, given: list[Any]) -> Iterator[Any]:
         """Yield the places to try. None is where the run's record says that its data is."""
-        is_in_place = Path(run.data_source.location).exists() and not run.task.info.definition
-        yield from [None, *given] if is_in_place else [*given, None]
+        yield from [*given, None] if given and not _is_in_place(run) else [None, *given]
         # As in `compare`, a run from another machine can use the data of a run from this one.
         others = (other for other in self._runs if other.data_fingerprint == run.data_fingerprint)
         sources = {other.data_source: None for other in others}
         yield from (str(s) for s in sources if s != run.data_source and not s.is_in_memory)
+
+
+def _is_in_place(run: StoredRun) -> bool:
+    """Tell whether a benchmark's local data is still where it was, with its audio."""
+    home = Path(run.data_source.location)
+    if run.task.info.definition or not home.exists():
+        return False
+    try:
+        dataset = run.task.dataset.load(str(home), True)
+    except (InputError, RunError):
+        return False
+    return all(dataset.source.find(name) for item in dataset.items for name in item.files)
 
 
 def _key(place: Any) -> str:

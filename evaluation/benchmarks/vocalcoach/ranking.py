@@ -84,6 +84,7 @@ def _score(settings: Settings) -> Task:
         scoring.scorer(
             chance=0.5,
             coverage=lambda metrics: 1 - metrics["missing_score_rate"],
+            covered="triplets in which all three ratings could be read",
             mistake="A rating is wrong if it puts two takes of a triplet level, or in another "
             "order than most experts do.",
         ),
@@ -239,12 +240,15 @@ class _RatingScoring(_RankingScoring):
             )
         metrics = scores.metrics | {"unused_score_n": unused}
         faults = _misplaced(self.answers(predictions), _orders(predictions.items))
-        items = {n: s._replace(faults=list(faults.get(n, ()))) for n, s in scores.items.items()}
+        items = {n: s._replace(faults=faults.get(n)) for n, s in scores.items.items()}
         return replace(scores, metrics=metrics, items=items, findings=findings)
 
 
 def _misplaced(ratings: Answered, triplets: Mapping[str, ranking.Orders]) -> dict[str, list[str]]:
-    """Describe, for both takes, each pair that is not rated in the order of most experts."""
+    """Describe, for both takes, each pair that is not rated in the order of most experts.
+
+    A take is left out if none of its pairs has both ratings, since it is neither right nor wrong.
+    """
     faults: dict[str, list[str]] = {}
     pairs = {
         (better, worse): None
@@ -254,9 +258,12 @@ def _misplaced(ratings: Answered, triplets: Mapping[str, ranking.Orders]) -> dic
     }
     for better, worse in pairs:
         high, low = ratings.get(better), ratings.get(worse)
-        if high is not None and low is not None and high <= low:
-            faults.setdefault(better, []).append(f"Should be above {worse}, rated {low:g}.")
-            faults.setdefault(worse, []).append(f"Should be below {better}, rated {high:g}.")
+        if high is None or low is None:
+            continue
+        of_better, of_worse = faults.setdefault(better, []), faults.setdefault(worse, [])
+        if high <= low:
+            of_better.append(f"Should be above {worse}, rated {low:g}.")
+            of_worse.append(f"Should be below {better}, rated {high:g}.")
     return faults
 
 

@@ -20,10 +20,19 @@ from vocaleval.evaluation.report.listed import ListedRun
 
 _PUBLISHED_MARKS = {"human": ["people"], "tuned": ["fine-tuned"], "baseline": ["baseline"]}
 _USUAL_SETTINGS = ("official", "choices", "unknown", "full", "greedy-", "missing-")
-_COVERAGE = "Coverage is the share of {} with an answer that could be read."
+_COVERAGE = "Coverage is the share of {}."
 _TIES = (
-    "Runs share a rank, marked =, if a paired test by cluster cannot tell them apart at 5%. Each "
-    "pair is tested on its own, with no correction for the number of pairs."
+    "A run shares the rank above it, marked =, unless a run of that rank is significantly better, "
+    "by a paired test over clusters at the 5% level. Runs of different ranks need not differ "
+    "significantly. There is no correction for the number of pairs."
+)
+_SEVERAL_METRICS = (
+    "Ranks and verdicts are by {}. A pair's p-values have Holm's correction over its metrics."
+)
+_NOT_TESTED = "not tested"
+_NO_REPLIES = (
+    "A run marked 'not tested' is placed by its score alone, since its replies or its data could "
+    "not be read."
 )
 _UNTESTED = "Published figures come without replies, so they are placed by their scores alone."
 _APART = (
@@ -63,8 +72,9 @@ def published_board(task: Task, *notes: str) -> Board:
 def _board(group: groups.Group, title: str) -> Board:
     task, scorer = group.example.task, group.example.task.scorer
     metrics = [*filter(None, [scorer.strict_metric]), *scorer.primary]
-    entries = [_run_entry(run, metrics) for run in group.runs]
-    notes = [_COVERAGE.format(task.info.noun)]
+    entries = [_run_entry(run, metrics, has_rivals=len(group.runs) > 1) for run in group.runs]
+    covered = scorer.covered or f"{task.info.noun} with an answer that could be read"
+    notes = [_COVERAGE.format(covered)]
     plots = filter(None, map(_category_plot, group.runs))
     by_category = next((plot.title for plot in plots), "")
     if not scorer.is_ranked:
@@ -76,9 +86,12 @@ def _board(group: groups.Group, title: str) -> Board:
     entries += [*_majority(group.runs, metrics), *_chance(task, metrics[0])]
     entries = ranked(_by_score(entries, metrics[0]), metrics, group.comparisons)
     if len(metrics) > 1:
-        notes.insert(0, f"Ranked by {metrics[0]}.")
+        note = _SEVERAL_METRICS if group.comparisons else "Ranks are by {}."
+        notes.insert(0, note.format(metrics[0]))
     if group.comparisons:
         notes.append(_TIES)
+    if any(_NOT_TESTED in entry.marks for entry in entries):
+        notes.append(_NO_REPLIES)
     if any(entry.kind == PUBLISHED for entry in entries):
         notes.append(_UNTESTED)
     return Board(task, title, metrics, entries, group.comparisons, by_category, notes)
@@ -92,8 +105,10 @@ def _by_score(entries: Sequence[Entry], metric: str) -> list[Entry]:
     return sorted(entries, key=place)
 
 
-def _run_entry(run: ListedRun, metrics: Sequence[str]) -> Entry:
+def _run_entry(run: ListedRun, metrics: Sequence[str], *, has_rivals: bool) -> Entry:
     marks, summary = list(_marks(run)), run.summary
+    if has_rivals and run.scored is None:
+        marks.append(_NOT_TESTED)
     if run.is_unfinished:
         return Entry(run.name, RUN, {}, marks=marks, run=run)
     scores = {

@@ -26,17 +26,20 @@ def _main_table(board: Board, label: str, intervals: bool) -> str:
     head = ["Rank", "Model", *map(latex_text, board.metrics), "Coverage"]
     rows = [
         [
-            board.rank_of(entry),
+            _rank(board, entry),
             _name(board, entry),
             *(_score(entry.scores.get(m), intervals, is_stacked=is_wide) for m in board.metrics),
-            "" if entry.coverage is None else _percent(entry.coverage),
+            _coverage(entry),
         ]
         for entry in board.entries
     ]
     columns = ["r", _name_column(board, 0.35 if is_wide else 0.44), *"l" * len(board.metrics), "r"]
     if not board.runs:  # Published figures alone have neither a rank nor a coverage.
         columns, head, rows = columns[1:-1], head[1:-1], [row[1:-1] for row in rows]
-    sentences = [f"{board.title}.", _units(board, intervals), *board.notes, *_remarks(board)]
+    sentences = [f"{board.title}.", _units(board, intervals), *board.notes]
+    if any(entry.letters for entry in board.entries):
+        sentences.append("Runs that share a letter do not differ significantly.")
+    sentences += _remarks(board)
     return _table(board, columns, head, rows, sentences, label, is_wide)
 
 
@@ -53,6 +56,9 @@ def _category_tables(board: Board, label: str, intervals: bool) -> Iterator[str]
             for entry in entries
         ]
         columns = [_name_column(board, 0.26), *"c" * len(names)]
+        if board.has_unanswered:
+            head, columns = [*head, "Coverage"], [*columns, "r"]
+            rows = [[*row, _coverage(entry)] for row, entry in zip(rows, entries, strict=True)]
         sentences = [f"{board.title}: {board.category_title}.", _units(board, intervals)]
         own_label = f"{label}-categories-{start // _CATEGORIES_PER_TABLE + 1}"
         yield _table(board, columns, head, rows, [*sentences, *_remarks(board)], own_label, True)
@@ -94,6 +100,15 @@ def _table(
 
 def _line(cells: Sequence[str]) -> str:
     return " & ".join(cells) + r" \\"
+
+
+def _rank(board: Board, entry: Entry) -> str:
+    letters = rf"\textsuperscript{{{','.join(entry.letters)}}}" if entry.letters else ""
+    return board.rank_of(entry) + letters
+
+
+def _coverage(entry: Entry) -> str:
+    return "" if entry.coverage is None else _percent(entry.coverage)
 
 
 def _wraps(board: Board) -> bool:

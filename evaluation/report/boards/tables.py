@@ -36,8 +36,7 @@ def board_table(board: Board, *, intervals: bool) -> Table:
             if intervals and board.runs:
                 row.append(format_interval(score.interval if score else None, ""))
         if board.runs:
-            coverage = "" if entry.coverage is None else f"{entry.coverage:.1%}"
-            row += [coverage, entry.unranked.reason if entry.unranked else entry.verdict]
+            row += [_coverage(entry), entry.unranked.reason if entry.unranked else entry.verdict]
         rows.append(row)
     if board.runs:
         columns += ["coverage", "verdict"]
@@ -52,12 +51,16 @@ def category_table(board: Board, *, intervals: bool) -> Table | None:
             return f"{score.value:.1%} ({format_interval(score.interval)})"
         return "-" if score is None else f"{score.value:.1%}"
 
-    rows = [
-        [entry.name, *(cell(entry.by_category.get(name)) for name in board.categories)]
-        for entry in board.entries
-        if entry.by_category
-    ]
-    return Table([board.category_title, *board.categories], [rows]) if rows else None
+    columns, rows = [board.category_title, *board.categories], []
+    if board.has_unanswered:
+        columns.append("coverage")
+    for entry in board.entries:
+        if not entry.by_category:
+            continue
+        name = f"{entry.name} ({entry.unranked.status})" if entry.unranked else entry.name
+        row = [name, *(cell(entry.by_category.get(category)) for category in board.categories)]
+        rows.append([*row, _coverage(entry)] if board.has_unanswered else row)
+    return Table(columns, [rows]) if rows else None
 
 
 def board_markdown(board: Board, *, intervals: bool, by_category: bool) -> str:
@@ -93,6 +96,10 @@ def board_plot(board: Board) -> Bars:
     return Bars(
         metric, rows, board.task.scorer.chance, " ".join([f"{board.title}.", *_credits(board)])
     )
+
+
+def _coverage(entry: Entry) -> str:
+    return "" if entry.coverage is None else f"{entry.coverage:.1%}"
 
 
 def _notes(board: Board) -> list[str]:

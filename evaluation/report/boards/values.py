@@ -32,6 +32,7 @@ class Entry:
         run: The run behind it.
         rank: Its place, which runs share if a paired test cannot tell them apart.
         verdict: What the paired tests say of it and its neighbours.
+        letters: Two tested runs share a letter unless one is significantly better.
     """
 
     name: str
@@ -43,6 +44,7 @@ class Entry:
     run: ListedRun | None = None
     rank: int | None = None
     verdict: str = ""
+    letters: Sequence[str] = ()
 
     @property
     def coverage(self) -> float | None:
@@ -87,6 +89,11 @@ class Board:
         """The categories that any entry has a score for, in the runs' order if there are runs."""
         entries = sorted(self.entries, key=lambda entry: entry.kind != RUN)
         return list(dict.fromkeys(name for entry in entries for name in entry.by_category))
+
+    @property
+    def has_unanswered(self) -> bool:
+        """True if some run's coverage is under 100%."""
+        return any(entry.coverage not in (None, 1) for entry in self.entries)
 
     @property
     def credits(self) -> list[str]:

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import shlex
 import shutil
 
@@ -12,9 +13,14 @@ import soundfile
 
 import vocaleval
 from support import cli, coaching, read_rows, scripted
+from support.calls import hears_mood, write_calls
 from support.other_releases import affect_release, empath, hertz_of
 from support.releases import listener, ramp, release_rows, write_release
 from support.scripted import stop, stored_result
+from vocaleval.evaluation.api_reports import leaderboards
+from vocaleval.evaluation.report.boards.ranking import ranked
+from vocaleval.evaluation.report.boards.values import Entry, Score
+from vocaleval.evaluation.report.listed import short_name
 
 
 def run_rows(*arguments, **options):
@@ -113,6 +119,9 @@ def test_a_few_answers_cannot_win(tmp_path):
     assert rows.accuracy["shy"] == 1
     assert rows.score["shy"] == 4 / 28
     assert rows.status.dropna().to_dict() == {"shy": "too few answers", "stopped": "unfinished"}
+    by_class = cli("leaderboard", tmp_path / "runs", "--by-category", "--format", "markdown").stdout
+    assert re.search(r"\| recall by class, among answered clips \|.*\| +coverage \|", by_class)
+    assert re.search(r"\| shy \(too few answers\) +\| +100\.0% .*\| +14\.3% \|", by_class)
 
 
 def test_runs_that_were_asked_otherwise_get_their_own_boards(release, tmp_path):
@@ -157,6 +166,64 @@ def test_each_judge_has_a_board(singing, tmp_path):
     assert "judged by python:support.coaching:judge" in rows.board["a"]
     assert "judged by python:support.coaching:harsh_judge" in rows.board["b"]
     assert rows.status["c"] == "not judged"
+
+
+def test_two_results_of_one_folder_are_both_listed(singing, tmp_path):
+    coaching.add_claims(singing["data"])
+    run = tmp_path / "run"
+    vocaleval.run("vocalcoach-claims", coaching.oracle, out=run, **singing)
+    judges = (coaching.judge, coaching.harsh_judge)
+    results = [vocaleval.score("vocalcoach-claims", run, judge=judge) for judge in judges]
+    rows = run_rows([*results, run, run])
+    assert rows.index.is_unique
+    assert rows.dx_hit.tolist() == [result.metrics["dx_hit"] for result in results]
+
+    (run / "vocalcoach-claims/results.json").unlink()
+    assert run_rows(run).note.item().startswith("It stopped before its judge had finished.")
+
+
+def test_an_unfinished_own_task_asks_for_its_task_file(tmp_path):
+    vocaleval.run(write_calls(tmp_path), hears_mood, out=tmp_path / "run")
+    stop(tmp_path / "run/complaints", 2)
+    assert (
+        "with your task file in place of complaints.yaml" in run_rows(tmp_path / "run").note.item()
+    )
+
+
+def test_runs_without_their_data_are_marked_as_not_tested(release, tmp_path):
+    for name in ("strong", "twin"):
+        vocaleval.run("vocalgrad", getattr(scripted, name), data=release, out=tmp_path / "r" / name)
+    shutil.rmtree(release)
+    assert run_rows(tmp_path / "r").marks.tolist() == ["not tested"] * 2
+    assert (
+        "is placed by its score alone"
+        in cli("leaderboard", tmp_path / "r", "--format", "latex").stdout
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("/home/me/ckpt/", "ckpt"),
+        ("openai:/home/me/ckpt-7", "openai:ckpt-7"),
+        ("../clients/acme/ckpt", "ckpt"),
+        (r"C:\Users\me\ckpt", "ckpt"),
+        ("openai:openai/gpt-oss-120b", "openai:openai/gpt-oss-120b"),
+        ("ours w/ LoRA w/o noise", "ours w/ LoRA w/o noise"),
+    ],
+)
+def test_a_name_shows_no_private_folders(name, shown):
+    assert short_name(name) == shown
+
+
+def test_no_rank_is_shared_across_a_published_score(three_runs):
+    runs = [three_runs / "strong", three_runs / "twin"]
+    scores = [stored_result(run / "vocalgrad")["metrics"]["accuracy"] for run in runs]
+    (board,) = leaderboards(runs, None, False)
+    between = Entry("paper", "published", {"accuracy": Score(sum(scores) / 2)})
+    entries = ranked([board.entries[0], between, board.entries[1]], ["accuracy"], board.comparisons)
+    assert [entry.rank for entry in entries] == [1, 2, 3]
+    assert entries[2].verdict.startswith("tied with strong")
 
 
 def test_published_figures_stay_apart_from_custom_data(three_runs):

@@ -4,6 +4,7 @@ import csv
 import re
 import shutil
 import subprocess
+from itertools import combinations
 from xml.etree import ElementTree
 
 import pytest
@@ -40,6 +41,25 @@ def test_latex_has_rules_intervals_and_the_signature(three_runs):
     cells = (f"{100 * by_category[name]['accuracy']:.1f}" for name in ("volume", "echo"))
     assert f"strong & {' & '.join(cells)} \\\\" in text
     assert f"{100 * low:.1f}--" not in text
+
+
+def test_runs_share_a_letter_unless_compare_tells_them_apart(three_runs):
+    text = cli("leaderboard", three_runs, "--format", "latex").stdout
+    found = re.findall(r"\\textsuperscript\{([a-z,]+)\} & (\w+)", text)
+    letters = {name: set(own.split(",")) for own, name in found}
+    assert letters == {"strong": {"a"}, "twin": {"a", "b"}, "weaker": {"b"}}
+    for first, second in combinations(letters, 2):
+        (test,) = vocaleval.compare(three_runs / first, three_runs / second).comparisons
+        assert bool(letters[first] & letters[second]) == (test.verdict == "no clear difference")
+
+
+def test_the_figures_of_an_unfinished_run_say_so(affect, tmp_path):
+    vocaleval.run("vocalaffect", empath, data=affect, out=tmp_path / "run")
+    stop(tmp_path / "run/vocalaffect", 9)
+    vocaleval.report(tmp_path / "run", figures=tmp_path / "figures")
+    own = list((tmp_path / "figures").glob("vocalaffect-python*.svg"))
+    assert own
+    assert all("(unfinished)" in path.read_text() for path in own)
 
 
 def test_latex_escapes_names():

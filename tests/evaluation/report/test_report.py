@@ -12,7 +12,7 @@ import soundfile
 
 import vocaleval
 from support import cli, coaching, scripted
-from support.other_releases import coach, empath
+from support.other_releases import coach, empath, hertz_of
 from support.releases import listener, release_rows, row_id
 from vocaleval.evaluation.report import page as pages
 
@@ -104,6 +104,37 @@ def test_each_moved_set_can_be_given_a_place(release, affect, report, tmp_path):
     refused = cli("report", run, "--data", tmp_path / "nowhere", "--out", tmp_path / "x.html")
     assert refused.exit_code == 2
     assert "nowhere" in refused.stderr
+
+
+def test_data_replaces_a_set_whose_audio_is_gone(release, report, tmp_path):
+    run = tmp_path / "whisper@v2-probe"  # A run's folder may have any name.
+    vocaleval.run("vocalgrad", listener, data=release, limit=4, out=run)
+    vocaleval.audit("vocalgrad", listener, data=release, limit=4, out=run)
+    copy = shutil.copytree(release, tmp_path / "copy")
+    assert f"--data {copy} was not used" in report(run, "--data", copy, "--no-audio")
+    for path in release.rglob("*.wav"):
+        path.unlink()
+    page = report(run, "--data", copy)
+    assert page.count('src="data:audio/') == 4
+    assert [f"--data {copy} " in line for line in scripted.blocks(page, "command")] == [True] * 2
+
+
+def test_a_score_on_part_of_a_run_shows_no_command(three_runs, tmp_path):
+    echo = vocaleval.score("vocalgrad", three_runs / "strong", category="echo")
+    page = vocaleval.report(echo, tmp_path / "page.html", audio=False).read_text()
+    assert "288 clips" in page
+    assert scripted.blocks(page, "command") == []
+
+
+def test_a_rating_with_nothing_to_compare_is_not_right(singing, tmp_path):
+    def rates_one_take(request):
+        is_rated = hertz_of(request.audio[0].samples, request.audio[0].sample_rate) == 400
+        return '{"quality_score_0_5": 4}' if is_rated else "No idea."
+
+    results = vocaleval.run("vocalcoach-score", rates_one_take, **singing)
+    page = vocaleval.report(results, tmp_path / "page.html", audio=False).read_text()
+    assert set(re.findall(r'data-outcome="(\w+)"', page)) == {"answered", "unparsed"}
+    assert "Coverage is the share of triplets" in page
 
 
 def test_no_other_file_is_written_over(three_runs):
