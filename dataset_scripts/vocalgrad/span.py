@@ -66,5 +66,5 @@ def usable_span(frames: Samples, rate: int, name: str) -> Span:
     span = detect_span(frames, rate)
     seconds = round(span.offset_seconds - span.onset_seconds, 6) if span else 0
     if span is None or seconds < _MIN_SPEECH_SECONDS:
-        raise InputError(f"{name} has {seconds:.2f} s of speech, and a source needs half a second.")
+        raise InputError(f"{name} has {seconds:.2f} s of speech, but needs at least half a second.")
     return span

@@ -22,7 +22,10 @@ def comparison_pairs(comparisons: Sequence[Comparison]) -> Table:
     """Give each comparison a row that names both of its runs."""
     columns = ["run", "against", "metric", "difference", INTERVAL, "p", "verdict"]
     rows = [[c.candidate, c.baseline, c.metric, *_cells(c)[3:]] for c in comparisons]
-    note = "Differences are in points. vocaleval compare gives the same for two tasks' folders."
+    note = (
+        "Differences are in points. The verdict follows p, which on few clusters can disagree with "
+        "the interval. To repeat a test, run: vocaleval compare RUN_A/TASK RUN_B/TASK"
+    )
     return Table(columns, [rows], note)
 
 

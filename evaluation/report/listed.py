@@ -183,7 +183,9 @@ def listed(run: TaskRun, places: DataPlaces) -> ListedRun:
         if stored is None:
             raise InputError(f"It is unfinished. {error}{_resuming(run)}") from None
         return ListedRun(run.task, stored, None, run.record, run.folder, lack=str(error))
-    return ListedRun(run.task, stored or scored.summary, scored, run.record, run.folder, place)
+    if stored is None or scored.summary.details["n_absent"]:  # A result may outlive its rows.
+        stored = scored.summary
+    return ListedRun(run.task, stored, scored, run.record, run.folder, place)
 
 
 def with_names(runs: Sequence[ListedRun]) -> list[ListedRun]:
@@ -235,7 +237,9 @@ def _home(run: ListedRun) -> tuple[str, ...]:
 
 
 def _resuming(run: StoredRun) -> str:
-    command = run_command(run.task, run.record, None, None)
+    source = run.data_source
+    has_moved = not (source.revision or source.is_in_memory or Path(source.location).exists())
+    command = run_command(run.task, run.record, None, "NEW_PLACE" if has_moved else None)
     if command.obstacle:
         return ""
     return f" {command.introduced_by('To resume it')} {command.line(run.folder.absolute().parent)}"

@@ -6,6 +6,7 @@ from typing import Any
 from vocaleval.evaluation.report.examples import MISTAKES, Example, Examples, text_bytes
 
 _MAX_FILTERS, _MAX_VALUES, _MAX_VALUE_LENGTH = 7, 60, 40
+_PATH_COLUMNS = ("_path", "file_name", "filename")
 _MAX_CELL = 300  # Of a prediction or a label. The reply is kept whole.
 
 
@@ -114,6 +115,15 @@ def _candidates(examples: Examples) -> Iterator[tuple[str, Sequence[Hashable], b
         yield name, cells(name), True
     labels = [tuple(row.score.accepted or row.score.topics) for row in rows]
     yield run.task.info.label_noun, labels, True
+    yield "fault", list(map(_faults, rows)), True
     sampling = run.task.sampling
     for name in dict.fromkeys((*sampling.stratify_by, sampling.cluster_by, *rows[0].item.columns)):
-        yield name, cells(name), False
+        if not name.endswith(_PATH_COLUMNS):
+            yield name, cells(name), False
+
+
+def _faults(row: Example) -> tuple[str, ...]:
+    """Return the judge's unfavourable verdicts, which a reply that is right overall may have."""
+    lines = (line for side in (row.score.statements or {}).values() for line in side)
+    verdicts = (verdict for line in lines for verdict in line.verdicts)
+    return tuple(sorted({label for label, is_favourable in verdicts if not is_favourable}))

@@ -52,6 +52,7 @@ def latex_text(text: str, *, may_break: bool = False) -> str:
         if may_break and character in "|:/_,":
             parts.append(r"\allowbreak{}")
     escaped = re.sub(r"(?<= )'(?=\S)", "`", "".join(parts))  # An opening quotation mark.
+    escaped = escaped.replace(")(U+", r")\allowbreak{}(U+")
     return re.sub(r"-(?=-)", "-{}", escaped)  # Two hyphens would be set as a dash.
 
 

@@ -238,7 +238,8 @@ def _data_of_run(task: Task, record: RunRecord, data: Any, path: Path) -> Datase
     if dataset.fingerprint != record["data"]["fingerprint"]:
         raise InputError(
             f"{dataset.source} does not hold the data that the run in {path.parent} used. "
-            "Pass that data as --data, or copy the file out of the run folder to score it anyway."
+            "Pass that data as --data. To score the replies on other data, copy the file out of "
+            "the run folder."
         )
     if dataset.difference is None and not record["data"]["official"]:
         return replace(dataset, difference="the run was made on other data with the same ids")

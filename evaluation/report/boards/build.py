@@ -24,10 +24,13 @@ _COVERAGE = "Coverage is the share of {}."
 _TIES = (
     "A run shares the rank above it, marked =, unless a run of that rank is significantly better, "
     "by a paired test over clusters at the 5% level. Runs of different ranks need not differ "
-    "significantly. There is no correction for the number of pairs."
+    "significantly. There is no correction for the number of pairs or tasks."
 )
 _SEVERAL_METRICS = (
     "Ranks and verdicts are by {}. A pair's p-values have Holm's correction over its metrics."
+)
+_NO_INTERVAL = (
+    "A score has no interval if its items have fewer than five clusters, such as speakers."
 )
 _NOT_TESTED = "not tested"
 _NO_REPLIES = (
@@ -75,6 +78,9 @@ def _board(group: groups.Group, title: str) -> Board:
     entries = [_run_entry(run, metrics, has_rivals=len(group.runs) > 1) for run in group.runs]
     covered = scorer.covered or f"{task.info.noun} with an answer that could be read"
     notes = [_COVERAGE.format(covered)]
+    scores = (entry.scores[metrics[0]] for entry in entries if metrics[0] in entry.scores)
+    if scorer.is_ranked and not all(score.interval for score in scores):
+        notes.append(_NO_INTERVAL)
     plots = filter(None, map(_category_plot, group.runs))
     by_category = next((plot.title for plot in plots), "")
     if not scorer.is_ranked:

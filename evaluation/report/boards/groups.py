@@ -123,8 +123,10 @@ def _selection(run: ListedRun) -> str:
     size = f"{run.total:,} {run.task.info.noun}"
     if not run.summary.details["scope"]["sample_size"]:
         return f"all {size}"
-    if categories := run.record and run.record["selection"]["categories"]:
-        return f"{size} of {' and '.join(sorted(categories))}"
+    if run.record and (categories := run.record["selection"]["categories"]):
+        size += f" of {' and '.join(sorted(categories))}"
+        if not run.record["selection"]["limit"]:
+            return size
     return f"a sample of {size}"
 
 
@@ -134,6 +136,13 @@ def _difference(group: Group, alike: Sequence[Group]) -> str:
     differing = [name for name in SHARED_FIELDS if len({s.get(name) for s in signatures}) > 1]
     parts = [f"{name}:{own.get(name)}" for name in differing]
     twins = [other for other in alike if _key(other.example) == _key(group.example)]
-    if len(twins) > 1:
+    units = [_cluster_unit(other.example) for other in twins]
+    if units.count(unit := _cluster_unit(group.example)) > 1:
         parts.append(f"with the audio and clusters of {group.example.name}")
+    elif len(twins) > 1:
+        parts.append(f"intervals and tests over {unit}")
     return ", ".join(parts)
+
+
+def _cluster_unit(run: ListedRun) -> str:
+    return str(run.summary.details.get("interval", {}).get("unit"))

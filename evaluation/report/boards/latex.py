@@ -36,7 +36,8 @@ def _main_table(board: Board, label: str, intervals: bool) -> str:
     columns = ["r", _name_column(board, 0.35 if is_wide else 0.44), *"l" * len(board.metrics), "r"]
     if not board.runs:  # Published figures alone have neither a rank nor a coverage.
         columns, head, rows = columns[1:-1], head[1:-1], [row[1:-1] for row in rows]
-    sentences = [f"{board.title}.", _units(board, intervals), *board.notes]
+    scores = [score for entry in board.entries for score in entry.scores.values()]
+    sentences = [f"{board.title}.", _units(scores, intervals), *board.notes]
     if any(entry.letters for entry in board.entries):
         sentences.append("Runs that share a letter do not differ significantly.")
     sentences += _remarks(board)
@@ -45,6 +46,7 @@ def _main_table(board: Board, label: str, intervals: bool) -> str:
 
 def _category_tables(board: Board, label: str, intervals: bool) -> Iterator[str]:
     entries = [entry for entry in board.entries if entry.by_category]
+    scores = [score for entry in entries for score in entry.by_category.values()]
     for start in range(0, len(board.categories), _CATEGORIES_PER_TABLE):
         names = board.categories[start : start + _CATEGORIES_PER_TABLE]
         head = ["Model", *(_stacked(name.replace("_", " ").split(maxsplit=1)) for name in names)]
@@ -59,7 +61,7 @@ def _category_tables(board: Board, label: str, intervals: bool) -> Iterator[str]
         if board.has_unanswered:
             head, columns = [*head, "Coverage"], [*columns, "r"]
             rows = [[*row, _coverage(entry)] for row, entry in zip(rows, entries, strict=True)]
-        sentences = [f"{board.title}: {board.category_title}.", _units(board, intervals)]
+        sentences = [f"{board.title}: {board.category_title}.", _units(scores, intervals)]
         own_label = f"{label}-categories-{start // _CATEGORIES_PER_TABLE + 1}"
         yield _table(board, columns, head, rows, [*sentences, *_remarks(board)], own_label, True)
 
@@ -111,8 +113,13 @@ def _coverage(entry: Entry) -> str:
     return "" if entry.coverage is None else _percent(entry.coverage)
 
 
+def _is_long(entry: Entry) -> bool:
+    """A character that is written as its code takes the room of eight."""
+    return len(entry.name) + 7 * latex_text(entry.name).count("(U+") > _LONGEST_NAME
+
+
 def _wraps(board: Board) -> bool:
-    return any(len(entry.name) > _LONGEST_NAME or entry.unranked for entry in board.entries)
+    return any(_is_long(entry) or entry.unranked for entry in board.entries)
 
 
 def _name_column(board: Board, share: float) -> str:
@@ -121,7 +128,7 @@ def _name_column(board: Board, share: float) -> str:
 
 def _name(board: Board, entry: Entry) -> str:
     """Write a name, with its state, its source's number, and a dagger if the caption has more."""
-    text = latex_text(entry.name, may_break=len(entry.name) > _LONGEST_NAME)
+    text = latex_text(entry.name, may_break=_is_long(entry))
     if entry.unranked:
         text += f" ({entry.unranked.status})"
     if entry.credit:
@@ -148,8 +155,8 @@ def _remarks(board: Board) -> Iterator[str]:
         yield f"({number}) Published by {credit}."
 
 
-def _units(board: Board, intervals: bool) -> str:
-    has_any = any(score.interval for entry in board.entries for score in entry.scores.values())
+def _units(scores: Sequence[Score], intervals: bool) -> str:
+    has_any = any(score.interval for score in scores)
     return f"Figures are percentages{', with 95% intervals' if intervals and has_any else ''}."
 
 

@@ -86,16 +86,19 @@ def footnotes(board: Board) -> Iterator[tuple[str, str]]:
 
 
 def board_plot(board: Board) -> Bars:
-    """Plot the metric that ranks. A run without a rank is left out, since a bar has no mark."""
-    metric = board.metrics[0]
-    rows = [
-        (f"{entry.name} (published)" if entry.credit else entry.name, score.value, score.interval)
-        for entry in board.entries
-        if (score := entry.scores.get(metric)) and not entry.unranked
-    ]
-    return Bars(
-        metric, rows, board.task.scorer.chance, " ".join([f"{board.title}.", *_credits(board)])
-    )
+    """Plot the metric that ranks. Runs without a rank are left out, and the note has any marks."""
+    metric, rows, notes = board.metrics[0], [], [f"{board.title}.", *_credits(board)]
+    for entry in board.entries:
+        if entry.unranked or not (score := entry.scores.get(metric)):
+            continue
+        label = f"{entry.name} (published)" if entry.credit else entry.name
+        if entry.run and (marks := [mark for mark in entry.marks if mark != "official"]):
+            label += "\N{DAGGER}"
+            notes.append(f"\N{DAGGER}{entry.name}: {', '.join(marks)}.")
+        if entry.coverage not in (None, 1):
+            label += f" (coverage {_coverage(entry)})"
+        rows.append((label, score.value, score.interval))
+    return Bars(metric, rows, board.task.scorer.chance, " ".join(notes))
 
 
 def _coverage(entry: Entry) -> str:

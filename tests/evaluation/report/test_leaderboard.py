@@ -89,6 +89,14 @@ def test_an_unfinished_run_has_no_rank_and_its_command_resumes_it(three_runs, tm
     assert resumed["metrics"] == whole["metrics"]
 
 
+def test_a_result_that_outlives_its_rows_gives_no_coverage(three_runs, tmp_path):
+    run = shutil.copytree(three_runs / "strong", tmp_path / "run")
+    journal = run / "vocalgrad/responses.jsonl"
+    journal.write_text("".join(journal.read_text().splitlines(True)[:144]))
+    row = run_rows(run).loc["strong"]
+    assert (row.status, row.coverage) == ("unfinished", 144 / 576)
+
+
 def test_a_run_with_no_row_yet_is_skipped_with_a_note(three_runs, tmp_path, report):
     run = shutil.copytree(three_runs / "strong", tmp_path / "run")
     stop(run / "vocalgrad", 0)
@@ -190,9 +198,20 @@ def test_an_unfinished_own_task_asks_for_its_task_file(tmp_path):
     )
 
 
+def test_other_clusters_are_named_in_the_title(tmp_path):
+    task = write_calls(tmp_path)
+    vocaleval.run(task, hears_mood, name="a", out=tmp_path / "runs/a")
+    task.write_text(re.sub("cluster_by.*\n", "", task.read_text()))
+    vocaleval.run(task, hears_mood, name="b", out=tmp_path / "runs/b")
+    boards = run_rows(tmp_path / "runs").board
+    assert "caller" in boards["a"]
+    assert "tests over recordings" in boards["b"]
+
+
 def test_runs_without_their_data_are_marked_as_not_tested(release, tmp_path):
     for name in ("strong", "twin"):
         vocaleval.run("vocalgrad", getattr(scripted, name), data=release, out=tmp_path / "r" / name)
+    assert "fewer than five clusters" in cli("leaderboard", tmp_path / "r").stdout
     shutil.rmtree(release)
     assert run_rows(tmp_path / "r").marks.tolist() == ["not tested"] * 2
     assert (

@@ -17,7 +17,7 @@ from support.releases import listener
 from support.scripted import stop, stored_result
 from vocaleval.evaluation.report.text import latex_text
 
-AWKWARD = r"[50%] a_b & #1 $x^2$ {\input} ~ é 音"
+AWKWARD = r"[50%] a_b & #1 $x^2$ {\input} ~ é 音声模型很长"
 
 
 def read_csv(path):
@@ -62,10 +62,21 @@ def test_the_figures_of_an_unfinished_run_say_so(affect, tmp_path):
     assert all("(unfinished)" in path.read_text() for path in own)
 
 
+def test_a_leaderboards_figure_shows_coverage_and_failures(release, tmp_path):
+    def fails_on_echo(request):
+        return 1 / 0 if "echo" in request.text else listener(request)
+
+    run = vocaleval.run("vocalgrad", fails_on_echo, name="flaky", data=release)
+    vocaleval.report(run, figures=tmp_path / "figures")
+    plotted = read_csv(tmp_path / "figures/leaderboard-vocalgrad-accuracy.csv")
+    assert "flaky† (coverage 50.0%)" in [row["name"] for row in plotted]
+    assert "†flaky: 48 failed." in read_csv(tmp_path / "figures/index.csv")[0]["note"]
+
+
 def test_latex_escapes_names():
-    assert latex_text(AWKWARD) == (
+    assert latex_text(AWKWARD[:-4]) == (
         r"{[}50\%] a\_b \& \#1 \$x\textasciicircum{}2\$ \{\textbackslash{}input\} "
-        r"\textasciitilde{} \'{e} (U+97F3)"
+        r"\textasciitilde{} \'{e} (U+97F3)\allowbreak{}(U+58F0)"
     )
 
 
