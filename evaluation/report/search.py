@@ -126,4 +126,5 @@ def _faults(row: Example) -> tuple[str, ...]:
     """Return the judge's unfavourable verdicts, which a reply that is right overall may have."""
     lines = (line for side in (row.score.statements or {}).values() for line in side)
     verdicts = (verdict for line in lines for verdict in line.verdicts)
-    return tuple(sorted({label for label, is_favourable in verdicts if not is_favourable}))
+    # A verdict's first word is its label, and any others are the claims that it refers to.
+    return tuple(sorted({text.split()[0] for text, is_favourable in verdicts if not is_favourable}))

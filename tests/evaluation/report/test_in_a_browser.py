@@ -116,9 +116,10 @@ def test_each_task_has_its_own_filters(page):
     claims = section_of(page, "vocalcoach-claims:")
     claims.get_by_label("vocal issue").select_option("PITCH")
     assert found(claims) == 6
-    claims.get_by_label("fault").select_option("MISS")
-    assert all("MISS" in text for text in claims.locator("article:visible").all_inner_texts())
-    assert found(claims) > 0
+    # The judge finds one correction in each reply weak: "Try harder."
+    assert claims.get_by_label("fault").locator("option").all_inner_texts() == ["Any fault", "WEAK"]
+    claims.get_by_label("fault").select_option("WEAK")
+    assert found(claims) == 6
     # The take of 400 Hz is the best of its triplet, and is rated below both of the others.
     ratings = section_of(page, "vocalcoach-score:")
     ratings.get_by_label("Outcome").select_option("wrong")
