@@ -101,6 +101,7 @@ def test_few_items_on_three_ranks_and_one_that_is_slow(launch, tmp_path):
     assert [entry["num_processes"] for entry in record["invocations"]] == [3, 3]
 
 
+@pytest.mark.slow
 def test_killed_on_three_ranks_it_resumes_on_two(launch, release, tmp_path):
     killed = launch(*on_one_node(3), *command(release), FAULT="1:9:die", PAUSE="0.1")
     _, errors = killed.communicate(timeout=300)
