@@ -1,6 +1,5 @@
 """Sphinx's settings. The source folder is the repository, so that links reach the metric cards."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from sphinx.application import Sphinx
 
 import vocaleval
 from vocaleval.evaluation.cli import app as command_line
+from vocaleval.evaluation.report.text import markdown_text
 
 project, release = "vocaleval", vocaleval.__version__
 root_doc = "docs/index"
@@ -26,7 +26,7 @@ _COMMANDS = "<!-- commands -->"
 
 
 def _plain(text: str) -> str:
-    return re.sub(r"[\\<>*_|\[\]]", r"\\\g<0>", " ".join(text.split()))
+    return markdown_text(" ".join(text.split()))
 
 
 def _command_pages(command: Any, name: str, parent: Any = None) -> Iterator[str]:

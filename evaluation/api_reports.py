@@ -43,8 +43,9 @@ def leaderboard(
     Returns:
         A row for each run, published figure and baseline, which ``kind`` tells apart. Rows that
         can be compared have the same ``board``. ``score`` is the ``metric`` that ranks, and
-        ``score_low`` and ``score_high`` are its 95% interval. Runs that a paired test cannot tell
-        apart have the same ``rank``. A run with a ``status``, such as ``unfinished``, has none.
+        ``score_low`` and ``score_high`` are its 95% interval. A run shares the ``rank`` above
+        it, unless a run of that rank is significantly better. A run with a ``status``, such as
+        ``unfinished``, has no rank.
 
     Raises:
         InputError: There is no run among those given.

@@ -18,7 +18,8 @@ from hypothesis import settings
 from support.hub import StandInHub
 from support.other_releases import affect_release, coach_release
 from support.providers import VARIABLES, StandInProvider
-from support.releases import release_rows, write_release
+from support.releases import write_release
+from support.scripted import twelve_speakers
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -117,8 +118,7 @@ def qwen(tmp_path):
 @pytest.fixture
 def speakers(tmp_path):
     """288 clips in one category, from twelve speakers."""
-    sources = [(f"s{n}_01", f"s{n}_001") for n in range(12)]
-    return write_release(tmp_path / "speakers", release_rows(("volume",), sources))
+    return twelve_speakers(tmp_path / "speakers")
 
 
 @pytest.fixture(scope="module")

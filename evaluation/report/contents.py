@@ -170,8 +170,8 @@ class _Finder:
         for kind, (_, key) in _EXPERIMENTS.items():
             if (path := folder / kind).is_file():
                 document = layout.read_document(path)
-                for missing in {key, "signature"} - document.keys():
-                    raise InputError(f"{path} has no {missing!r}. Restore the file.")
+                if missing := [name for name in (key, "signature") if name not in document]:
+                    raise InputError(f"{path} has no {missing[0]!r}. Restore the file.")
                 real = find_runs(folder / REAL) if (folder / REAL).is_dir() else []
                 self.add(Experiment(kind, document, next(iter(real), None)))
                 return

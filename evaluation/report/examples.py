@@ -92,9 +92,10 @@ class Examples:
 
     def keep_cards_within(self, room: int) -> int:
         """Drop the last cards until their text fits, and return its size."""
-        while len(self.cards) > _LEAST_CARDS and sum(card.size for card in self.cards) > room:
-            self.cards.pop()
-        return sum(card.size for card in self.cards)
+        size = sum(card.size for card in self.cards)
+        while len(self.cards) > _LEAST_CARDS and size > room:
+            size -= self.cards.pop().size
+        return size
 
 
 def examples_of(run: ScoredRun, data: Any) -> Examples:

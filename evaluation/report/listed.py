@@ -88,7 +88,7 @@ class ListedRun:
         """The number of items whose recordings the user had not supplied."""
         return int(self.summary.details.get("n_missing_audio", 0))
 
-    @property
+    @cached_property
     def is_unfinished(self) -> bool:
         """True for a run that stopped before it wrote its result."""
         if self.folder is None or self.record is None:

@@ -1,6 +1,7 @@
 """What a report shows of one run, on its page and as figures."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from vocaleval.evaluation.analysis.presentation import tables_of
 from vocaleval.evaluation.core.display import Plot, Table
@@ -28,12 +29,12 @@ class Section:
             return self.run.summary
         return self.run.so_far.summary if self.run.so_far else None
 
-    @property
+    @cached_property
     def tables(self) -> list[Table]:
         """The summary's tables."""
         return tables_of(self.run.task.scorer, self.summary) if self.summary else []
 
-    @property
+    @cached_property
     def plots(self) -> list[Plot]:
         """The summary's plots, and those of the replies if they can be read."""
         scores = self.run.so_far.scores if self.run.so_far else None

@@ -45,7 +45,7 @@ def panels_of(places: Sequence[Path], data: Any = None) -> list[Panel]:
     contents = gather(places, data, is_data_optional=True) if places else Contents([], [], [])
     boards = boards_of(contents.runs, with_published=True)
     experiments = [found for found in contents.experiments if found.kind != layout.AUDIT]
-    tasks = {run.task.name: run.task for run in contents.runs}
+    tasks = [run.task.name for run in contents.runs]
     built_in = {task.name: task for task in get_tasks("all")}
     panels = []
     for name in dict.fromkeys([*built_in, *tasks, *(found.task for found in experiments)]):

@@ -37,7 +37,7 @@ _NO_REPLIES = (
     "A run marked 'not tested' is placed by its score alone, since its replies or its data could "
     "not be read."
 )
-_UNTESTED = "Published figures come without replies, so they are placed by their scores alone."
+_BY_SCORE = "Published figures come without replies, so they are placed by their scores alone."
 _APART = (
     "These are on the official data, under the authors' own protocol. No run here followed that, "
     "so none is ranked against them."
@@ -99,7 +99,7 @@ def _board(group: groups.Group, title: str) -> Board:
     if any(_NOT_TESTED in entry.marks for entry in entries):
         notes.append(_NO_REPLIES)
     if any(entry.kind == PUBLISHED for entry in entries):
-        notes.append(_UNTESTED)
+        notes.append(_BY_SCORE)
     return Board(task, title, metrics, entries, group.comparisons, by_category, notes)
 
 

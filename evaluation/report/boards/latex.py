@@ -139,10 +139,7 @@ def _name(board: Board, entry: Entry) -> str:
 
 
 def _remark(entry: Entry) -> str:
-    if entry.run is None:
-        return ""
-    status = entry.unranked and entry.unranked.status
-    marks = ", ".join(mark for mark in entry.marks if mark not in ("official", status))
+    marks = ", ".join(entry.caveats)
     reason = entry.unranked.reason if entry.unranked else ""
     return f"{reason} {marks}{'.' if marks else ''}".strip()
 

@@ -92,9 +92,9 @@ def board_plot(board: Board) -> Bars:
         if entry.unranked or not (score := entry.scores.get(metric)):
             continue
         label = f"{entry.name} (published)" if entry.credit else entry.name
-        if entry.run and (marks := [mark for mark in entry.marks if mark != "official"]):
+        if entry.caveats:
             label += "\N{DAGGER}"
-            notes.append(f"\N{DAGGER}{entry.name}: {', '.join(marks)}.")
+            notes.append(f"\N{DAGGER}{entry.name}: {', '.join(entry.caveats)}.")
         if entry.coverage not in (None, 1):
             label += f" (coverage {_coverage(entry)})"
         rows.append((label, score.value, score.interval))

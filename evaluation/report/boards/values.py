@@ -30,7 +30,7 @@ class Entry:
         marks: What sets it apart from the board's standard, each in a few words.
         credit: Who published it.
         run: The run behind it.
-        rank: Its place, which runs share if a paired test cannot tell them apart.
+        rank: Its place, which it shares with the runs above unless one is significantly better.
         verdict: What the paired tests say of it and its neighbours.
         letters: Two tested runs share a letter unless one is significantly better.
     """
@@ -55,6 +55,12 @@ class Entry:
     def unranked(self) -> Unranked | None:
         """Why a run has no rank."""
         return self.run.unranked if self.run else None
+
+    @property
+    def caveats(self) -> list[str]:
+        """A run's marks that need a footnote: all but its status and ``official``."""
+        status = self.unranked and self.unranked.status
+        return [mark for mark in self.marks if self.run and mark not in ("official", status)]
 
 
 @dataclass(frozen=True)
