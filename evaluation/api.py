@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import Any, Literal, overload
 
@@ -28,7 +29,7 @@ from vocaleval.evaluation.result import (
 )
 from vocaleval.evaluation.runs import predictions
 from vocaleval.evaluation.runs.compare import NamedRun, compare_runs
-from vocaleval.evaluation.runs.execute import Estimate, Execution
+from vocaleval.evaluation.runs.execute import Estimate, Execution, execute
 from vocaleval.evaluation.runs.judging import judge_steps, judged, judged_file
 from vocaleval.evaluation.runs.load import stored_runs
 from vocaleval.evaluation.runs.plan import Names, Plan, listed, load_datasets
@@ -60,7 +61,7 @@ def choice_task(
     label: str = "label",
     choices: Sequence[str] | None = None,
     audio: str | None = None,
-    cluster_by: str | None = None,
+    cluster_by: str | Literal[False] | None = None,
     breakdowns: Sequence[str] = (),
     split: str | None = None,
 ) -> Task:
@@ -78,8 +79,9 @@ def choice_task(
         label: The column of labels.
         choices: The allowed labels. By default a ``ClassLabel``'s names, or the labels found.
         audio: The column of audio, if more than one column has audio.
-        cluster_by: The column whose rows are not independent, such as the speaker. Intervals and
-            tests treat its values as the unit. By default, each recording is one.
+        cluster_by: The column whose rows are not independent, which intervals, tests and probes
+            take as the unit. By default it is the speaker, where a column or the files' names
+            give one, and otherwise the recording. ``"none"`` makes it the recording in any case.
         breakdowns: Columns to get the metrics for each value of.
         split: The split to take. By default the only one, or else ``test``.
 
@@ -130,7 +132,7 @@ def load_dataset(
         split: ``test``, which is all that a benchmark has, or a split of a generated folder or
             of your own task's data.
         category: Keep one of VocalGrad's categories, or several.
-        limit: Keep the same balanced sample that ``run`` takes.
+        limit: Keep the same sample that ``run`` takes.
         protocol: VocalCoachBench's ``main`` or ``simple`` protocol.
         prompts: VocalCoachBench's prompts: ``official``, or a folder. By default, our own.
         audio_dir: Folders with the recordings that a release lacks.
@@ -203,6 +205,7 @@ def run(
     limit: int | None = None,
     category: Names = None,
     dry_run: bool = False,
+    partial: bool = False,
     protocol: str | None = None,
     prompts: Place | None = None,
     audio_dir: Places = None,
@@ -253,10 +256,12 @@ def run(
             a loaded Transformers model.
         data: As for ``load_dataset``, its rows as a ``Dataset`` or a finite stream, or a source
             for each benchmark by its name. Rows that were filtered or changed are custom data.
-        out: Where to store the run. Repeating a call resumes it. By default nothing is stored.
-        limit: Take a balanced sample of this many items of each task.
+        out: Where to store the run. Repeating a call resumes it. Without it, replies are kept only
+            if the model is hosted or the run fails, under ``~/.local/state/vocaleval``.
+        limit: Take a sample of this many items of each task, in the data's own proportions.
         category: As for ``load_dataset``.
         dry_run: Send nothing, and return each task's ``requests`` and ``audio_minutes``.
+        partial: If some requests get no reply, score the others as a sample.
         protocol: As for ``load_dataset``.
         prompts: As for ``load_dataset``.
         audio_dir: As for ``load_dataset``.
@@ -298,7 +303,7 @@ def run(
         chat_template_args: Variables of the chat template, such as ``enable_thinking``.
         model_args: Arguments of ``from_pretrained``, or of a plug-in's factory.
         generation_args: Arguments of ``generate``, or fields of a hosted model's request.
-        accept_changes: Resume although the function's source has changed, with a warning.
+        accept_changes: Use a function's or a server's stored replies without checking them.
         **model_options: Further options, for a model back end from another package.
 
     Returns:
@@ -307,7 +312,7 @@ def run(
 
     Raises:
         InputError: An argument, the data or the model cannot be used as given.
-        RunError: The run could not finish, found no audio, or every request failed.
+        RunError: The run found no audio, or some request got no reply.
 
     Examples:
         >>> results = vocaleval.run("vocalgrad", "baseline:acoustic", data="demo/data", limit=36)
@@ -337,6 +342,7 @@ def run(
     max_new_tokens = sampling.pop("max_new_tokens")
     judges = judge_steps(
         tasks,
+        bool(accept_changes),
         judge=judge,
         judge_url=judge_url,
         judge_max_tokens=judge_max_tokens,
@@ -380,10 +386,10 @@ def run(
             **model_options,
         )
         plans = [plan.for_model(resolved, max_new_tokens) for plan in plans]
-        execution = Execution(plans, resolved, folder, group)
         if dry_run:
-            return execution.estimates()
-        return Results({scored.task.name: result_of(scored) for scored in execution.run(judges)})
+            return Execution(plans, resolved, folder, partial=partial).estimates()
+        runs = execute(plans, resolved, judges, folder, group, partial=bool(partial))
+        return Results({scored.task.name: result_of(scored) for scored in runs})
 
 
 def score(
@@ -408,7 +414,8 @@ def score(
     out: Place | None = None,
     jobs: Place | None = None,
     outcomes: Place | None = None,
-    strip_reasoning: bool = False,
+    strip_reasoning: bool = True,
+    accept_changes: bool = False,
 ) -> Result | dict[str, Result]:
     """Score stored replies, with no model and no audio.
 
@@ -419,7 +426,8 @@ def score(
             as one. So is a DataFrame, a ``Dataset`` or a list of rows, with the same columns.
         data: As for ``load_dataset``. Inside a run folder it defaults to that run's data.
         category: Score one category, or several. By default, those that the file covers.
-        partial: Score only the rows present. By default an absent item has no answer.
+        partial: Score the items that have a reply, as a sample. By default, a result that lacks
+            some is signed as incomplete, and gets no rank or verdict.
         protocol: The VocalCoachBench protocol of raw replies, ``main`` or ``simple``.
         variant: The VocalGrad protocol that the replies are to.
         format: Read a VocalCoachBench file as ``raw`` or as ``predictions``, whatever its keys.
@@ -435,10 +443,12 @@ def score(
         out: Where to keep verdicts. By default the run's folder, or else ``<file>.judged``.
         jobs: The authors' jobs file, unless ``file`` is that.
         outcomes: The authors' outcomes file, to replay in place of a judge.
-        strip_reasoning: Parse only what follows a reply's reasoning. That is not official.
+        strip_reasoning: False parses marked reasoning as part of the answer, as the authors do.
+        accept_changes: As for ``run``, for the judge's stored replies.
 
     Returns:
-        The result. For a file with several models, their results by name, the best first.
+        The result. For a file with several models, their results by name: the best first,
+        and any that lack replies last.
 
     Raises:
         InputError: The file is malformed, or does not fit the data.
@@ -461,6 +471,7 @@ def score(
         chosen, paths, record = predictions.locate(task, places, data, **options)
     steps = judge_steps(
         [chosen],
+        bool(accept_changes),
         judge=judge,
         judge_url=judge_url,
         judge_max_tokens=judge_max_tokens,
@@ -476,14 +487,14 @@ def score(
             f"--out keeps a judge's verdicts, and {chosen.name} has no judge. Drop it."
         )
     source = data_for(chosen, data)
+    names, reading = (
+        listed(category),
+        {"partial": bool(partial), "strip_reasoning": bool(strip_reasoning)},
+    )
     if paths:
-        runs = predictions.read_predictions(chosen, paths, record, source, listed(category), model)
+        runs = predictions.read_predictions(chosen, paths, record, source, names, model, **reading)
     else:
-        runs = predictions.table_predictions(chosen, file, source, listed(category), model)
-    if partial:
-        runs = list(map(predictions.only_present, runs))
-    if strip_reasoning:
-        runs = list(map(predictions.without_reasoning, runs))
+        runs = predictions.table_predictions(chosen, file, source, names, model, **reading)
     if steps and not paths:
         runs = [judged(scored, steps[chosen.name], _path(out), []) for scored in runs]
     elif steps:
@@ -492,12 +503,15 @@ def score(
         arguments = [word for name, value in flags.items() for word in (flag(name), str(value))]
         if partial:
             arguments.append("--partial")
-        if strip_reasoning:
-            arguments.append("--strip-reasoning")
+        if not strip_reasoning:
+            arguments.append("--no-strip-reasoning")
         runs = [judged_file(r, steps[chosen.name], paths[0], _path(out), arguments) for r in runs]
     if len(runs) == 1:
         return result_of(runs[0])
-    runs.sort(key=lambda scored: -scored.scores.metrics[chosen.scorer.primary[0]])
+    metric = chosen.scorer.strict_metric or chosen.scorer.primary[0]
+    runs.sort(
+        key=lambda one: (bool(one.signature.get("replies")), -(one.scores.metrics[metric] or 0))
+    )
     return Results({str(scored.predictions.model): result_of(scored) for scored in runs})
 
 
@@ -532,13 +546,25 @@ def load_results(folder: Place, *, data: Any = None) -> Results:
     return results
 
 
-def compare(baseline: RunLike, *candidates: RunLike, data: Any = None) -> Comparisons:
+def compare(
+    baseline: RunLike,
+    *candidates: RunLike,
+    data: Any = None,
+    by: Names = None,
+    margin: float | None = None,
+    gate: bool = False,
+) -> Comparisons:
     """Test each candidate against the baseline, on the tasks and items that they have in common.
 
     Args:
         baseline: A run's folder, what ``run`` returned, or one result.
         *candidates: One or more other runs, in any of those forms.
-        data: Where the runs' data is now, if it has moved.
+        data: Where the data of runs from vocaleval 0.1.0 is now, if it has moved.
+        by: A column, or several, each of whose values is tested too. The gate's default is the
+            task's categories or breakdowns, and ``"none"`` turns that off.
+        margin: The drop that the gate tolerates, in points. It turns the gate on.
+        gate: Fill in ``failures``, which is empty only if no regression is shown, and the data
+            could have shown one.
 
     Raises:
         InputError: The runs have no task in common, or ran on different data.
@@ -551,8 +577,11 @@ def compare(baseline: RunLike, *candidates: RunLike, data: Any = None) -> Compar
     """
     if not candidates:
         raise InputError("Give two runs or more, as separate arguments: the baseline first.")
+    if not (margin is None or (isinstance(margin, Real) and 0 <= float(margin) <= 100)):
+        raise InputError(f"--margin is {margin!r}. Give a number of points, from 0 to 100.")
     first, *others = _named_runs([baseline, *candidates], data)
-    return Comparisons(**vars(compare_runs(first, others)))
+    found = compare_runs(first, others, listed(by), gate=gate or margin is not None, margin=margin)
+    return Comparisons(**vars(found))
 
 
 def audit(
@@ -564,6 +593,7 @@ def audit(
     limit: int | None = 216,
     category: Names = None,
     seed: int = 0,
+    partial: bool = False,
     protocol: str | None = None,
     prompts: Place | None = None,
     audio_dir: Places = None,
@@ -580,10 +610,11 @@ def audit(
         task: As for ``load_dataset``. A task that needs a judge has a control of its own.
         model: As for ``run``.
         data: As for ``run``.
-        out: Where to store the audit. Repeating a call resumes it. By default nothing is stored.
-        limit: The size of the balanced sample.
+        out: Where to store the audit. Repeating a call resumes it.
+        limit: The size of the sample.
         category: As for ``run``.
         seed: Decides whose audio each item is given.
+        partial: Leave out the items that get no reply under some condition.
         protocol: As for ``run``.
         prompts: As for ``run``.
         audio_dir: As for ``run``.
@@ -615,7 +646,8 @@ def audit(
     seed = whole_number("seed", seed, least=0) or 0
     plan = Plan.of(chosen, chosen.dataset.load(data_for(chosen, data), True), category, limit)
     resolved = get_model(model, generation_args=generation_args, **model_options)
-    return audit_of(*run_audit(plan.for_model(resolved, **budget), resolved, _path(out), seed))
+    plan = plan.for_model(resolved, **budget)
+    return audit_of(*run_audit(plan, resolved, _path(out), seed, partial=bool(partial)))
 
 
 def _named_runs(sources: Sequence[RunLike], data: Any) -> list[NamedRun]:

@@ -34,6 +34,7 @@ def probe(
     recipe: str = "logistic",
     segments: int = 16,
     seed: int = 0,
+    partial: bool = False,
     answer: str | None = None,
     max_new_tokens: int | None = None,
     prompt_template: Place | None = None,
@@ -51,11 +52,12 @@ def probe(
             cross-validated in folds that share no speaker and no source recording.
         out: Where to store the features and the result. Repeating a call resumes it. By default
             the features go to a temporary folder, which is then removed.
-        limit: Take a balanced sample of this many clips, of each set.
+        limit: Take a sample of this many clips, of each set.
         category: As for ``run``.
         recipe: ``logistic`` regression, or the ``authors`` of VocalGrad's own training.
         segments: The number of stretches of time that each layer's frames are pooled into.
         seed: Shuffles the labels of the control.
+        partial: Leave out the clips that cannot be read or answered.
         answer: As for ``run``, for the model's own answers.
         max_new_tokens: As for ``run``, for the model's own answers.
         prompt_template: As for ``run``.
@@ -79,7 +81,9 @@ def probe(
     """
     if recipe not in RECIPES:
         raise unknown_name("--recipe", recipe, RECIPES)
-    settings = Settings(whole_number("segments", segments) or 16, recipe, _seed(seed))
+    settings = Settings(
+        whole_number("segments", segments) or 16, recipe, _seed(seed), bool(partial)
+    )
     budget, generation_args = split_decoding(generation_args, max_new_tokens=max_new_tokens)
     wording = {"prompt_template": prompt_template, "system_prompt": system_prompt}
     chosen = get_task(task, data, answer=answer, **wording)  # type: ignore[arg-type]
@@ -104,6 +108,7 @@ def threshold(
     trials: int = 240,
     out: Place | None = None,
     seed: int = 0,
+    partial: bool = False,
     metadata: Place | None = None,
     answer: str | None = None,
     max_new_tokens: int | None = None,
@@ -116,13 +121,14 @@ def threshold(
 
     Args:
         model: As for ``run``.
-        speech: A folder of recordings. An interval takes five speakers or more.
+        speech: A folder of recordings. A threshold takes five speakers or more.
         category: One of VocalGrad's attributes, or several. By default, all nine.
         trials: The number of clips to play for each category, 24 or more.
         out: Where to store the replies and the result. Repeating a call resumes it, and more
-            trials or categories extend it. By default nothing is stored.
+            trials or categories extend it.
         seed: Decides the order of speakers and strengths, and the noise.
-        metadata: A table of each file's speaker. By default, its name up to the first underscore.
+        partial: Leave out the trials that get no reply.
+        metadata: A table of each file's speaker. By default, the file's name gives it.
         answer: As for ``run``.
         max_new_tokens: As for ``run``.
         prompt_template: As for ``run``.
@@ -135,7 +141,8 @@ def threshold(
         RunError: The trials could not finish.
 
     Examples:
-        >>> found = vocaleval.threshold("baseline:majority", "demo/data/sources", category="volume")
+        >>> speech = "demo/probe-data/sources"
+        >>> found = vocaleval.threshold("baseline:majority", speech, category="volume")
         >>> found.to_pandas()[["category", "threshold", "unit", "status"]].values.tolist()
         [['volume', None, 'dB', 'above_strongest']]
     """
@@ -153,7 +160,9 @@ def threshold(
     sources = usable_sources(folder, _path(metadata), _path(out))
     plan = plan_of(task, folder, sources, _seed(seed)).for_model(resolved, **budget)
     categories = [name for name in SCALES if name in wanted]
-    document = run_threshold(plan, resolved, sources, categories, trials, _seed(seed), _path(out))
+    document = run_threshold(
+        plan, resolved, sources, categories, trials, _seed(seed), _path(out), partial=bool(partial)
+    )
     return Thresholds(**document)
 
 

@@ -43,8 +43,8 @@ def leaderboard(
     Returns:
         A row for each run, published figure and baseline, which ``kind`` tells apart. Rows that
         can be compared have the same ``board``. ``score`` is the ``metric`` that ranks, and
-        ``score_low`` and ``score_high`` are its 95% interval. A run shares the ``rank`` above
-        it, unless a run of that rank is significantly better. A run with a ``status``, such as
+        ``score_low`` and ``score_high`` are its 95% interval. ``rank`` and ``rank_worst`` are
+        the best and the worst place that the paired tests allow. A run with a ``status``, such as
         ``unfinished``, has no rank.
 
     Raises:
@@ -58,7 +58,7 @@ def leaderboard(
     import pandas
 
     rows = board_rows(leaderboards(runs, data, published), by_category=by_category)
-    frame = pandas.DataFrame(rows).astype({"rank": "Int64", "items": "Int64"})
+    frame = pandas.DataFrame(rows).astype(dict.fromkeys(("rank", "rank_worst", "items"), "Int64"))
     numbers = ["coverage", *(name for name in frame if name.endswith(("_low", "_high")))]
     numbers += [name.removesuffix("_low") for name in frame if name.endswith("_low")]
     return frame.astype(dict.fromkeys(numbers, float))

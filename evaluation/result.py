@@ -10,7 +10,7 @@ from vocaleval._errors import InputError
 from vocaleval.evaluation.analysis.paired import Comparison, Findings
 from vocaleval.evaluation.analysis.presentation import tables_of
 from vocaleval.evaluation.analysis.scored import ScoredRun
-from vocaleval.evaluation.core.scores import Summary
+from vocaleval.evaluation.core.scores import ItemScore, Summary
 from vocaleval.evaluation.experiments.audit import audit_table
 from vocaleval.evaluation.experiments.display import view_of
 from vocaleval.evaluation.report import html
@@ -148,12 +148,13 @@ class Results(dict[str, Result]):
 
 
 class Comparisons(Findings):
-    """What ``compare`` found. ``vocaleval compare --json`` prints the same three fields.
+    """What ``compare`` found. ``vocaleval compare --json`` prints the same fields.
 
     Attributes:
         comparisons: One for each candidate, task and metric, with its ``verdict``.
         settings: Each setting in which a candidate differs from the baseline.
         warnings: What a reader should know.
+        failures: Why the regression gate fails, or None if it was not asked for.
     """
 
     def to_dict(self) -> dict[str, Any]:
@@ -171,7 +172,7 @@ class Comparisons(Findings):
         notes = [f"{setting['run']}, {setting_line(setting)}" for setting in self.settings]
         table = comparison_table(self.comparisons, with_runs=True)
         title = f"Against {self.comparisons[0].baseline}"
-        return html.part("findings", title, table, [*self.warnings, *notes])
+        return html.part("findings", title, table, [*(self.failures or ()), *self.warnings, *notes])
 
 
 @dataclass(frozen=True)
@@ -185,6 +186,7 @@ class Audit(_KeepsRun):
         seed: The seed that paired each item with another's audio.
         metric: The metric that was tested.
         items: The number of items that were answered under every condition.
+        cluster_unit: What its intervals and tests take as independent.
         uses_audio: True if the real audio significantly beats both silence and other audio.
         finding: ``uses_audio``, ``changes_nothing`` or ``changes_not_for_the_better``.
         verdict: The finding as a sentence.
@@ -202,6 +204,7 @@ class Audit(_KeepsRun):
     seed: int
     metric: str
     items: int
+    cluster_unit: str
     uses_audio: bool
     finding: str
     verdict: str
@@ -368,8 +371,9 @@ def _with_run(kind: type[Kind], values: dict[str, Any], run: TaskRun | None) -> 
 def _item_rows(run: ScoredRun) -> Iterable[dict[str, Any]]:
     predictions, rows = run.predictions, run.predictions.rows.values()
     optional = [key for key in _OPTIONAL_ROW_COLUMNS if any(getattr(row, key) for row in rows)]
-    for item in predictions.items:
-        row, score = predictions.row(item), run.scores.items[item.id]
+    for item in predictions.selection:
+        row, score = predictions.row(item), run.scores.items.get(item.id)
+        score = score or ItemScore(None, item.columns.get("label"), None)
         own: dict[str, Any] = {"id": item.id, "response": row.response}
         own |= {"prediction": score.prediction, "label": score.label, "correct": score.correct}
         own |= {key: getattr(row, key) for key in (*_ROW_COLUMNS, *optional)}

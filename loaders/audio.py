@@ -179,7 +179,10 @@ def read_bytes(path: Path) -> bytes:
 
 def audio_hash(contents: Iterable[bytes]) -> str:
     """Hash the bytes of an item's audio files, to notice later that one has changed."""
-    return xxhash.xxh3_64_hexdigest(b"".join(contents))
+    hashed = xxhash.xxh3_64()
+    for content in contents:
+        hashed.update(content)
+    return hashed.hexdigest()
 
 
 def decode_clip(data: bytes, name: str) -> Clip:

@@ -1,6 +1,7 @@
-"""Comparing the cached files of a Hub dataset with the hashes in the Hub's listing."""
+"""Comparing a dataset's files with the hashes in the Hub's listing."""
 
 import hashlib
+import io
 import os
 import re
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vocaleval._errors import RunError
+from vocaleval._errors import InputError, RunError
 from vocaleval.loaders.prefetch import prefetch
 from vocaleval.loaders.progress import progress_bar
 from vocaleval.loaders.sources import Source
@@ -84,13 +85,47 @@ def verify(source: Source, names: Sequence[str], *, repair: bool) -> HashReport:
     return report
 
 
-def _matches(path: Path, expected: "FileHash") -> bool:
+def differing(copy: Source, names: Sequence[tuple[str, str]], release: Source) -> list[str]:
+    """Name the files of a copy that are not the release's. Each pair has a file's name in both.
+
+    Raises:
+        RunError: There is no listing to be had.
+    """
+    from vocaleval.loaders import hub_listing
+
+    hashes = hub_listing.file_hashes(release.location, str(release.revision))
+
+    def is_same(pair: tuple[str, str]) -> bool:
+        ours, theirs = pair
+        if not (ours and theirs in hashes):
+            return False
+        try:
+            return _matches(
+                copy.fetch(ours) if copy.holder(ours) == ours else copy.read(ours), hashes[theirs]
+            )
+        except InputError:
+            return False
+
+    wrong = []
+    with (
+        progress_bar("Hashing", len(names), unit="file") as bar,
+        closing(prefetch(is_same, names)) as compared,
+    ):
+        for (ours, theirs), same in zip(names, compared, strict=True):
+            if not same:
+                wrong.append(ours or theirs)
+            bar.update()
+    return wrong
+
+
+def _matches(content: Path | bytes, expected: "FileHash") -> bool:
     wanted = expected.lfs_sha256 or expected.blob_id
     digest = hashlib.sha1() if len(wanted) == 40 else hashlib.sha256()
     try:
-        if not expected.lfs_sha256:  # Git hashes a header before the content.
-            digest.update(f"blob {path.stat().st_size}\0".encode())
-        with path.open("rb") as file:
+        with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
+            if not expected.lfs_sha256:  # Git hashes a header before the content.
+                digest.update(f"blob {file.seek(0, os.SEEK_END)}\0".encode())
+                file.seek(0)
             while block := file.read(1 << 20):
                 digest.update(block)
         return digest.hexdigest() == wanted

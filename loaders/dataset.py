@@ -95,6 +95,7 @@ class Dataset:
         fingerprint: Names the content, wherever it is kept.
         difference: Why this is not the official release, or None if it is.
         inventory: The ids of all its recordings, where not all of them are items.
+        unlisted: How many more items there are, where these are the ones that a run's folder keeps.
     """
 
     source: Source
@@ -102,6 +103,7 @@ class Dataset:
     fingerprint: str
     difference: str | None
     inventory: tuple[str, ...] = ()
+    unlisted: int = 0
 
     def in_categories(self, categories: Sequence[str]) -> list[Item]:
         """Return the items of these categories, or all of them if none is named."""

@@ -5,15 +5,16 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from vocaleval._errors import InputError
+from vocaleval._errors import InputError, RunError
 from vocaleval.loaders import checksums
 from vocaleval.loaders.audio import decode_clip
 from vocaleval.loaders.dataset import AudioFile, Dataset, Item
 from vocaleval.loaders.decoding import stated_seconds
-from vocaleval.loaders.prefetch import prefetch
+from vocaleval.loaders.prefetch import MemoryBudget, prefetch
 from vocaleval.loaders.progress import progress_bar
 from vocaleval.loaders.sources import Source
 
@@ -69,20 +70,24 @@ def seconds_at_hand(source: Source, item: Item) -> float | None:
     return _seconds(source, item) if item.seconds is not None or all(is_local) else None
 
 
-def has_wrong_length(item: Item, seconds: float) -> bool:
+def _has_wrong_length(item: Item, seconds: float) -> bool:
     """Tell whether audio of this length is not what the release lists for an item."""
     return item.seconds is not None and abs(seconds - item.seconds) > _LENGTH_TOLERANCE_SECONDS
 
 
-def local_seconds(source: Source, item: Item) -> float | None:
-    """Read an item's length from its files' headers, if it is whole files in a local folder."""
-    if source.revision or not item.audio or any(clip.span for clip in item.audio):
-        return None
-    paths = [os.path.join(source.location, name) for name in item.files]
-    if not all(map(os.path.isfile, paths)):
-        return None
-    lengths = [stated_seconds(Path(path)) for path in paths]
-    return None if None in lengths else sum(filter(None, lengths))
+def decoding_bytes(source: Source, name: str) -> int:
+    """Estimate the memory that decoding a file takes, from its header. It is fetched for that."""
+    try:
+        file = _file_or_bytes(source, name)
+        size = len(file) if isinstance(file, bytes) else file.stat().st_size
+    except (InputError, RunError, OSError):
+        return 0  # It will fail before it is decoded.
+    # Its bytes, and twice the samples of one float32 channel at 48 kHz, or of 16-bit PCM.
+    return size + 2 * max(round((stated_seconds(file) or 0) * 48_000 * 4), 2 * size)
+
+
+def _file_or_bytes(source: Source, name: str) -> Path | bytes:
+    return source.fetch(name) if source.holder(name) == name else source.read(name)
 
 
 def _seconds(source: Source, item: Item) -> float:
@@ -90,9 +95,7 @@ def _seconds(source: Source, item: Item) -> float:
         if clip.span:
             return clip.span[1] - clip.span[0]
         try:
-            is_own_file = source.holder(clip.name) == clip.name
-            file = source.fetch(clip.name) if is_own_file else source.read(clip.name)
-            return stated_seconds(file) or 0.0
+            return stated_seconds(_file_or_bytes(source, clip.name)) or 0.0
         except InputError:
             return 0.0  # It would fail before it was sent.
 
@@ -123,9 +126,15 @@ def check(
         hashes = checksums.verify(dataset.source, _holders(dataset.source, items), repair=repair)
         # A recording may serve several items.
         distinct = list({item.audio: item for item in items if item.audio}.values())
+
+        def cost(item: Item) -> int:
+            return sum(decoding_bytes(dataset.source, name) for name in item.files)
+
         with (
             progress_bar("Checking", len(distinct)) as bar,
-            closing(prefetch(lambda item: _fault(dataset.source, item), distinct, 8)) as found,
+            closing(
+                MemoryBudget().prefetch(partial(_fault, dataset.source), distinct, cost)
+            ) as found,
         ):
             for fault in found:
                 if fault:
@@ -162,6 +171,6 @@ def _fault(source: Source, item: Item) -> tuple[str, str] | None:
             seconds += clip.crop(decode_clip(source.read(clip.name), clip.name)).duration_seconds
         except InputError as error:
             return "unreadable", str(error)
-    if has_wrong_length(item, seconds):
+    if _has_wrong_length(item, seconds):
         return "wrong_length", f"{item.files[0]} lasts {seconds:.2f} s, not {item.seconds:.2f} s."
     return None

@@ -1,4 +1,4 @@
-"""Ordering items so that every prefix is a balanced sample. ``--limit`` takes a prefix."""
+"""Ordering items so that every prefix is a fair sample. ``--limit`` takes a prefix."""
 
 import hashlib
 import math
@@ -49,6 +49,31 @@ def balanced_order(items: Sequence[Item], fields: Sequence[str], cluster: str) -
             if not cells[cell][owner]:
                 owners[cell] = left[left != owner]
         turns = [cell for cell in turns if len(owners[cell])]
+
+
+def has_equal_cells(items: Sequence[Item], fields: Sequence[str]) -> bool:
+    """Tell whether each combination of the fields' values that occurs has as many items."""
+    cells = Counter(tuple(str(item.columns.get(field)) for field in fields) for item in items)
+    return len(set(cells.values())) <= 1
+
+
+def proportional_order(strata: Sequence[tuple[Cell, Item]], within: str = "") -> list[Item]:
+    """Order items so that any prefix has each stratum in about its share of the whole.
+
+    Each item comes with its strata, the most important first. This is systematic sampling: a
+    stratum's items are spaced evenly, from a start that its name decides.
+    """
+    if len(strata) == 1 or not strata[0][0]:
+        return sorted((item for _, item in strata), key=lambda item: _scramble(item.id))
+    parts: dict[str, list[tuple[Cell, Item]]] = {}
+    for cell, item in strata:
+        parts.setdefault(f"{within}/{cell[0]}", []).append((cell[1:], item))
+    placed = []
+    for name, part in parts.items():
+        start = int.from_bytes(_scramble(name)[0][:6], "big") / 2**48
+        order = proportional_order(part, name)
+        placed += [((at + start) / len(order), item) for at, item in enumerate(order)]
+    return [item for _, item in sorted(placed, key=lambda entry: entry[0])]
 
 
 def derangement(names: Iterable[str], seed: int = 0) -> dict[str, str]:

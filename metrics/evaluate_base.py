@@ -2,7 +2,6 @@
 
 import json
 import sys
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
@@ -14,7 +13,7 @@ import pandas as pd
 from vocaleval._errors import InputError, RunError, unknown_name
 from vocaleval.metrics import label_ids
 from vocaleval.metrics.flat import flatten
-from vocaleval.metrics.reasoning import reasoning_warning, separate_reasoning
+from vocaleval.metrics.reasoning import separate_reasoning
 
 _UNSET: Any = object()
 
@@ -73,7 +72,7 @@ class ReplyMetric(evaluate.Metric, ABC):  # type: ignore[misc]
         self,
         predictions: list[str | None],
         references: list[str],
-        strip_reasoning: bool = False,
+        strip_reasoning: bool = True,
         **options: str,
     ) -> Any:
         # Raising here would leave evaluate's cache locked, so compute() does it afterwards.
@@ -82,10 +81,8 @@ class ReplyMetric(evaluate.Metric, ABC):  # type: ignore[misc]
                 raise InputError("There is nothing to score. Give predictions and references.")
             if strip_reasoning:
                 predictions = [reply and separate_reasoning(reply).answer for reply in predictions]
-            elif warning := reasoning_warning(predictions, "strip_reasoning=True"):
-                warnings.warn(warning, stacklevel=4)
             return self._score(predictions, list(map(json.loads, references)), **options)
-        except (InputError, RunError, OSError, KeyboardInterrupt, Warning) as error:
+        except (InputError, RunError, OSError, KeyboardInterrupt) as error:
             return error
 
     def add_batch(
@@ -120,14 +117,14 @@ class ReplyMetric(evaluate.Metric, ABC):  # type: ignore[misc]
         *,
         predictions: Any = None,
         references: Any = None,
-        strip_reasoning: bool = False,
+        strip_reasoning: bool = True,
         label_names: Any = None,
         flat: bool | None = None,
         **kwargs: Any,
     ) -> Any:
         """Score everything added so far, together with the replies given here.
 
-        With ``strip_reasoning``, reasoning such as ``<think>...</think>`` is removed first.
+        Reasoning such as ``<think>...</think>`` is removed, unless ``strip_reasoning`` is off.
         ``label_names`` names integer labels: a list, a ``ClassLabel`` or an ``id2label`` dict.
         With ``flat``, the result is one level of finite numbers, for trackers.
         """

@@ -91,16 +91,5 @@ def opening_marker(prompt: str) -> str:
     return next((marker for marker in _MARKERS if prompt.rstrip().lower().endswith(marker)), "")
 
 
-def reasoning_warning(replies: Iterable[str | None], remedy: str) -> str | None:
-    """Return the warning for replies that are about to be parsed with their reasoning."""
-    count = sum(separate_reasoning(reply or "").reasoning is not None for reply in replies)
-    if not count:
-        return None
-    return (
-        f"{count} replies contain reasoning, which the parser reads as part of the answer. "
-        f"Pass {remedy} to score the answers alone."
-    )
-
-
 def _joined(pieces: Iterable[str]) -> str:
     return "\n".join(filter(None, (_FRAMING.sub("", piece).strip() for piece in pieces)))

@@ -32,7 +32,7 @@ import vocaleval
 from vocaleval.dataset_scripts.babble import babble
 from vocaleval.dataset_scripts.vocalgrad.generate import generate
 from vocaleval.evaluation.core.requests import Decoding, Request
-from vocaleval.evaluation.models.transformers.sampling import SAMPLER_VERSION, sampler_for
+from vocaleval.evaluation.models.transformers.sampling import sampler_for
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from support import tiny_models
@@ -160,7 +160,7 @@ class Checks:
         first, second, other = (
             self._run(*self._large, limit=limit, seed=seed, top_p=0.9) for seed in (1, 1, 2)
         )
-        decoding = Decoding(1, temperature=1.0, sampler=SAMPLER_VERSION)
+        decoding = Decoding(1, temperature=1.0)
         requests = [Request((str(row),), decoding) for row in range(limit)]
         logits = torch.randn(limit, self._size.shape["text_config"]["vocab_size"])
         here, there = (

@@ -3,7 +3,8 @@
 A design draws the statistics of a made-up model, and the truth is its score on 400 such draws
 pooled. Cluster effects give each speaker or recording a skill of its own. Two equal models share
 each cluster's difficulty, but have their own strong and weak clusters, which is what misleads
-a test that ignores clusters.
+a test that ignores clusters. The regression gate should pass two such models, and a board should
+tell none of ten apart.
 
 Usage: python perf/intervals.py [TRIALS [PART OF A METRIC'S NAME]]
 """
@@ -11,25 +12,28 @@ Usage: python perf/intervals.py [TRIALS [PART OF A METRIC'S NAME]]
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 from numpy.random import Generator
 
+from vocaleval.evaluation.analysis.gate import gate_failures
 from vocaleval.evaluation.analysis.intervals import uncertainty_of
+from vocaleval.evaluation.analysis.paired import BETTER, WORSE, Comparison, Pairing, tested
 from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.tasks.registry import get_task
 from vocaleval.loaders.vocalgrad import official_index
 from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics, Floats, ratios, score_of
 from vocaleval.metrics.uncertainty.intervals import interval
-from vocaleval.metrics.uncertainty.significance import LEVEL, p_value
 
 # Each takes a generator for the data, one for the model, and the size of the cluster effects.
 Design = Callable[[Generator, Generator, float], ClusteredStatistics]
 
 POOLED = 400
+OVERALL = Comparison("task", "metric", "baseline", "candidate")
 CLASSES = np.array([0.15, 0.06, 0.06, 0.22, 0.30, 0.12, 0.09])
 
 
@@ -116,8 +120,8 @@ DESIGNS: dict[str, Design] = {
 }
 
 
-def simulate(design: Design, effect: float, trials: int) -> tuple[float, float]:
-    """Return how often the interval holds the truth, and how often equal models differ."""
+def simulate(design: Design, effect: float, trials: int) -> tuple[float, ...]:
+    """Return how often the interval holds the truth, and equal models differ or pass the gate."""
 
     def draw(trial: int, model: int) -> ClusteredStatistics:
         return design(
@@ -125,13 +129,47 @@ def simulate(design: Design, effect: float, trials: int) -> tuple[float, float]:
         )
 
     truth = score_of(sum(draw(trials + n, 1).rows.sum(axis=0) for n in range(POOLED)))
-    covered = different = 0
+    covered = different = passed = 0
     for trial in range(trials):
-        sample = draw(trial, 1)
+        sample, other = draw(trial, 1), draw(trial, 2)
         found = interval(sample)
         covered += bool(found and found.low <= truth <= found.high)
-        different += p_value(sample, draw(trial, 2)) <= LEVEL
-    return covered / trials, different / trials
+        comparisons = tested([Pairing([(OVERALL, (sample, other))])]).comparisons
+        different += comparisons[0].verdict in (BETTER, WORSE)
+        passed += not gate_failures(comparisons, None)
+    return covered / trials, different / trials, passed / trials
+
+
+def gate_with_categories(trials: int, collapse: float) -> float:
+    """Return how often VocalGrad's gate passes, when one of nine categories drops by so much."""
+    passed, speakers = 0, [(str(at),) for at in range(50)]
+    for trial in range(trials):
+        sides = []
+        for model in (1, 2):
+            data, own = np.random.default_rng([trial, 0]), np.random.default_rng([trial, model])
+            rates = [0.6 - collapse * (model == 2 and not at) for at in range(9)]
+            sides.append(
+                [ratios(own.binomial(48, chances(r, 50, data, own, 0.7)), 48) for r in rates]
+            )
+        parts = [(OVERALL, [sum(side) for side in sides])]
+        parts += [(replace(OVERALL, by="category"), both) for both in zip(*sides, strict=True)]
+        pairs = [
+            (about, (ClusteredStatistics(a, speakers, ""), ClusteredStatistics(b, speakers, "")))
+            for about, (a, b) in parts
+        ]
+        passed += not gate_failures(tested([Pairing(pairs)]).comparisons, None)
+    return passed / trials
+
+
+def boards_with_a_difference(trials: int) -> float:
+    """Return how often a board of ten equal models on VocalGrad calls any one better."""
+    design, found = DESIGNS["VocalGrad `accuracy`"], 0
+    for trial in range(trials):
+        random = np.random.default_rng
+        models = [design(random([trial, 0]), random([trial, n]), 0.7) for n in range(1, 11)]
+        pairs = [(OVERALL, both) for both in combinations(models, 2)]
+        found += any(c.verdict in (BETTER, WORSE) for c in tested([Pairing(pairs)]).comparisons)
+    return found / trials
 
 
 def time_added() -> tuple[float, float]:
@@ -149,14 +187,22 @@ def main() -> None:
     """Print a Markdown row for each metric."""
     trials = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
     print("Scoring takes {:.2f} s, and its intervals {:.2f} s.\n".format(*time_added()))
-    print("| Metric | Coverage | With cluster effects | False findings | With cluster effects |")
-    print("|---|---|---|---|---|")
+    columns = ("Coverage", "False positives", "Gate passes")
+    print(f"| Metric | {' | '.join(f'{name} | With cluster effects' for name in columns)} |")
+    print("|---" * 7 + "|")
     for name, design in DESIGNS.items():
         if "".join(sys.argv[2:]) not in name:
             continue
         found = [simulate(design, effect, trials) for effect in (0, 0.7)]
-        cells = (f"{found[effect][kind]:.1%}" for kind, effect in product((0, 1), (0, 1)))
+        cells = (f"{found[effect][kind]:.1%}" for kind, effect in product((0, 1, 2), (0, 1)))
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    if sys.argv[2:]:
+        return
+    print(f"\nVocalGrad's gate with its categories passes {gate_with_categories(trials, 0):.1%},")
+    print(f"and {gate_with_categories(trials, 0.2):.1%} if one category drops by 20 points.")
+    print(
+        f"A board of ten equal models shows a difference in {boards_with_a_difference(trials):.1%}."
+    )
 
 
 if __name__ == "__main__":

@@ -82,7 +82,6 @@ DEAF = {
     "Always gives one answer": Listener(centre=99, bias=1.0),
     "Has a fixed reply to each speaker and direction": Listener(centre=99, has_habits=True),
     "The same, with 5 speakers": Listener(centre=99, has_habits=True, speakers=5),
-    "The same, with 2 speakers": Listener(centre=99, has_habits=True, speakers=2),
 }
 
 

@@ -107,11 +107,11 @@ def _shown(task: Task, path: Path, data: Any, only_present: bool) -> str:
     with path.open("rb") as file:
         if binary_format(file.read(4)):  # A small upload can unpack into gigabytes.
             read_table(path, task.formats.columns, most_bytes=MAX_UPLOAD_BYTES)
-    runs = predictions.read_predictions(task, path, None, data)
+    runs = predictions.read_predictions(task, path, None, data, partial=only_present)
     if len(runs) > _MAX_MODELS:
         raise InputError(f"{path} has over {_MAX_MODELS} models. Split it.")
     listed, parts = [], []
-    for run in map(predictions.only_present, runs) if only_present else runs:
+    for run in runs:
         warnings = list(map(words.for_visitor, run.summary.warnings))
         summary = replace(run.summary, model=run.summary.model or "Your file", warnings=warnings)
         tables, plots = tables_of(task.scorer, summary), plots_of(task, summary, run.scores)

@@ -43,5 +43,5 @@ def question(category: str) -> str:
 def for_visitor(message: str) -> str:
     """Name the app's own control for a remedy that has one, and say where the other flags apply."""
     message = message.replace("Pass --partial", f"Tick “{ONLY_PRESENT}”")
-    message = message.replace(" to score only the rows present.", " to leave them out.")
+    message = message.replace("--partial scores the others, as a sample.", "They are left out.")
     return _WITH_A_FLAG.sub("With the vocaleval command: ", message)

@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import uuid
 
 # Before any library reads them. The test processes share the cores, so each keeps to one thread.
 os.environ.update(
@@ -35,6 +36,14 @@ LONGEST = (
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: [*LONGEST, item.path.stem].index(item.path.stem))
+
+
+@pytest.fixture(autouse=True)
+def state_home(tmp_path_factory, monkeypatch):
+    """Where replies go that have no --out. No test finds another's."""
+    folder = tmp_path_factory.getbasetemp() / "state" / uuid.uuid4().hex
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder))
+    return folder
 
 
 @pytest.fixture
@@ -96,13 +105,14 @@ def singing(tmp_path):
 @pytest.fixture
 def provider(tmp_path, monkeypatch):
     """A stand-in provider, its keys, and next to no waiting between attempts."""
-    for name in ("OPENAI_BASE_URL", "GOOGLE_API_KEY", "DASHSCOPE_API_KEY"):
+    for name in ("OPENAI_BASE_URL", "OPENAI_API_KEY", "GOOGLE_API_KEY", "GEMINI_API_KEY"):
         monkeypatch.delenv(name, raising=False)
     for name, value in VARIABLES.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr("vocaleval.evaluation.models.hosted.base.FIRST_WAIT_SECONDS", 0.001)
     monkeypatch.chdir(tmp_path)
     server = StandInProvider()
+    monkeypatch.setenv("MODAL_INKLING_ENDPOINT", server.url)
     yield server
     server.close()
 

@@ -20,6 +20,7 @@ from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
 from vocaleval.loaders.audio import Clip, decode_clip, read_bytes
 from vocaleval.loaders.hf_audio import undecoded
 from vocaleval.loaders.hf_cells import content_of
+from vocaleval.loaders.speakers import SPEAKER_COLUMNS, speaker_in_corpus
 from vocaleval.loaders.tables import normalise_name
 
 _log = logging.getLogger("vocaleval")
@@ -134,7 +135,7 @@ def corpus_of(
         real, held = _Rows(dataset, kept, column), [u.speaker for u in named if u.is_held_out]
     elif isinstance(given, str | os.PathLike):
         listed = [
-            Utterance(r.path.stem, r.speaker, partial(_file, r.path))
+            Utterance(r.path.stem, r.voice, partial(_file, r.path))
             for r in speech.find_recordings(Path(given).expanduser(), metadata)
         ]
         real = [found for found in listed if keeps_all or not found.is_held_out]
@@ -170,7 +171,7 @@ def _undecoded(dataset: Any, column: str) -> Any:
 
 def _names(dataset: Any, column: str) -> Iterator[dict[str, Any]]:
     """Yield each row's speaker and file name, without bringing its audio into memory."""
-    wanted = (*speech.SPEAKER_COLUMNS, *_NAME_COLUMNS)
+    wanted = (*SPEAKER_COLUMNS, *_NAME_COLUMNS)
     others = [
         name for name in dataset.column_names if normalise_name(name) in wanted and name != column
     ]
@@ -192,8 +193,9 @@ def _utterance(row: Mapping[str, Any], column: str, place: int) -> Utterance:
         *map(cells.get, _NAME_COLUMNS),
     )
     name = next((Path(p).stem for p in paths if isinstance(p, str) and p), f"row{place}")
-    speakers = (cells.get(name) for name in speech.SPEAKER_COLUMNS)
-    speaker = next((str(s) for s in speakers if s not in (None, "")), name.partition("_")[0])
+    speakers = (cells.get(name) for name in SPEAKER_COLUMNS)
+    named = speaker_in_corpus(f"{name}.wav") or name.partition("_")[0]
+    speaker = next((str(s) for s in speakers if s not in (None, "")), named)
     return Utterance(name, speaker, partial(_value, audio, name))
 
 

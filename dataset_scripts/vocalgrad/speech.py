@@ -1,21 +1,21 @@
 """Finding the user's speech, and choosing the sources to make clips from."""
 
 import hashlib
-import logging
 import os
 import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vocaleval._errors import InputError
 from vocaleval.dataset_scripts.vocalgrad.span import Span, usable_span
 from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
-from vocaleval.loaders.audio import Samples, decode_frames, read_bytes, resample
+from vocaleval.loaders.audio import Samples, audio_hash, decode_frames, read_bytes, resample
 from vocaleval.loaders.files import name_key, walk_files
 from vocaleval.loaders.prefetch import prefetch
+from vocaleval.loaders.speakers import SPEAKER_COLUMNS, connected, speaker_in_corpus, speaker_key
 from vocaleval.loaders.suffixes import (
     AUDIO_FORMATS,
     COMMON_SUFFIXES,
@@ -26,23 +26,26 @@ from vocaleval.loaders.suffixes import (
 from vocaleval.loaders.tables import read_table
 from vocaleval.loaders.vocalgrad import TEST_SPEAKERS
 
-_log = logging.getLogger("vocaleval")
-
 _SUFFIXES = (*COMMON_SUFFIXES, *RECORDER_SUFFIXES, *UNREADABLE_SUFFIXES, ".caf")
 _LONGEST_ID_BYTES = 160  # Speaker and stem together, leaving room in a 255-byte file name.
 
 _ID_COLUMNS = ("source_clip_id", "file_name", "filename", "file", "path", "source", "stem", "id")
-SPEAKER_COLUMNS = ("speaker_id", "speaker", "client_id")
+_TEST_KEYS = frozenset(map(speaker_key, TEST_SPEAKERS))
 _TEXT_COLUMNS = ("source_text", "transcript", "transcription", "text", "sentence")
 
 
 @dataclass(frozen=True)
 class Recording:
-    """A speech file, and what the user says about it."""
+    """A speech file, and what the user says about it. ``speaker`` is empty if it is unknown."""
 
     path: Path
     speaker: str
     text: str
+
+    @property
+    def voice(self) -> str:
+        """Its speaker, or its own name if that is unknown."""
+        return self.speaker or self.path.stem
 
 
 @dataclass(frozen=True)
@@ -76,8 +79,31 @@ def find_recordings(
 
 def is_test_speaker(speaker: str, stem: str) -> bool:
     """Tell whether a speaker's name, or a file's, is that of one of VocalGrad's VCTK speakers."""
-    names = (speaker.strip().lower(), stem.lower().partition("_")[0])
-    return not TEST_SPEAKERS.isdisjoint(names)
+    return not _TEST_KEYS.isdisjoint(map(speaker_key, (speaker, stem.partition("_")[0])))
+
+
+def with_copies_joined(recordings: Sequence[Recording]) -> list[Recording]:
+    """Give one name to the speakers who have a copy of one file between them."""
+    sizes = [recording.path.stat().st_size for recording in recordings]
+    counts, links = Counter(sizes), []
+    for recording, size in zip(recordings, sizes, strict=True):
+        content = audio_hash([read_bytes(recording.path)]) if counts[size] > 1 else recording.path
+        links.append([("speaker", recording.voice), ("audio", content)])
+    names: dict[int, str] = {}
+    return [
+        replace(recording, speaker=names.setdefault(number, recording.speaker))
+        for recording, number in zip(recordings, connected(links), strict=True)
+    ]
+
+
+def unknown_speakers(recordings: Sequence[Recording]) -> str | None:
+    """Say which recordings have no known speaker, and how to name them."""
+    if not (unknown := [recording for recording in recordings if not recording.speaker]):
+        return None
+    return (
+        f"The speakers of {len(unknown)} recordings, such as {unknown[0].path.name}, are unknown. "
+        "Start each file's name with its speaker and an underscore, or list them in --metadata."
+    )
 
 
 def held_out_notice(speakers: Sequence[str]) -> str:
@@ -98,8 +124,8 @@ def choose_sources(
     turn: Counter[str] = Counter()
     ranked = []
     for recording in given:
-        turn[recording.speaker] += 1
-        ranked.append((turn[recording.speaker], recording.speaker, recording))
+        turn[recording.voice] += 1
+        ranked.append((turn[recording.voice], recording.voice, recording))
     recordings = [recording for *_, recording in sorted(ranked, key=lambda entry: entry[:2])]
 
     sources: list[SpeechSource] = []
@@ -110,7 +136,7 @@ def choose_sources(
             if isinstance(found, str):
                 skipped.append(found)
                 continue
-            prefix = _file_safe(recording.speaker)
+            prefix = _file_safe(recording.voice)
             numbers[prefix] += 1
             sources.append(SpeechSource(recording, f"{prefix}_{numbers[prefix]:02d}", *found))
             if len(sources) == most:
@@ -120,7 +146,7 @@ def choose_sources(
 
 def _measure(recording: Recording) -> tuple[Span, int, str] | str:
     path = recording.path
-    name = _file_safe(recording.speaker) + path.stem
+    name = _file_safe(recording.voice) + path.stem
     if not name.isprintable() or "\\" in name or len(name.encode()) > _LONGEST_ID_BYTES:
         return f"{str(path)!r} has a name that is too long or odd for a clip's id. Rename it."
     try:
@@ -158,18 +184,25 @@ def _describe(paths: list[Path], metadata: Path | None) -> list[Recording]:
             f"{metadata} names none of the speech files. Its id column must hold file names "
             f"or stems, such as {paths[0].stem!r}."
         )
-    if metadata and absent:
-        _log.warning(
-            "%s has no row for %d files, such as %s. Their names give their speakers.",
-            metadata,
-            len(absent),
-            absent[0].name,
-        )
-    recordings = []
+    known = {speaker_key(speaker) for speaker, _ in listed.values() if speaker}
+    prefixes = Counter(path.stem.partition("_")[0] for path in paths)
+    recordings, spellings = [], dict[str, str]()
     for path in paths:
         speaker, text = listed.get(name_key(path.stem), ("", ""))
-        recordings.append(Recording(path, speaker or path.stem.split("_")[0] or path.stem, text))
+        if not speaker:
+            named = speaker_in_corpus(str(path)) or _prefix(path.stem, prefixes)
+            # Beside a table of speakers, any other name may be one of them in other words.
+            speaker = named if not known or speaker_key(named) in known else ""
+        recordings.append(
+            Recording(path, spellings.setdefault(speaker_key(speaker), speaker), text)
+        )
     return recordings
+
+
+def _prefix(stem: str, prefixes: Counter[str]) -> str:
+    """Read a name of the form speaker_take. A number that no other file has may be a take's."""
+    prefix, underscore, _ = stem.partition("_")
+    return prefix if underscore and (prefixes[prefix] > 1 or not prefix.isdecimal()) else ""
 
 
 def _read_metadata(path: Path) -> dict[str, tuple[str, str]]:

@@ -31,6 +31,9 @@ def generate_splits(
     if other := next((p for p in out.glob("[!.]*") if p.name not in SPLITS), None):
         raise InputError(f"{out} already holds {other.name}. Give --out a new or empty folder.")
     recordings = speech.find_recordings(folder, metadata, out)
+    if unknown := speech.unknown_speakers(recordings):
+        raise InputError(f"--splits keeps each voice in one split. {unknown}")
+    recordings = speech.with_copies_joined(recordings)
     held = [r.speaker for r in recordings if speech.is_test_speaker(r.speaker, r.path.stem)]
     if held and not include_test_speakers:
         _log.warning(

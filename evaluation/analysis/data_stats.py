@@ -8,6 +8,7 @@ from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.core.task import Task
 from vocaleval.loaders.dataset import Dataset
+from vocaleval.loaders.speakers import clusters_of
 
 
 def describe(task: Task, data: Any) -> dict[str, Any]:
@@ -17,8 +18,8 @@ def describe(task: Task, data: Any) -> dict[str, Any]:
     dataset = task.dataset.load(data, True)
     items = dataset.items
     counts = {"clips": len(items)}
-    if (column := task.sampling.cluster_by).startswith("speaker"):
-        counts["speakers"] = len({item.columns.get(column) for item in items})
+    if (clusters := clusters_of(items, task.sampling.cluster_by)).unit.startswith("speakers"):
+        counts["speakers"] = len(set(clusters.numbers))
     sections: dict[str, Any] = {"counts": counts}
     if lengths := [item.seconds for item in items if item.seconds is not None]:
         sections["seconds"] = {

@@ -11,11 +11,10 @@ from vocaleval.metrics.uncertainty.intervals import MIN_CLUSTERS, binomial_inter
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """The ``intervals`` of a result, entries for its ``details``, and why it has none."""
+    """The ``intervals`` of a result, and entries for its ``details``."""
 
     intervals: dict[str, list[float]] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
 
 
 def uncertainty_of(scores: Scores, binomial: bool = False) -> Uncertainty:
@@ -32,7 +31,7 @@ def uncertainty_of(scores: Scores, binomial: bool = False) -> Uncertainty:
     }
     details: dict[str, Any] = {"interval": about}
     if not found:
-        return Uncertainty({}, details, [too_few_clusters(first)])
+        return Uncertainty({}, details)
     if first.rows.shape[1] == 1:  # A mean over classes does not split into groups.
         for column, groups in scores.groups.items():
             parts = ((name, method(first.part(positions))) for name, positions in groups.items())
@@ -40,19 +39,15 @@ def uncertainty_of(scores: Scores, binomial: bool = False) -> Uncertainty:
     return Uncertainty({name: ends.ends for name, ends in found.items()}, details)
 
 
-def too_few_clusters(statistics: ClusteredStatistics) -> str:
-    """Say why there is no interval."""
-    return (
-        f"There is no interval: that takes at least {MIN_CLUSTERS} {_unit(statistics)}, and "
-        f"this sample has {statistics.count}."
-    )
-
-
 def method_note(details: Mapping[str, Any]) -> str:
-    """Say in a sentence how a result's intervals were made, if it has any."""
-    about = details.get("interval") or {}
-    if not (methods := dict.fromkeys(about.get("methods", {}).values())):
+    """Say in a sentence how a result's intervals were made, or why it has none."""
+    if not (about := details.get("interval")):
         return ""
+    if not (methods := dict.fromkeys(about["methods"].values())):
+        return (
+            f"There is no interval: that takes at least {MIN_CLUSTERS} {about['unit']}, and this "
+            f"sample has {about['clusters']}."
+        )
     if [*methods] == ["Wilson"]:
         return f"Interval: Wilson's over the items, since all {about['unit']} agree."
     return f"Interval: {' or '.join(methods)}, over {about['clusters']:,} {about['unit']}."

@@ -1,6 +1,7 @@
-"""What became of a run's requests: absent, failed, cut, blocked or answered."""
+"""What became of a run's requests. One that got no reply says nothing about the model."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 from vocaleval.evaluation.core.requests import MISSING_AUDIO, Response
@@ -8,31 +9,47 @@ from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.core.task import Task
 
 
+def scorable(task: Task, predictions: Predictions, *, partial: bool = False) -> Predictions:
+    """Leave out the items with no reply, unless the benchmark's authors have a rule for them.
+
+    With ``partial`` they are left out in any case. There may then be no item.
+    """
+    asked = predictions.items
+    answered = list(filter(predictions.has_reply, asked))
+    if len(answered) == len(asked) or (task.scorer.unanswered and not partial):
+        return predictions
+    items = task.sampling.complete(answered)
+    return replace(predictions, items=items, asked=asked, is_partial=partial)
+
+
 class Outcomes:
     """The rows of some predictions, sorted by outcome."""
 
     def __init__(self, predictions: Predictions) -> None:
-        self.total = len(predictions.items)
-        self.rows = [predictions.rows[i.id] for i in predictions.items if i.id in predictions.rows]
+        asked = predictions.asked or predictions.items
+        self.total = len(asked)
+        self.rows = [predictions.rows[item.id] for item in asked if item.id in predictions.rows]
         self.absent = self.total - len(self.rows)
+        self.replies = [row for row in self.rows if not row.failed]
         self.unplayed = self._ended(MISSING_AUDIO)
         self.failed = [r for r in self.rows if r.failed and r.finish_reason != MISSING_AUDIO]
         self.cut = [row for row in self.rows if row.cut]
-        self.joined = [row for row in self.rows if row.joined]
         self.blocked = self._ended("blocked")
         self.at_budget = self._ended("length")
         self.empty = [row for row in self._ended("stop") if _is_empty(row)]
+        self._is_partial = predictions.is_partial
 
     def _ended(self, reason: str) -> list[Response]:
         return [row for row in self.rows if row.finish_reason == reason]
 
     def counts(self) -> dict[str, Any]:
-        """Count the rows of each outcome, and the tokens."""
+        """Count the rows of each outcome and the tokens, and name the models that servers named."""
         usage: Counter[str] = Counter()
         for row in self.rows:
             usage.update(row.usage)
+        served = sorted({row.served_model for row in self.replies if row.served_model})
         return {
-            "n_absent": self.absent,
+            "n_absent": 0 if self._is_partial else self.absent,
             "n_failed": len(self.failed),
             "n_missing_audio": len(self.unplayed),
             "n_cut_clips": len(self.cut),
@@ -41,46 +58,48 @@ class Outcomes:
             "n_blocked": len(self.blocked),
             "n_empty": len(self.empty),
             "usage": dict(usage),
+            **({"served_models": served} if served else {}),
         }
 
-    def deviations(self, task: Task) -> list[str]:
-        """Describe the rows that make a result unofficial."""
-        unanswered = task.scorer.unanswered
-        of = f"of {self.total} {task.info.noun}"
+    def unanswered(self, task: Task) -> str | None:
+        """Say how many items got no reply, and why."""
+        if len(self.replies) == self.total:
+            return None
         first = f"{self.failed[0].id}: {str(self.failed[0].error)[:300]!r}" if self.failed else ""
-        return _counted(
-            (
-                self.absent,
-                f"{of} are absent from the file and {unanswered}. "
-                "Pass --partial to score only the rows present.",
-            ),
+        causes = _counted(
+            (self.absent, "are absent"),
             (
                 len(self.unplayed),
-                f"{of} have missing audio and {unanswered}. `vocaleval data check "
-                f"{task.name}` says where to get it, for --audio-dir.",
+                f"have missing audio (`vocaleval data check {task.name}` says where to get it, "
+                "for --audio-dir)",
             ),
-            (
-                len(self.failed),
-                f"of {self.total} requests failed and {unanswered}; rerunning asks "
-                f"them again. The first, {first}",
-            ),
+            (len(self.failed), f"requests failed (the first, {first})"),
+        )
+        lacking = f"{self.total - len(self.replies)} of {self.total} {task.info.noun}"
+        return f"{lacking} got no reply: {', and '.join(causes)}."
+
+    def deviations(self, task: Task) -> list[str]:
+        """Describe the replies that are not known to follow the protocol."""
+        of = f"of {self.total} {task.info.noun}"
+        caveats = Counter(row.caveat for row in self.replies if row.caveat)
+        return _counted(
             (
                 len(self.cut),
                 f"{of} were cut to the model's window, so it did not hear their end. "
                 "See heard_seconds in the rows.",
             ),
             (
-                len(self.joined),
+                sum(row.joined for row in self.rows),
                 f"{of} were played as one clip, with a second of silence between its parts and "
                 "our own words for where each is, since the model takes one clip per prompt.",
             ),
+            *((count, f"of {self.total} replies: {text}") for text, count in caveats.items()),
         )
 
-    def warnings(self) -> list[str]:
-        """Describe the replies that are final, but probably not what the model would answer."""
+    def remarks(self) -> list[str]:
+        """Describe the replies that are the model's own, though they are hardly answers."""
         empty = sum(map(_is_empty, self.at_budget))
         detail = f", {empty} of them still empty" if empty else ""
-        caveats = Counter(row.caveat for row in self.rows if row.caveat)
         return _counted(
             (
                 len(self.at_budget),
@@ -89,7 +108,6 @@ class Outcomes:
             ),
             (len(self.blocked), "requests were blocked by the provider. See raw in the rows."),
             (len(self.empty), "replies are empty."),
-            *((count, f"of {self.total} replies: {text}") for text, count in caveats.items()),
         )
 
 

@@ -5,21 +5,23 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from vocaleval._errors import InputError
-from vocaleval.evaluation.analysis.intervals import too_few_clusters
+from vocaleval.evaluation.analysis.outcomes import Outcomes
 from vocaleval.evaluation.analysis.scored import ScoredRun
+from vocaleval.evaluation.core.signature import INCOMPLETE
 from vocaleval.loaders.dataset import Item
-from vocaleval.metrics.uncertainty.intervals import interval
+from vocaleval.loaders.speakers import connected
+from vocaleval.metrics.groups import positions_by
+from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics
 from vocaleval.metrics.uncertainty.significance import (
     LEVEL,
+    clusters_needed,
     holm,
-    p_value,
-    smallest_adjusted,
-    smallest_p_value,
+    holm_levels,
+    paired_test,
 )
 
 BETTER, WORSE, TOO_LITTLE_DATA = "better", "worse", "too little data to tell"
-_ROUNDING = 1e-12
-_UNASKED = "items not yet asked"
+_MAX_GROUPS = 100
 
 
 @dataclass(frozen=True)
@@ -34,146 +36,229 @@ class Comparison:
         baseline_value: The baseline's metric on the common items.
         candidate_value: The candidate's.
         difference: The candidate's value minus the baseline's.
-        interval: The difference's 95% interval, uncorrected, if there are enough clusters.
+        interval: The differences that the corrected test does not reject, if it can reject any.
         p_value: With Holm's correction over all the comparisons that were made together.
         p_unadjusted: Without the correction.
         verdict: ``better``, ``worse``, ``no clear difference`` or ``too little data to tell``.
+            If a run lacks some replies it is ``incomplete``, and there are no figures.
         items: The number of common items.
         clusters: The number of clusters that those fall into.
+        unit: What the clusters are, such as speakers.
+        by: The column that the items were grouped by, or None for all the items.
+        group: Their value in that column.
     """
 
     task: str
     metric: str
     baseline: str
     candidate: str
-    baseline_value: float
-    candidate_value: float
-    difference: float
-    interval: list[float] | None
-    p_value: float
-    p_unadjusted: float
-    verdict: str
-    items: int
-    clusters: int
+    baseline_value: float | None = None
+    candidate_value: float | None = None
+    difference: float | None = None
+    interval: list[float] | None = None
+    p_value: float | None = None
+    p_unadjusted: float | None = None
+    verdict: str = INCOMPLETE
+    items: int = 0
+    clusters: int = 0
+    unit: str | None = None
+    by: str | None = None
+    group: str | None = None
+
+    @property
+    def subject(self) -> str:
+        """The task and the metric, with any group."""
+        return f"{self.task} {self.metric}" + (f", {self.by} {self.group}" if self.by else "")
 
 
 @dataclass(frozen=True)
 class Findings:
-    """Comparisons, each setting in which a candidate differs from the baseline, and warnings."""
+    """Comparisons, each setting in which a candidate differs from the baseline, and warnings.
+
+    ``failures`` says why the regression gate fails. It is None unless the gate was asked for.
+    """
 
     comparisons: list[Comparison]
     settings: list[dict[str, Any]]
     warnings: list[str]
+    failures: list[str] | None = None
 
 
-@dataclass(frozen=True)
-class Tests(Findings):
-    """Findings before Holm's correction, with the smallest p-value that each test could give."""
-
-    smallest: list[float] = field(default_factory=list)
+#: A comparison without its figures, and the baseline's and the candidate's statistics, if any.
+Pair = tuple[Comparison, tuple[ClusteredStatistics, ClusteredStatistics] | None]
 
 
-def paired_tests(first: ScoredRun, second: ScoredRun, baseline: str, candidate: str) -> Tests:
-    """Test each primary metric. The p-values have no correction yet, and so no verdict."""
-    task, items = first.task, _common_items(first, second)
-    warnings = []
+@dataclass
+class Pairing:
+    """What there is to test. ``untested`` says what the baseline has, and no test will cover."""
+
+    pairs: list[Pair] = field(default_factory=list)
+    settings: list[dict[str, Any]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    untested: list[str] = field(default_factory=list)
+
+
+def paired(
+    first: ScoredRun,
+    second: ScoredRun,
+    names: tuple[str, str],
+    by: Sequence[str] = (),
+    metrics: Sequence[str] = (),
+) -> Pairing:
+    """Pair two runs of a task, overall and in each group of some columns.
+
+    Args:
+        first: The baseline.
+        second: The candidate.
+        names: What to call those two.
+        by: The columns.
+        metrics: The metrics to test. By default, the primary ones.
+
+    Raises:
+        InputError: The runs answer other questions, or heard other audio.
+    """
+    task, found = first.task, Pairing(settings=_changed_settings(first, second, names[1]))
+    items = _common_items(first, second)
+    if not task.scorer.is_ranked:
+        found.warnings.append(f"{task.folder_name} is left out, since no value of it is better.")
+        return found
+    for run in (first, second):
+        if run.signature.is_incomplete:
+            found.pairs = [(Comparison(task.name, task.scorer.primary[0], *names), None)]
+            found.warnings.append(
+                f"{run.label} is {INCOMPLETE}. {Outcomes(run.predictions).unanswered(task)}"
+            )
+            return found
     if len(items) < max(len(run.predictions.items) for run in (first, second)):
-        warnings.append(
+        found.warnings.append(
             f"{second.label} is compared with {first.label} on the {len(items):,} "
             f"{task.info.noun} that both have answered."
         )
-    if not task.scorer.is_ranked:
-        reason = f"{task.folder_name} is left out, since no value of it is better."
-        return Tests([], [], [*warnings, reason])
-    own = {item.id: item for item in _narrowed_to(second, items)}
+    if second.signature.is_partial:
+        found.untested.append(f"{names[1]} is partial on {task.name}. Rerun it to its end.")
+    found.pairs = _pairs(first, second, items, names, metrics)
+    if not found.pairs:
+        reason = f"{task.name} is left out, since a run has no {task.scorer.primary[0]} yet."
+        return replace(found, warnings=[reason], untested=[reason])
+    tested = [comparison.metric for comparison, _ in found.pairs]
+    for column in by:
+        groups = _groups(items, column)
+        for name, members in groups.items():
+            whole = task.sampling.complete(members)
+            for comparison, both in _pairs(first, second, whole, names, tested) if whole else ():
+                found.pairs.append((replace(comparison, by=column, group=name), both))
+        if lost := sorted(_groups(first.predictions.items, column).keys() - groups.keys()):
+            found.untested.append(f"{names[1]} has no {task.name} items of {', '.join(lost)}.")
+    return found
+
+
+def tested(parts: Sequence[Pairing]) -> Findings:
+    """Test all the pairs, with Holm's correction over all of them, and give the verdicts."""
+    pairs = [pair for part in parts for pair in part.pairs]
+    warnings = [warning for part in parts for warning in part.warnings]
+    sides = {at: both for at, (_, both) in enumerate(pairs) if both}
+    tests = [paired_test(theirs, ours, len(sides)) for ours, theirs in sides.values()]
+    p_values, comparisons = [test.p_value for test in tests], [pair[0] for pair in pairs]
+    out_of_reach = None
+    for at, test, p, level in zip(sides, tests, holm(p_values), holm_levels(p_values), strict=True):
+        (ours, theirs), ends = sides[at], test.interval(level)
+        if p <= LEVEL:
+            verdict = BETTER if test.difference > 0 else WORSE
+        else:
+            verdict = "no clear difference" if ends else TOO_LITTLE_DATA
+        comparisons[at] = replace(
+            comparisons[at],
+            baseline_value=ours.value,
+            candidate_value=theirs.value,
+            difference=test.difference,
+            interval=ends,
+            p_value=p,
+            p_unadjusted=test.p_value,
+            verdict=verdict,
+        )
+        if not ends:
+            out_of_reach = out_of_reach or _out_of_reach(comparisons[at], level, len(tests))
+    settings = [setting for part in parts for setting in part.settings]
+    return Findings(
+        comparisons, settings, list(dict.fromkeys(filter(None, [*warnings, out_of_reach])))
+    )
+
+
+def other_audio(first: ScoredRun, second: ScoredRun) -> str | None:
+    """Return the id of an item whose audio was not the same in two runs, if there is one."""
+    if first.task.dataset.clips != second.task.dataset.clips:  # Few-shot examples enter the hash.
+        return None
+    for name, ours in first.predictions.rows.items():
+        theirs = second.predictions.rows.get(name)
+        if theirs is None or ours.failed or theirs.failed:
+            continue
+        for one, other in ((ours.audio_hash, theirs.audio_hash), (ours.spans, theirs.spans)):
+            if one and other and one != other:
+                return name
+    return None
+
+
+def _pairs(
+    first: ScoredRun,
+    second: ScoredRun,
+    items: list[Item],
+    names: tuple[str, str],
+    metrics: Sequence[str],
+) -> list[Pair]:
+    scorer, own = first.task.scorer, {item.id: item for item in _narrowed_to(second, items)}
     ours = first.on_items(items).scores.statistics
     theirs = second.on_items([own[item.id] for item in items]).scores.statistics
-    if not (ours and theirs):
-        reason = f"{task.name} is left out, since a run of it has not been judged."
-        return Tests([], [], [*warnings, reason])
-
-    metrics = list(task.scorer.primary)
-    # Where the metric leaves failures out, a model could improve by failing on the hard clips.
-    strict = task.scorer.strict_metric
-    if strict and min(ours[metrics[0]].trials, theirs[metrics[0]].trials) < len(items):
-        metrics.append(strict)
-    comparisons, smallest = [], []
+    if not all(scorer.primary[0] in side for side in (ours, theirs)):
+        return []
+    if not metrics:
+        metrics = list(scorer.primary)
+        # Where the metric leaves out unparsed replies, a model could gain by refusing hard clips.
+        trials = min(ours[metrics[0]].trials, theirs[metrics[0]].trials)
+        if scorer.strict_metric and trials < len(items):
+            metrics.append(scorer.strict_metric)
+    pairs: list[Pair] = []
     for metric in metrics:
-        a, b = ours[metric], theirs[metric]
-        if a.members != b.members:
-            raise InputError(
-                f"{first.label} and {second.label} cluster their items differently. Rerun one "
-                "with the other's cluster_by; no request is repeated if it is stored."
-            )
-        ends, p = interval(b, a), p_value(b, a)
-        if ends is None:
-            warnings.append(f"{task.name}: {too_few_clusters(a)}")
-        smallest.append(smallest_p_value(a))
-        figures = (a.value, b.value, b.value - a.value, ends.ends if ends else None, p, p)
-        comparisons.append(
-            Comparison(task.name, metric, baseline, candidate, *figures, "", len(items), a.count)
-        )
-    was, now = _settings(first), _settings(second)
-    settings = [
-        {"task": task.name, "run": candidate, "setting": name}
-        | {"baseline": was.get(name), "candidate": now.get(name)}
-        for name in was | now
-        if was.get(name) != now.get(name)
+        a, b = _in_common_clusters(ours[metric], theirs[metric])
+        about = Comparison(first.task.name, metric, *names)
+        pairs.append((replace(about, items=len(items), clusters=a.count, unit=a.unit), (a, b)))
+    return pairs
+
+
+def _in_common_clusters(
+    a: ClusteredStatistics, b: ClusteredStatistics
+) -> tuple[ClusteredStatistics, ClusteredStatistics]:
+    """Join the items that either run takes as dependent."""
+    if a.members == b.members:
+        return a, b
+    links = [
+        [("a", ours), ("b", theirs)] for ours, theirs in zip(a.members, b.members, strict=True)
     ]
-    return Tests(comparisons, settings, warnings, smallest)
-
-
-def corrected(parts: Sequence[Tests]) -> Findings:
-    """Join findings, apply Holm's correction over all their tests, and give the verdicts."""
-    tests = [comparison for part in parts for comparison in part.comparisons]
-    smallest = [p for part in parts for p in part.smallest]
-    warnings = [warning for part in parts for warning in part.warnings]
-    p_values, comparisons = [test.p_value for test in tests], []
-    for at, (test, adjusted) in enumerate(zip(tests, holm(p_values), strict=True)):
-        if adjusted <= LEVEL:
-            verdict = BETTER if test.difference > 0 else WORSE
-        elif (least := smallest_adjusted(p_values, at, smallest[at])) <= LEVEL:
-            verdict = "no clear difference"
-        else:
-            verdict = TOO_LITTLE_DATA
-            warnings.append(_out_of_reach(test, smallest[at], least, len(tests)))
-        comparisons.append(replace(test, p_value=adjusted, verdict=verdict))
-    settings = [setting for part in parts for setting in part.settings]
-    return Findings(comparisons, settings, list(dict.fromkeys(warnings)))
-
-
-def gate_failures(findings: Findings) -> list[str]:
-    """Say why a regression gate fails: a run is unfinished, worse, or lower on too little data."""
-    comparisons = findings.comparisons
-    failures = [
-        f"{setting['run']} is unfinished on {setting['task']}, so the gate cannot pass it. Rerun "
-        "the command that began it."
-        for setting in findings.settings
-        if setting["setting"] == _UNASKED and setting["candidate"]
-    ]
-    if worse := [c for c in comparisons if c.verdict == WORSE]:
-        named = "; ".join(f"{c.candidate} on {c.task} {c.metric}" for c in worse)
-        failures.append(f"Regression: {named}.")
-    for c in comparisons:
-        if c.verdict == TOO_LITTLE_DATA and c.difference < -_ROUNDING:
-            failures.append(
-                f"Possible regression: {c.candidate} on {c.task} {c.metric} is lower, "
-                f"{c.candidate_value:.1%} against {c.baseline_value:.1%}, with {TOO_LITTLE_DATA}. "
-                "No outcome could have been significant, so the gate cannot pass it."
-            )
-    return failures
-
-
-def _out_of_reach(test: Comparison, smallest: float, adjusted: float, tests: int) -> str:
-    start = (
-        f"{test.task}: with {test.clusters} cluster{'' if test.clusters == 1 else 's'}, no gap "
-        "can be significant. The smallest possible p is"
+    members, unit = (
+        [(str(number),) for number in connected(links)],
+        min(a, b, key=lambda s: s.count).unit,
     )
-    if smallest > LEVEL:
-        return f"{start} {smallest:.3g}. Use data with more clusters, such as speakers."
+    return ClusteredStatistics(a.rows, members, unit), ClusteredStatistics(b.rows, members, unit)
+
+
+def _groups(items: Sequence[Item], column: str) -> dict[str, list[Item]]:
+    cells = (
+        {column: str(value)} if (value := i.columns.get(column)) is not None else {} for i in items
+    )
+    groups = positions_by(cells, column)
+    if len(groups) > _MAX_GROUPS:
+        raise InputError(
+            f"The column {column!r} has {len(groups):,} values, and at most {_MAX_GROUPS} can be "
+            "tested. Give --by another column, or none."
+        )
+    return {name: [items[at] for at in positions] for name, positions in groups.items()}
+
+
+def _out_of_reach(comparison: Comparison, level: float, tests: int) -> str:
+    among = f" among {tests} comparisons" if tests > 1 else ""
     return (
-        f"{start} {adjusted:.3g} after Holm's correction over {tests} comparisons. Use data with "
-        "more clusters, such as speakers, or compare fewer runs at once."
+        f"{comparison.task}: no gap can be significant{among}. That takes "
+        f"{clusters_needed(level)} {comparison.unit}, and there are {comparison.clusters}. Use "
+        f"data with more{', or compare less at once' if among else ''}."
     )
 
 
@@ -184,31 +269,35 @@ def _narrowed_to(run: ScoredRun, items: Sequence[Item]) -> list[Item]:
 
 
 def _common_items(first: ScoredRun, second: ScoredRun) -> list[Item]:
-    task, rows = first.task, (first.predictions.rows, second.predictions.rows)
+    task = first.task
     questions = [(r.task.scorer.primary, {*r.task.prompt.answers.choices}) for r in (first, second)]
     if questions[0] != questions[1]:
         raise InputError(
             f"{first.label} and {second.label} answer different questions. Compare runs of one "
             "--variant, with the same choices."
         )
-    selected = _narrowed_to(first, second.predictions.items)
-    items = task.sampling.complete([i for i in selected if all(i.id in side for side in rows)])
-    if not items:
+    if name := other_audio(first, second):
+        raise InputError(
+            f"{first.label} and {second.label} ran on different data: the audio of {name!r} is "
+            "not the same. Run both with the same --data and --audio-dir."
+        )
+    items = task.sampling.complete(_narrowed_to(first, second.predictions.items))
+    if not (items or first.signature.is_incomplete or second.signature.is_incomplete):
         raise InputError(
             f"{first.label} and {second.label} have no {task.info.noun} in common. Run both with "
             "the same --category and --limit."
         )
-    if task.dataset.clips != second.task.dataset.clips:  # Few-shot examples enter the hash.
-        return items
-    for item in items:
-        hashes = {side[item.id].audio_hash for side in rows} - {None}
-        spans = {str(side[item.id].spans) for side in rows if side[item.id].spans}
-        if len(hashes) > 1 or len(spans) > 1:
-            raise InputError(
-                f"{first.label} and {second.label} ran on different data: the audio of "
-                f"{item.id!r} is not the same. Run both with the same --data and --audio-dir."
-            )
     return items
+
+
+def _changed_settings(first: ScoredRun, second: ScoredRun, candidate: str) -> list[dict[str, Any]]:
+    was, now = _settings(first), _settings(second)
+    return [
+        {"task": first.task.name, "run": candidate, "setting": name}
+        | {"baseline": was.get(name), "candidate": now.get(name)}
+        for name in was | now
+        if was.get(name) != now.get(name)
+    ]
 
 
 def _settings(run: ScoredRun) -> dict[str, Any]:
@@ -217,6 +306,11 @@ def _settings(run: ScoredRun) -> dict[str, Any]:
     settings = {
         "model": predictions.model,
         "model content": record and record["model"]["content"],
+        **{
+            f"model {name}": clue
+            for name, clue in (record["model"].get("clues", {}) if record else {}).items()
+        },
+        "model served": ", ".join(run.summary.details.get("served_models", ())) or None,
         "precision": predictions.precision,
         "protocol": run.task.info.protocol,
         "prompt": predictions.prompt + (f" {record['prompt']['sha256'][:7]}" if record else ""),
@@ -225,7 +319,7 @@ def _settings(run: ScoredRun) -> dict[str, Any]:
         "categories": (record and ", ".join(record["selection"]["categories"])) or None,
         "limit": record and record["selection"]["limit"],
         "failed requests": sum(row.failed for row in predictions.rows.values()),
-        _UNASKED: sum(item.id not in predictions.rows for item in predictions.items),
+        "items not yet asked": run.summary.details["n_absent"],
         "cut clips": sum(row.cut for row in predictions.rows.values()),
         "judge": judge and f"{judge['name']} {judge['id'][:7]}",
     }

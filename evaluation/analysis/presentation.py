@@ -1,6 +1,7 @@
 """The standard tables and plots of a summary, which a task may replace or build on."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 from vocaleval.evaluation.core.display import (
@@ -11,7 +12,8 @@ from vocaleval.evaluation.core.display import (
     format_interval,
     format_metric,
 )
-from vocaleval.evaluation.core.scores import Summary
+from vocaleval.evaluation.core.scores import Summary, signature_of
+from vocaleval.evaluation.core.signature import INCOMPLETE
 from vocaleval.evaluation.core.task import Scorer
 
 _MAX_MATRIX_COLUMNS, _MAX_BREAKDOWN_ROWS = 12, 50
@@ -38,11 +40,22 @@ def plots_of(scorer: Scorer, summary: Summary) -> list[Plot]:
 def title_of(summary: Summary) -> str:
     """Name the task, any variant, and the model."""
     task = " ".join(filter(None, (summary.task, summary.details.get("variant"))))
-    return f"{task}: {summary.model or 'unnamed model'}"
+    served = served_as(summary)
+    return f"{task}: {summary.model or 'unnamed model'}{served and f', {served}'}"
+
+
+def served_as(summary: Summary) -> str:
+    """Name the model that a server answered with, unless the result's own name has it."""
+    names = summary.details.get("served_models", ())
+    if all(name in (summary.model or "") for name in names):
+        return ""
+    return f"served as {' and '.join(PurePath(name).name for name in names)}"
 
 
 def status_of(summary: Summary) -> str:
     """Say whether a result is official. A user's own task has no official protocol."""
+    if signature_of(summary).is_incomplete:
+        return INCOMPLETE
     if summary.details["scope"]["data"] == "own":
         return "your own task"
     return "official" if summary.official else "not official"

@@ -7,13 +7,13 @@ from typing import Any
 
 from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.options import flag
-from vocaleval.evaluation.core.requests import MAYBE_REASONING, Response
+from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.core.task import Task
-from vocaleval.metrics.reasoning import reasoning_warning
+from vocaleval.metrics.reasoning import separate_reasoning
 
-# These change what a model is asked, or how it decodes. The others only describe the model.
-_DEVIATING = ("chat_template_args", "generation_args")
+#: These change what a model is asked, or how it decodes. The others only describe the model.
+DEVIATING_CONTROLS = ("chat_template_args", "generation_args")
 _ROOM = "The model reasons, so it had {:,} tokens beyond the protocol's budget for the answer."
 
 
@@ -26,26 +26,25 @@ class RequestNotes:
     warnings: list[str] = field(default_factory=list)
 
 
-def request_notes(task: Task, predictions: Predictions) -> RequestNotes:
+def request_notes(predictions: Predictions) -> RequestNotes:
     """Describe the controls that were set, and what was done about any reasoning."""
     notes = RequestNotes(details=dict(predictions.controls))
     for name, value in predictions.controls.items():
         is_word = isinstance(value, str) and value.isalnum()
         notes.signature[name] = value if is_word else digest(_text(value))[:7]
     rows = _replies(predictions)
-    scored = (row.response for row in rows) if predictions.parsed is None else ()
-    if warning := reasoning_warning(scored, "--strip-reasoning"):
-        notes.warnings.append(warning)
     if predictions.stripped:
         notes.signature["reasoning"] = "stripped"
+    elif predictions.parsed is None and any(
+        separate_reasoning(r.response or "").reasoning for r in rows
+    ):
+        notes.signature["reasoning"] = "parsed"
     if not (reasoned := sum(row.reasoning is not None for row in rows)):
         return notes
     budget, unanswered = _budget(rows), sum(row.only_reasoned for row in rows)
     notes.details |= {"n_reasoned": reasoned, "n_only_reasoned": unanswered}
     notes.details["reasoning_budget"] = budget
     notes.signature.setdefault("reasoning", f"separated+{budget}" if budget else "separated")
-    if budget and not task.info.has_official_decoding:
-        notes.warnings.append(_ROOM.format(budget))
     if unanswered:
         notes.warnings.append(
             f"{unanswered} replies spent their whole budget on reasoning, and have no answer."
@@ -58,7 +57,7 @@ def request_deviations(task: Task, predictions: Predictions) -> list[str]:
     deviations = [
         f"The request is not the standard one: {flag(name)} {_text(value)}."
         for name, value in predictions.controls.items()
-        if name in _DEVIATING
+        if name in DEVIATING_CONTROLS
     ]
     if predictions.stripped:
         deviations.append(
@@ -66,8 +65,6 @@ def request_deviations(task: Task, predictions: Predictions) -> list[str]:
             "the official parser does not do."
         )
     rows = _replies(predictions)
-    if doubtful := sum(MAYBE_REASONING in (row.caveat or "") for row in rows):
-        deviations.append(f"{doubtful} replies may be unfinished reasoning, scored as answers.")
     # Where the authors publish no budget, there is none to depart from.
     if task.info.has_official_decoding and (budget := _budget(rows)):
         deviations.append(_ROOM.format(budget))

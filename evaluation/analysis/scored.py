@@ -6,7 +6,8 @@ from pathlib import Path
 
 from vocaleval.evaluation.analysis.calibration import with_calibration
 from vocaleval.evaluation.analysis.summary import summarise
-from vocaleval.evaluation.core.scores import Predictions, Scores, Summary
+from vocaleval.evaluation.core.scores import Predictions, Scores, Summary, signature_of
+from vocaleval.evaluation.core.signature import Signature
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.storage.record import RunRecord
 from vocaleval.loaders.dataset import Dataset, Item
@@ -43,6 +44,11 @@ class ScoredRun:
         return summarise(self.task, self.dataset, self.predictions, self.scores)
 
     @property
+    def signature(self) -> Signature:
+        """Everything but the model that can change the scores."""
+        return signature_of(self.summary)
+
+    @property
     def label(self) -> str:
         """What messages call the run."""
         model = self.predictions.model or "an unnamed model"
@@ -66,4 +72,4 @@ class ScoredRun:
         """Return the run as it is scored on other items, usually fewer."""
         if items == self.predictions.items:
             return self
-        return replace(self, predictions=replace(self.predictions, items=items))
+        return replace(self, predictions=replace(self.predictions, items=items, asked=()))

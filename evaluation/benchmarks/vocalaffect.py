@@ -44,7 +44,6 @@ _ANSWERS = Answers(
     metric.LABELS,
     guesses=("neutral", *(label for label in metric.LABELS if label != "neutral")),
     has_schema=True,
-    in_hash=False,
 )
 _SECONDARY = ("accuracy_all", "coverage", "valence_accuracy", "neutral_share", "n_rows")
 _UNANSWERED = "are left out of accuracy, but count as wrong in accuracy_all"
@@ -106,7 +105,7 @@ def _task(order: Sequence[str]) -> Task:
             meanings=_MEANINGS,
         ),
         Formats((_ID_COLUMNS, ("mapped_label", *_REPLY_COLUMNS)), _read, _write, "model_name"),
-        sampling=Sampling(stratify_by=("label",), cluster_by="audio_id"),
+        sampling=Sampling(stratify_by=("label",), in_turn="audio_id"),
         info=TaskInfo(
             title="VocalAffectBench: hearing an emotion",
             about="Does the speaker sound angry, disgusted, fearful, happy, neutral, sad or "
@@ -144,14 +143,14 @@ def _score(predictions: Predictions) -> Scores:
         if not row.failed and row.heard_seconds is not None:
             heard.setdefault("cut" if row.cut else "whole", []).append(at)
     constant = metric.item_statistics(["neutral"] * len(items), labels, [False] * len(items))
-    majority = metric.aggregate(constant)
+    majority, clusters = metric.aggregate(constant), predictions.clusters()
     unmapped = overall["n_unmapped"] - sum(item.id not in predictions.rows for item in items)
     warning = f"{unmapped} of {len(items)} replies map to no single label, and {_UNANSWERED}."
     return Scores(
         overall,
         {i.id: choice_score(a, i.columns["label"]) for i, a in zip(items, answers, strict=True)},
         statistics={
-            name: ClusteredStatistics(ratios, [(item.id,) for item in items], "clips")
+            name: ClusteredStatistics(ratios, clusters.members, clusters.unit)
             for name, ratios in metric.headline_ratios(statistics).items()
         },
         breakdowns={"by_audio": {n: metric.aggregate(statistics[at]) for n, at in heard.items()}},

@@ -18,11 +18,13 @@ from vocaleval.evaluation.cli.compare import compare
 from vocaleval.evaluation.cli.experiments import probe, threshold
 from vocaleval.evaluation.cli.leaderboard import leaderboard
 from vocaleval.evaluation.cli.output import guarded, reserve_stdout_for_json, show_json
+from vocaleval.evaluation.cli.parsing import Commands
 from vocaleval.evaluation.cli.run import run
 from vocaleval.evaluation.cli.score import score
 from vocaleval.evaluation.report.text import printable
 
 app = typer.Typer(
+    cls=Commands,
     help="Does an audio language model hear the human voice?",
     no_args_is_help=True,
     add_completion=False,

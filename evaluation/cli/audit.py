@@ -23,9 +23,7 @@ def audit(
         Path | None,
         typer.Option(metavar="DIR", help="Store the audit here. Repeat the command to resume it."),
     ] = None,
-    limit: Annotated[
-        int, typer.Option(metavar="N", min=2, help="The size of the balanced sample.")
-    ] = 216,
+    limit: Annotated[int, typer.Option(metavar="N", min=2, help="The size of the sample.")] = 216,
     category: options.Categories = None,
     seed: Annotated[int, typer.Option(min=0, help="Decides whose audio each item is given.")] = 0,
     as_json: options.Json = False,

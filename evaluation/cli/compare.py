@@ -25,17 +25,27 @@ def compare(
         bool,
         typer.Option(
             "--fail-on-regression",
-            help="Exit with 1 if a run is worse, unfinished, or lower with too little data.",
+            help="Exit with 1 unless no regression is shown, and the data could have shown one.",
         ),
     ] = False,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="Also test each value of a column. The gate's default: the categories. Or none.",
+        ),
+    ] = None,
+    margin: Annotated[
+        float | None, typer.Option(metavar="POINTS", help="The drop that the gate tolerates.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Test runs against the first, on the items that they have in common."""
-    from vocaleval.evaluation.analysis.paired import gate_failures
-
     with guarded():
         format = options.table_format(format)
-        found = vocaleval.compare(*runs, data=options.sources(data))
+        found = vocaleval.compare(
+            *runs, data=options.sources(data), by=by, margin=margin, gate=fail_on_regression
+        )
     if as_json:
         show_json(found.to_dict())
     elif format == "table":
@@ -43,9 +53,9 @@ def compare(
     else:
         _show_as(format, found)
     warn(*found.warnings)
-    if fail_on_regression and (failures := gate_failures(found)):
-        for failure in failures:
-            print(printable(failure), file=sys.stderr)
+    for failure in found.failures or ():
+        print(printable(failure), file=sys.stderr)
+    if fail_on_regression and found.failures:
         raise typer.Exit(1)
 
 

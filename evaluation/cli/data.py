@@ -8,6 +8,7 @@ import typer
 from vocaleval._errors import InputError
 from vocaleval.evaluation.cli import making, options
 from vocaleval.evaluation.cli.output import guarded, show_json, show_table
+from vocaleval.evaluation.cli.parsing import Commands
 from vocaleval.evaluation.core.display import format_metric
 from vocaleval.evaluation.report.text import printable
 
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
     from vocaleval.loaders.dataset import Dataset
 
 app = typer.Typer(
-    help="Check, describe, download, generate or export a benchmark's data.", no_args_is_help=True
+    cls=Commands,
+    help="Check, describe, download, generate or export a benchmark's data.",
+    no_args_is_help=True,
 )
 
 _FAULTS = ("missing", "unreadable", "wrong_length")
@@ -40,6 +43,7 @@ def check(
     **keywords: Any,
 ) -> None:
     """Report counts, balance, missing or faulty files and whether this is the official release."""
+    from vocaleval.evaluation.runs.release_audio import with_audio_checked
     from vocaleval.loaders import inventory
 
     chosen, reports = [], []
@@ -48,8 +52,11 @@ def check(
             raise InputError("--repair needs to read the audio. Leave out --no-audio.")
         for task, dataset in _datasets(tasks, data, **keywords):
             items = dataset.in_categories(category or ())
-            fields = [*task.sampling.stratify_by, task.sampling.cluster_by]
-            fields = [name for name in fields if name != "id"]
+            sampling = task.sampling
+            columns = (*sampling.stratify_by, sampling.in_turn, sampling.cluster_by)
+            fields = [name for name in columns if name and name in items[0].columns]
+            if not no_audio:
+                dataset = with_audio_checked(task, dataset, items)
             report = inventory.check(dataset, items, fields, audio=not no_audio, repair=repair)
             chosen.append(task)
             reports.append({"task": task.name, **report})

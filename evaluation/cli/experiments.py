@@ -62,7 +62,7 @@ def probe(
 def threshold(
     model: options.Model,
     speech: Annotated[
-        Path, typer.Option(metavar="DIR", help="Recordings, of five speakers or more if you can.")
+        Path, typer.Option(metavar="DIR", help="Recordings, of five speakers or more.")
     ],
     category: options.Categories = None,
     trials: Annotated[
@@ -72,7 +72,7 @@ def threshold(
     seed: Annotated[int, typer.Option(min=0, help="Decides the order of the trials.")] = 0,
     metadata: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Each file's speaker. Default: its name up to a _."),
+        typer.Option(metavar="FILE", help="Each file's speaker. Default: from the file's name."),
     ] = None,
     as_json: options.Json = False,
     **keywords: Any,

@@ -9,6 +9,7 @@ import typer
 from vocaleval._errors import InputError
 from vocaleval.evaluation.cli import options
 from vocaleval.evaluation.cli.output import guarded, show_json, show_table
+from vocaleval.evaluation.cli.parsing import Commands
 from vocaleval.evaluation.report.text import printable
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger("vocaleval")
 
 app = typer.Typer(
-    help="Check a judge against a vocal coach or another judge.", no_args_is_help=True
+    cls=Commands, help="Check a judge against a vocal coach or another judge.", no_args_is_help=True
 )
 
 _PUBLISHED = {"correction": "79.2%, kappa 0.687", "safety": "84.5%, kappa 0.482"}

@@ -84,7 +84,7 @@ Categories = Annotated[
 ]
 Limit = Annotated[
     int | None,
-    typer.Option("--limit", metavar="N", min=1, help="Take a balanced sample of N items."),
+    typer.Option("--limit", metavar="N", min=1, help="Take a sample of N items."),
 ]
 _TABLE_FORMATS = ("table", "markdown", "csv", "latex")
 TableFormat = Annotated[
@@ -166,11 +166,21 @@ MODEL = {
     "stream": _option(bool, _HOSTED, "Ask for a streamed reply.", name="--stream"),
     "reasoning_effort": _option(str, _HOSTED, "Such as low or high; Gemini's thinking level."),
 }
-CONTROLS = {
-    "name": _option(str, None, "What results call the model. Default: its spec.", "NAME"),
+PARTIAL = {
+    "partial": _option(bool, None, "Leave out the items that get no reply.", name="--partial")
+}
+ACCEPT_CHANGES = {
     "accept_changes": _option(
-        bool, None, "Resume although the function's source has changed.", name="--accept-changes"
-    ),
+        bool,
+        None,
+        "Use a function's or a server's stored replies without checking them.",
+        name="--accept-changes",
+    )
+}
+CONTROLS = {
+    **PARTIAL,
+    "name": _option(str, None, "What results call the model. Default: its spec.", "NAME"),
+    **ACCEPT_CHANGES,
     "prompt_template": _option(
         str,
         _REQUEST,

@@ -57,7 +57,7 @@ def guarded(*, resumable: bool = False, quiet_stdout: bool = True) -> Iterator[N
         raise typer.Exit(1) from None
     except KeyboardInterrupt:
         advice = "Finished work is stored. Repeat the same command to resume."
-        advice = advice if resumable else "Nothing was stored; only work with --out can resume."
+        advice = advice if resumable else "Without --out, only a hosted model's work can resume."
         print(f"\nInterrupted. {advice}", file=sys.stderr)
         raise typer.Exit(1) from None
     finally:

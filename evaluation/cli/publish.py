@@ -9,12 +9,15 @@ import typer
 
 from vocaleval.evaluation.cli import options
 from vocaleval.evaluation.cli.output import guarded, show_json
+from vocaleval.evaluation.cli.parsing import Commands
 from vocaleval.evaluation.report.text import printable
 
 if TYPE_CHECKING:
     from vocaleval.evaluation.publishing.upload import Upload
 
-app = typer.Typer(help="Upload to the Hugging Face Hub, after showing what.", no_args_is_help=True)
+app = typer.Typer(
+    cls=Commands, help="Upload to the Hugging Face Hub, after showing what.", no_args_is_help=True
+)
 
 Repo = Annotated[str, typer.Argument(metavar="OWNER/NAME", help="The repository.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the files, and upload nothing.")]

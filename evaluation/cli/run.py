@@ -42,9 +42,6 @@ def run(
         if dry_run:
             estimates = vocaleval.run(tasks, model, dry_run=True, **keywords) if is_first else {}
         else:
-            if out is None and launch.world_size() == 1:
-                notice = "Nothing will be stored. Pass --out DIR to keep the replies."
-                print(notice, file=sys.stderr)
             results = vocaleval.run(tasks, model, **keywords)
     if not is_first:
         return

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @options.with_options(
     *(options.VARIANT, options.INTERVAL, options.PROTOCOL, options.FORMAT),
-    *(options.JUDGE, options.VERDICTS),
+    *(options.PARTIAL, options.JUDGE, options.VERDICTS, options.ACCEPT_CHANGES),
 )
 def score(
     task: options.Task,
@@ -30,20 +30,17 @@ def score(
     ],
     data: options.Data = None,
     category: options.Categories = None,
-    partial: Annotated[
-        bool, typer.Option("--partial", help="Score only the rows present. Not official.")
-    ] = False,
     model: Annotated[
         str | None, typer.Option(metavar="NAME", help="Score one model of a file with several.")
     ] = None,
     strip_reasoning: Annotated[
-        bool, typer.Option("--strip-reasoning", help="Parse answers without their reasoning.")
-    ] = False,
+        bool, typer.Option(help="Parse answers without their marked reasoning.")
+    ] = True,
     as_json: options.Json = False,
     **keywords: Any,
 ) -> None:
     """Score stored replies, with no model and no audio."""
-    keywords |= {"category": category, "partial": partial, "model": model}
+    keywords |= {"category": category, "model": model}
     keywords["strip_reasoning"] = strip_reasoning
     with guarded(resumable=keywords["judge"] is not None):
         scored = vocaleval.score(task, files, data, **keywords)
@@ -59,6 +56,7 @@ def score(
 
 def _show_models(results: Sequence["Result"], as_json: bool) -> None:
     """Print several models' results for one task, and then their warnings."""
+    from vocaleval.evaluation.core.scores import signature_of
     from vocaleval.evaluation.result import run_of
 
     task = run_of(results[0]).task
@@ -69,6 +67,8 @@ def _show_models(results: Sequence["Result"], as_json: bool) -> None:
         rows = [[str(r.model), *(format_metric(k, r.metrics[k]) for k in keys)] for r in results]
         for row, result in zip(rows, results, strict=True):
             row.insert(2, format_interval(result.intervals.get(keys[0])))
+            if replies := signature_of(result).get("replies"):
+                row[0] += f" ({replies})"
         show_table(["model", keys[0], INTERVAL, *keys[1:]], rows)
         print("\nPass --model NAME for one model's classes and signature.", flush=True)
     common = [text for text in results[0].warnings if all(text in r.warnings for r in results)]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from vocaleval._errors import HIDDEN, InputError, hide, scrub
+from vocaleval._errors import HIDDEN, TOKEN, InputError, hidden_with_mark, hide, scrub
 from vocaleval.evaluation.core.options import flag
 
 CONTROLS = ("chat_template_args", "model_args", "generation_args")
@@ -18,7 +18,8 @@ _OWN_OPTIONS = {
     "topP": "top_p",
 }
 _SECRET_NAME = re.compile(
-    r".*(secret|password|credential|authorization).*|.*key|(?!(eos|bos|pad|stop)_).*token",
+    r".*(secret|pass(word|wd|phrase)|credential|auth|bearer|cookie|header|session|signature).*"
+    r"|.*key|(?!(eos|bos|pad|stop)_).*token|pass|pwd|sig|jwt",
     re.IGNORECASE,
 )
 
@@ -37,16 +38,24 @@ def checked(option: str, arguments: Any) -> dict[str, Any]:
     return dict(arguments)
 
 
-def recorded(value: Any) -> Any:
-    """Return arguments as ``run.json`` holds them. A key or a password is left out."""
+def recorded(value: Any, is_secret: bool = False) -> Any:
+    """Return arguments as ``run.json`` holds them, without what is named or shaped like a key."""
     if isinstance(value, list | tuple):
-        return list(map(recorded, value))
-    if not isinstance(value, Mapping):
-        return scrub(value) if isinstance(value, str) else value
-    secrets = [k for k, v in value.items() if isinstance(v, str) and _SECRET_NAME.fullmatch(str(k))]
-    for name in secrets:
-        hide(value[name])
-    return {str(k): HIDDEN if k in secrets else recorded(value[k]) for k in sorted(value)}
+        return [recorded(entry, is_secret) for entry in value]
+    if isinstance(value, Mapping):
+        return {
+            str(name): recorded(value[name], is_secret or bool(_SECRET_NAME.fullmatch(str(name))))
+            for name in sorted(value)
+        }
+    if not isinstance(value, str):
+        return value
+    if is_secret:
+        hide(value)
+        return HIDDEN
+    if TOKEN.search(value := scrub(value)):
+        hide(value)
+        return hidden_with_mark(value)  # It may as well name a voice or an adapter.
+    return value
 
 
 def split_decoding(generation_args: Any, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:

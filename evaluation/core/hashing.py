@@ -55,11 +55,6 @@ def prompt_hash(prompts: Iterable[tuple[str | None, Sequence[Part]]]) -> str:
     return hashlib.sha256("\n".join(sorted(distinct)).encode()).hexdigest()
 
 
-def judge_id(content: str, dtype: str | None, max_tokens: int | None) -> str:
-    """Name a judge's folder, from the model's fingerprint and the settings that it was given."""
-    return digest({"content": content, "precision": dtype, "max_tokens": max_tokens})[:12]
-
-
 def judge_job_id(system: str, document: str) -> str:
     """Name a judge's job by its two messages."""
     return digest((system, document))[:24]

@@ -22,7 +22,7 @@ MAYBE_REASONING = (
 #: The ``finish_reason`` of an item whose audio the user has not supplied.
 MISSING_AUDIO = "missing_audio"
 # The keys that a row has only where they apply.
-_OPTIONAL_KEYS = ("reasoning", "reasoning_budget", "caveat", "spans")
+_OPTIONAL_KEYS = ("reasoning", "reasoning_budget", "caveat", "spans", "served_model")
 #: The keys of a row of ``responses.jsonl``. Add to them freely, and never rename one.
 RESPONSE_KEYS = (
     *("id", "response", "error", "audio_seconds", "heard_seconds", "supplied_seconds"),
@@ -35,9 +35,8 @@ RESPONSE_KEYS = (
 class Decoding:
     """How to produce a reply. A temperature of 0 is greedy.
 
-    ``sampler`` is the version of our own sampler, for a model that uses it. Runs that record
-    none were drawn by version 1. ``reasoning_budget`` is the part of ``max_new_tokens`` that was
-    added for a model that reasons. Neither enters a request's hash or seed.
+    ``reasoning_budget`` is the part of ``max_new_tokens`` that was added for a model that
+    reasons. It does not enter a request's hash or seed.
     """
 
     hash_tag: ClassVar[str] = "Decoding"
@@ -46,7 +45,6 @@ class Decoding:
     temperature: float = 0.0
     top_p: float = 1.0
     seed: int = 0
-    sampler: int | None = None
     reasoning_budget: int = 0
 
     def settings(self) -> dict[str, Any]:
@@ -64,14 +62,11 @@ class Decoding:
 
     def recorded(self, retry: "Retry | None") -> dict[str, Any]:
         """Return the settings as ``run.json`` holds them."""
-        settings = {
+        return {
             "do_sample": self.temperature > 0,
             **self.settings(),
             "retry_max_new_tokens": retry.max_new_tokens if retry else None,
         }
-        if self.sampler:
-            settings["sampler"] = self.sampler
-        return settings
 
 
 @dataclass(frozen=True)
@@ -127,15 +122,12 @@ class Answers:
         guesses: Well-formed replies for the baselines to give, the majority answer first.
         has_schema: The protocol lets a provider hold the reply to ``choices``.
         continuations: How a reply that gives each choice starts, if not with the choice itself.
-        in_hash: The choices and guesses enter a request's hash, since the replies of classifiers
-            and baselines depend on them. False keeps the released hashes of a built-in task.
     """
 
     choices: tuple[str, ...] = ()
     guesses: tuple[str, ...] = ()
     has_schema: bool = False
     continuations: tuple[str, ...] = ()
-    in_hash: bool = True
 
     @property
     def scored(self) -> tuple[str, ...]:
@@ -176,7 +168,7 @@ class Question:
     def request_hash(self, source: Source, decoding: Decoding) -> str:
         """Return the key under which the reply is cached."""
         answers = self.answers
-        choices = (answers.choices, answers.guesses) if answers.choices and answers.in_hash else ()
+        choices = (answers.choices, answers.guesses) if answers.choices else ()
         return hashing.request_hash(
             source, self.system, self.parts, answers.has_schema, decoding.hashed(), choices
         )
@@ -242,7 +234,9 @@ class Reply:
         choice_scores: Each allowed answer's log-likelihood, if that was asked for.
         reasoning: The reasoning, where it arrives apart from the text. It is empty if the model
             reasoned out of sight. The session splits off any that is marked within ``text``.
-        caveat: A sentence on what is doubtful about the reply. Results count each distinct one.
+        caveat: Why the reply may not be what the protocol asks for. A result with such replies is
+            signed as doubtful, and ranked apart.
+        served_model: The model that a server says it answered with.
     """
 
     text: str
@@ -255,6 +249,7 @@ class Reply:
     choice_scores: dict[str, float] | None = None
     reasoning: str | None = None
     caveat: str | None = None
+    served_model: str | None = None
 
 
 @dataclass(frozen=True)
@@ -281,6 +276,7 @@ class Response:
     reasoning_budget: int | None = None
     caveat: str | None = None
     spans: list[list[float] | None] | None = None
+    served_model: str | None = None
 
     def stored(self) -> dict[str, Any]:
         """Return the row as it is stored."""

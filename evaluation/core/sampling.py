@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from vocaleval.loaders.dataset import Item
-from vocaleval.loaders.selection import balanced_order
+from vocaleval.loaders.selection import balanced_order, has_equal_cells, proportional_order
+from vocaleval.loaders.speakers import clusters_of
 
 
 @dataclass(frozen=True)
@@ -29,22 +30,24 @@ class Groups:
 
 @dataclass(frozen=True)
 class Sampling:
-    """What ``--limit`` balances, and what it keeps whole.
+    """What ``--limit`` keeps in proportion, and what it keeps whole.
 
     Attributes:
         stratify_by: The columns that a sample is spread over, the most important first.
-        cluster_by: The column whose items are not independent of each other.
+        cluster_by: The user's own column of clusters, in place of the rule for speakers.
+        in_turn: For a factorial design, the column whose values take turns in its cells.
         groups: The groups that must stay whole, if there are any.
     """
 
     stratify_by: tuple[str, ...] = ()
-    cluster_by: str = "id"
+    cluster_by: str | None = None
+    in_turn: str | None = None
     groups: Groups | None = None
 
     def select(self, items: list[Item], limit: int | None) -> list[Item]:
-        """Return a sample in an order of which every prefix is balanced. Groups round it up."""
+        """Return a sample in an order of which every prefix is one too. Groups round it up."""
         if self.groups is None:
-            return list(islice(balanced_order(items, self.stratify_by, self.cluster_by), limit))
+            return list(islice(self._order(items), limit))
         if limit is None:
             return items
         groups = [Item(name, (), {}) for name in self.ids(items)]
@@ -71,3 +74,12 @@ class Sampling:
             return list(items)
         sizes = Counter(name for item in items for name in groups.of(item))
         return self.with_ids(items, [name for name, size in sizes.items() if size == groups.size])
+
+    def _order(self, items: list[Item]) -> Iterable[Item]:
+        if not items or (self.in_turn and has_equal_cells(items, self.stratify_by)):
+            return balanced_order(items, self.stratify_by, self.in_turn or "id")
+        items = sorted(items, key=lambda item: item.id)  # A cluster's number follows the order.
+        clusters = clusters_of(items, self.cluster_by).members
+        cells = (tuple(str(i.columns.get(name)) for name in self.stratify_by) for i in items)
+        strata = [cell + cluster for cell, cluster in zip(cells, clusters, strict=True)]
+        return proportional_order(list(zip(strata, items, strict=True)))

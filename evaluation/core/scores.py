@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 from vocaleval.evaluation.core.display import Plot, Statement
 from vocaleval.evaluation.core.requests import Response
+from vocaleval.evaluation.core.signature import Signature
 from vocaleval.loaders.dataset import Item
+from vocaleval.loaders.speakers import Clusters, clusters_of
 from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics
 
 
@@ -23,7 +25,7 @@ class Predictions:
     """One model's replies, matched to a dataset's items.
 
     Attributes:
-        items: Every item that should have been answered, including absent ones.
+        items: The items to score. By a benchmark's own rule, some may have no reply.
         rows: The replies, by item id.
         parsed: Answers that a file gives already parsed. They are scored in place of the replies.
         swapped: The ids of pairs that were presented in the other order.
@@ -37,6 +39,9 @@ class Predictions:
         controls: The model's ``generation_args`` and the like, by the option's name.
         stripped: How many replies had their reasoning removed for this score.
         judgement: The verdicts, for a task that has a judge.
+        request: The hash of how another tool's file says that it departs from the protocol.
+        asked: All the items that were to be answered, if some are left out of ``items``.
+        is_partial: The user chose to score only the items that got a reply.
     """
 
     items: list[Item]
@@ -53,6 +58,25 @@ class Predictions:
     judgement: Judgement | None = None
     controls: Mapping[str, Any] = field(default_factory=dict)
     stripped: int = 0
+    request: str | None = None
+    asked: Sequence[Item] = ()
+    is_partial: bool = False
+
+    @property
+    def selection(self) -> Sequence[Item]:
+        """The items that a result speaks for: all that were asked, unless it is partial."""
+        return self.items if self.is_partial else self.asked or self.items
+
+    def has_reply(self, item: Item) -> bool:
+        """Tell whether the model answered an item, even if with nothing."""
+        return item.id in self.rows and not self.rows[item.id].failed
+
+    def clusters(self, cluster_by: str | None = None) -> Clusters:
+        """Join the items that share a speaker or a recording."""
+        rows = (self.rows.get(item.id) for item in self.items)
+        return clusters_of(
+            self.items, cluster_by, (row.audio_hash if row else None for row in rows)
+        )
 
     def row(self, item: Item) -> Response:
         """Return an item's row. An absent row has neither a reply nor an error."""
@@ -137,3 +161,8 @@ class Summary:
     signature: str
     official: bool
     warnings: list[str]
+
+
+def signature_of(summary: Summary) -> Signature:
+    """Return a summary's signature as a value."""
+    return Signature.parse(summary.signature)

@@ -60,7 +60,6 @@ class Prompt:
             that until a prompt file is really needed.
         fingerprint: Hashes the prompts of a dataset, in place of the standard hash.
         allows_choice_scoring: False if ``answers.choices`` are not what every question offers.
-        former: An earlier release's wording, which finishes the runs that it began.
     """
 
     question: Callable[[Item], Question]
@@ -68,7 +67,6 @@ class Prompt:
     origin: str | Callable[[], str]
     fingerprint: Callable[[Dataset], str] | None = None
     allows_choice_scoring: bool = True
-    former: "Prompt | None" = None
 
     @property
     def name(self) -> str:
@@ -98,7 +96,8 @@ class Scorer:
         chance: What guessing scores on the first primary metric, where that is fixed.
         is_ranked: True if a higher primary metric is better.
         strict_metric: If the primary metric leaves out unanswered items, the one that does not.
-        unanswered: What becomes of absent and failed rows, as the end of a sentence.
+        unanswered: The authors' rule for items with no reply, as the end of a sentence. With
+            None there is no rule, and they are left out.
         parser: The parser's name in the signature.
         parser_version: Raised whenever a reply could be parsed differently.
         binomial_interval: True for an interval that treats all items as independent.
@@ -116,7 +115,7 @@ class Scorer:
     chance: float | None = None
     is_ranked: bool = True
     strict_metric: str | None = None
-    unanswered: str = "count as wrong"
+    unanswered: str | None = "count as wrong"
     parser: str = "main"
     parser_version: int = 1
     binomial_interval: bool = False
@@ -219,6 +218,9 @@ class JudgeStep(Protocol):
     def asks_model(self) -> bool:
         """True if a judge model was named, so that verdicts will be asked for and stored."""
 
+    def has_given(self, summary: Summary) -> bool:
+        """Tell whether a stored result already has all that this judge would add."""
+
     def check(self) -> None:
         """Raise now for a fault, such as a missing key, that would show only after a run."""
 
@@ -246,7 +248,7 @@ class Task:
         formats: How files of predictions are read and written.
         decoding: The official decoding, or ours where none is published.
         retry: The protocol's second attempt, if it has one.
-        sampling: What ``--limit`` balances.
+        sampling: How ``--limit`` samples.
         info: Names, credits and published scores.
         judge: For open-ended replies, a factory whose keywords are the judge's options.
         reordered: Returns the task with its choices or its pair reversed, for the audit.

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,14 +18,14 @@ from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.scores import Scores
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.models.base import Model
-from vocaleval.evaluation.runs.execute import Execution
+from vocaleval.evaluation.runs.execute import Execution, place_for
 from vocaleval.evaluation.runs.plan import Plan
 from vocaleval.evaluation.storage import layout
 from vocaleval.loaders.audio import Clip
 from vocaleval.loaders.dataset import AudioFile, Item
 from vocaleval.loaders.selection import derangement
 from vocaleval.metrics.uncertainty.intervals import interval
-from vocaleval.metrics.uncertainty.significance import LEVEL, detectable_gap, p_value
+from vocaleval.metrics.uncertainty.significance import LEVEL, detectable_gap, holm, paired_test
 
 _log = logging.getLogger("vocaleval")
 
@@ -47,7 +48,7 @@ class _Silence(AudioFile):
 
 
 def run_audit(
-    plan: Plan, model: Model, out: Path | None, seed: int
+    plan: Plan, model: Model, out: Path | None, seed: int, *, partial: bool
 ) -> tuple[dict[str, Any], ScoredRun]:
     """Run a plan's sample under each condition, and test whether the audio earns the score.
 
@@ -65,20 +66,21 @@ def run_audit(
             f"An audit needs audio for two {task.info.noun} or more. Raise --limit, or see "
             f"`vocaleval data check {task.name}` for what is missing."
         )
-    folder = layout.experiment_folder(out, task.folder_name, "audit") if out else None
-    runs = {}
-    for name, (place, control) in _conditions(plan, seed).items():
-        _log.info("Audit: %s.", _TITLES[name])
-        execution = Execution([control], model, folder / place if folder else None)
-        try:
-            (runs[name],) = execution.run({})
-        except RunError as error:
-            raise RunError(f"The audit stopped at '{_TITLES[name]}'. {error}") from None
-    real = runs[REAL].summary
-    document = {"task": task.name, "model": real.model, "signature": real.signature, "seed": seed}
-    document |= _assess(runs)
-    if folder:
-        layout.write_document(folder / layout.AUDIT, document)
+    conditions = _conditions(plan, seed)
+    with place_for(out, model, "audit", plan.key, seed) as place:
+        folder = place and layout.experiment_folder(place, task.folder_name, "audit")
+        execution = Execution(list(conditions.values()), model, folder, partial=partial)
+        to_see = f"vocaleval report {shlex.quote(str(folder))} --out report.html"
+        runs = dict(zip(conditions, execution.run({}, to_see), strict=True))
+        real = runs[REAL].summary
+        document: dict[str, Any] = {
+            "task": task.name,
+            "model": real.model,
+            "signature": real.signature,
+        }
+        document |= {"seed": seed, **_assess(runs)}
+        if folder:
+            layout.write_document(folder / layout.AUDIT, document)
     return document, runs[REAL]
 
 
@@ -102,10 +104,10 @@ def audit_plot(document: Mapping[str, Any]) -> Bars:
     return Bars(f"{document['metric']} under each condition", rows)
 
 
-def _conditions(plan: Plan, seed: int) -> dict[str, tuple[str, Plan]]:
-    """Return each condition's folder name and plan."""
+def _conditions(plan: Plan, seed: int) -> dict[str, Plan]:
+    """Return each condition's plan, which has a folder of its own."""
 
-    def control(task: Task, items: list[Item], name: str) -> tuple[str, Plan]:
+    def control(task: Task, items: list[Item], name: str) -> Plan:
         changed = {item.id: item for item in items}
         dataset = replace(
             plan.dataset,
@@ -113,7 +115,8 @@ def _conditions(plan: Plan, seed: int) -> dict[str, tuple[str, Plan]]:
             fingerprint=hashlib.sha256(f"{plan.dataset.fingerprint} {name}".encode()).hexdigest(),
             difference="it is a control of the listening audit",
         )
-        return name, replace(plan, task=task, dataset=dataset, items=items)
+        place = f"{name}/{task.folder_name}"
+        return replace(plan, task=task, dataset=dataset, items=items, place=place)
 
     items = {item.id: item for item in plan.items}
     silent = [
@@ -125,7 +128,7 @@ def _conditions(plan: Plan, seed: int) -> dict[str, tuple[str, Plan]]:
     # Another limit or seed pairs the items differently, and so gets another folder.
     pairing = digest(sorted(partners.items()))[:7]
     conditions = {
-        REAL: (REAL, plan),
+        REAL: replace(plan, place=f"{REAL}/{plan.task.folder_name}"),
         SILENCE: control(plan.task, silent, SILENCE),
         OTHER: control(plan.task, swapped, f"{OTHER}-{pairing}"),
     }
@@ -139,12 +142,10 @@ def _conditions(plan: Plan, seed: int) -> dict[str, tuple[str, Plan]]:
 
 
 def _assess(runs: Mapping[str, ScoredRun]) -> dict[str, Any]:
-    task, asked = runs[REAL].task, runs[REAL].predictions.items
-    # A request that failed under a control would count as wrong, and so look like listening.
-    failed = {
-        row.id for run in runs.values() for row in run.predictions.rows.values() if row.failed
-    }
-    items = task.sampling.complete([item for item in asked if item.id not in failed])
+    task, real_run = runs[REAL].task, runs[REAL].predictions
+    asked = real_run.asked or real_run.items
+    answered = (i for i in asked if all(run.predictions.has_reply(i) for run in runs.values()))
+    items = task.sampling.complete(list(answered))
     if not items:
         raise RunError("No item was answered under every condition. Rerun to ask them again.")
     scores = {name: run.on_items(items).scores for name, run in runs.items()}
@@ -153,6 +154,8 @@ def _assess(runs: Mapping[str, ScoredRun]) -> dict[str, Any]:
     statistics = {name: found.statistics[metric].unclustered() for name, found in scores.items()}
     real = statistics[REAL]
 
+    names = [name for name in statistics if name != REAL]
+    p_values = holm([paired_test(real, statistics[name]).p_value for name in names])
     conditions: dict[str, dict[str, Any]] = {}
     for name, control in statistics.items():
         ends = interval(control)
@@ -161,7 +164,7 @@ def _assess(runs: Mapping[str, ScoredRun]) -> dict[str, Any]:
             conditions[name] |= {
                 "changed_answers": _changed_share(scores[REAL], scores[name]),
                 "loss": real.value - control.value,
-                "p_value": p_value(real, control),
+                "p_value": p_values[names.index(name)],
             }
     controls = [conditions[SILENCE], conditions[OTHER]]
     uses_audio = all(c["loss"] > 0 and c["p_value"] <= LEVEL for c in controls)
@@ -172,10 +175,11 @@ def _assess(runs: Mapping[str, ScoredRun]) -> dict[str, Any]:
     warnings = []
     if lost := len(asked) - len(items):
         noun = task.info.noun
-        warnings.append(f"{lost} {noun} failed under some condition, and are left out of all.")
+        warnings.append(f"--partial leaves out {lost} {noun} that failed under some condition.")
     return {
         "metric": metric,
         "items": len(items),
+        "cluster_unit": real.unit,
         "uses_audio": uses_audio,
         "finding": finding,
         "verdict": verdict,

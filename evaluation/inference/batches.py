@@ -11,16 +11,14 @@ from itertools import count, islice, takewhile
 from vocaleval._errors import InputError, RunError, describe
 from vocaleval.evaluation.core.batching import within_budget
 from vocaleval.evaluation.core.requests import Question, Reply, Request, Response
-from vocaleval.evaluation.inference.jobs import Job, Workload, load_job
+from vocaleval.evaluation.inference.jobs import Job, Workload, decoded_bytes, load_job
 from vocaleval.evaluation.inference.reasoning import ReasoningRoom
 from vocaleval.evaluation.models.base import Model
-from vocaleval.loaders.prefetch import prefetch
+from vocaleval.loaders.prefetch import MemoryBudget, prefetch
 
 _log = logging.getLogger("vocaleval")
 
 _LOADING_GRACE_SECONDS = 1.0  # After Ctrl-C, a download that takes longer is abandoned.
-# The most audio that is sorted into batches at once. At 48 kHz it takes 700 MB.
-_WINDOW_SECONDS = 3600
 _MAX_TRIED = 8  # In search of a few clips for the start-up checks.
 
 #: Enough jobs for two batches. A question whose audio cannot be loaded is already a failed row.
@@ -31,7 +29,7 @@ class Batcher:
     """Puts one workload's questions to a model, in batches of similar length."""
 
     def __init__(self, model: Model, work: Workload) -> None:
-        self._model, self._work = model, work
+        self._model, self._work, self._budget = model, work, MemoryBudget()
         self._room = ReasoningRoom(
             self._ask_in_batches, work.reasoning_budget, sees_prompt=model.sees_chat_template
         )
@@ -50,9 +48,11 @@ class Batcher:
             questions: What to load.
             failures: The rows of those that failed in an earlier run, by id.
         """
-        loaded = prefetch(
+        loaded = self._budget.prefetch(
             lambda question: self._prepared(question, failures.get(question.id)),
             questions,
+            lambda question: decoded_bytes(question, self._work.source),
+            _bytes_of,
             self._work.prefetch,
         )
         ended, gathering = threading.Event(), threading.Lock()
@@ -68,13 +68,14 @@ class Batcher:
                 yield window
         finally:
             ended.set()
+            self._budget.close()
             windows.close()
             if gathering.acquire(timeout=_LOADING_GRACE_SECONDS):
                 loaded.close()
                 gathering.release()
 
     def responses(self, window: Window) -> Iterator[Response]:
-        """Yield the final row of each job in a window."""
+        """Yield the final row of each job in a window, and then free the window's audio."""
         yield from (entry for entry in window if isinstance(entry, Response))
         jobs = [entry for entry in window if isinstance(entry, Job)]
         retry = self._work.retry
@@ -89,6 +90,9 @@ class Batcher:
                     second_attempts.append(job.second_attempt(retry, row.usage))
             yield from self._final_rows(second_attempts)
         yield from self._final_rows([job for job in jobs if job.row.retried])
+        size = sum(map(_bytes_of, window))
+        window.clear()
+        self._budget.release(size)
 
     def _would_repeat(self, row: Response) -> bool:
         """Tell whether a larger token budget is certain to give the same reply again."""
@@ -119,12 +123,11 @@ class Batcher:
 
     def _window(self, loaded: Iterator[Job | Response]) -> Window:
         size = self._model.batch_size
-        window, seconds = [], 0.0
+        window, held = [], 0
         for entry in islice(loaded, 2 * size if size > 1 else 1):
             window.append(entry)
-            if isinstance(entry, Job):
-                seconds += entry.row.supplied_seconds or 0
-            if seconds > _WINDOW_SECONDS:
+            held += _bytes_of(entry)
+            if held >= self._budget.most_bytes / 2:  # The next window needs the other half.
                 break
         return window
 
@@ -146,6 +149,7 @@ class Batcher:
             if not isinstance(outcome, str):
                 latency = (time.perf_counter() - started) / len(jobs)
                 for job, reply in zip(jobs, outcome, strict=True):
+                    self._model.require_served_as(reply.served_model)
                     yield job, job.answered(reply, latency)
                 return
             if len(jobs) == 1:
@@ -167,3 +171,7 @@ class Batcher:
             return f"Out of memory. Try a smaller --dtype, or --device-map auto. {describe(error)}"
         except Exception as error:
             return describe(error)
+
+
+def _bytes_of(entry: Job | Response) -> int:
+    return entry.audio_bytes if isinstance(entry, Job) else 0

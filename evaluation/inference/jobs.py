@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from vocaleval.evaluation.core.requests import Decoding, Question, Reply, Request, Response, Retry
+from vocaleval.loaders import inventory
 from vocaleval.loaders.audio import Clip, audio_hash, decode_clip
 from vocaleval.loaders.dataset import AudioFile, Item
 from vocaleval.loaders.sources import Source
@@ -19,7 +20,7 @@ class Workload:
         decoding: How to produce each reply.
         retry: The protocol's second attempt, if it has one.
         source: Where the questions' audio files are.
-        prefetch: How many questions' audio to load ahead, beyond the next two batches.
+        prefetch: How many questions' audio to load ahead, as far as memory allows.
         items: The item behind each question. Their durations balance the ranks' shards.
         reasoning_budget: The tokens to add to each request, if the model turns out to reason.
     """
@@ -49,6 +50,11 @@ class Job:
     request: Request
     row: Response
     spent: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def audio_bytes(self) -> int:
+        """The memory that its samples take."""
+        return sum(clip.samples.nbytes for clip in self.request.audio)
 
     def second_attempt(self, retry: Retry, spent: dict[str, int]) -> "Job":
         """Return the protocol's retry, given the tokens that the first attempt used."""
@@ -82,6 +88,7 @@ class Job:
             choice_scores=reply.choice_scores,
             reasoning=reply.reasoning,
             caveat=reply.caveat,
+            served_model=reply.served_model,
         )
 
 
@@ -113,6 +120,11 @@ def load_audio(audio: Sequence[AudioFile | Clip], source: Source) -> LoadedAudio
         seconds += whole.duration_seconds
         clips.append(whole.between(0, most_seconds))
     return LoadedAudio(clips, seconds, audio_hash(contents))
+
+
+def decoded_bytes(question: Question, source: Source) -> int:
+    """Estimate the memory that it takes to load a question's audio."""
+    return sum(inventory.decoding_bytes(source, name) for name in question.files)
 
 
 def load_job(question: Question, work: Workload) -> Job:

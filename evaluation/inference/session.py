@@ -1,25 +1,23 @@
 """The session, which is the only way to ask a model."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from vocaleval.evaluation.core.requests import Response
+from vocaleval.evaluation.inference import stored_replies
 from vocaleval.evaluation.inference.agreement import AllGather, start_on_all_ranks
 from vocaleval.evaluation.inference.batches import Batcher
 from vocaleval.evaluation.inference.jobs import Workload
 from vocaleval.evaluation.inference.workers import answer_pending
 from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.evaluation.storage.journal import Journal
-from vocaleval.evaluation.storage.resuming import has_changed
 from vocaleval.loaders.progress import progress_bar
 
 _log = logging.getLogger("vocaleval")
-
-#: Takes the true precision of the rows that are about to be journalled, and may raise.
-BeforeWriting = Callable[[str | None], None]
 
 
 @dataclass(frozen=True)
@@ -51,44 +49,54 @@ class Session:
         self.precision: str | None = None
         self.settings: dict[str, Any] = {}
         self._started_for: str | None = None
-        self._cache: dict[tuple[str, int | None], CachedReply] = {}
+        self._cache: dict[str, CachedReply] = {}
 
-    def ask(
-        self,
-        work: Workload,
-        journal: Journal | None = None,
-        before_writing: BeforeWriting = lambda _: None,
-    ) -> list[Response]:
-        """Return a row for each question. One that has a reply in the journal is not asked again.
+    def ask(self, work: Workload, folder: RunFolder | None = None) -> list[Response]:
+        """Return a row for each question. One that has a reply in the folder is not asked again.
 
         Raises:
-            InputError: The model cannot answer such questions.
+            InputError: The model cannot answer such questions, or did not give the stored replies.
             RunError: Requests keep failing.
         """
-        journal = journal or Journal()
-        self.settings = {}
+        folder = folder or RunFolder()
+        journal, self.settings = folder.journal, {}
+        self.verify(work, folder)
         if cached := self.cached_replies(work, journal):
             _log.info("%s: %d replies are shared with another task.", work.name, len(cached))
             for precision in {reply.precision for reply in cached}:
-                before_writing(precision)
+                folder.begin(precision, {})
+            for reply in cached:
+                self.model.require_served_as(reply.row.served_model)
             journal.extend([reply.row for reply in cached])
         if self._all_gather or not all(journal.has_reply(q.id) for q in work.questions):
-            self._generate(work, journal, before_writing)
+            self._generate(work, folder)
+            folder.note(self.settings)
+            if cut := self.model.found_cut(journal.replies):
+                journal.extend(cut)
         return [journal.rows[question.id] for question in work.questions]
 
-    def remember(
-        self, rows: Iterable[Response], sampler: int | None, precision: str | None
-    ) -> None:
-        """Cache this model's replies, for any later question that makes the same request.
+    def verify(self, work: Workload, folder: RunFolder) -> None:
+        """Check, once, that this model gave the stored replies to some questions."""
+        model = self.model
+        if model.is_vouched_for or not folder.inherited:
+            return
+        for name in dict.fromkeys(row.served_model for row in folder.journal.replies):
+            model.require_served_as(name)
+        if model.is_opaque and folder.inherited.isdisjoint(q.id for q in work.questions):
+            return
+        if model.is_opaque and (
+            sample := stored_replies.spot_checks(model, work.questions, folder)
+        ):
+            _log.info("Asking for %d stored replies again, to check the model.", len(sample))
+            again = Session(model, quiet=True).ask(replace(work, questions=sample, items=()))
+            stored_replies.require_same_replies(model, again, folder)
+        folder.inherited.clear()
 
-        Args:
-            rows: The replies.
-            sampler: The version of the sampler that drew them, which their hashes leave out.
-            precision: The true precision that they were made in, if it is known.
-        """
+    def remember(self, rows: Iterable[Response], precision: str | None) -> None:
+        """Cache this model's replies and their true precision, for any later equal request."""
         for row in rows:
             if row.request_hash and not row.failed:
-                self._cache[row.request_hash, sampler] = CachedReply(row, precision)
+                self._cache[row.request_hash] = CachedReply(row, precision)
 
     def cached_replies(self, work: Workload, journal: Journal) -> list[CachedReply]:
         """Return the cached replies to the questions that the journal lacks, under their ids."""
@@ -98,9 +106,8 @@ class Session:
         for question in work.questions:
             if journal.has_reply(question.id):
                 continue
-            key = (question.request_hash(work.source, work.decoding), work.decoding.sampler)
-            found = self._cache.get(key)
-            if found and not has_changed(work.source, question, found.row):
+            found = self._cache.get(question.request_hash(work.source, work.decoding))
+            if found and not stored_replies.has_changed(work.source, question, found.row):
                 row = replace(found.row, id=question.id, usage={})  # Its tokens are counted once.
                 replies.append(CachedReply(row, found.precision))
         return replies
@@ -110,10 +117,11 @@ class Session:
         self._started_for = None
         self.model.release()
 
-    def _generate(self, work: Workload, journal: Journal, before_writing: BeforeWriting) -> None:
+    def _generate(self, work: Workload, folder: RunFolder) -> None:
         if self._started_for != work.name:
             self._start(work, self._all_gather or (lambda report: [report]))
-        before_writing(self.precision)
+        folder.begin(self.precision, self.settings)
+        journal = folder.journal
         if not work.questions:
             return
         done = sum(journal.has_reply(question.id) for question in work.questions)

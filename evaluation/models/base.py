@@ -1,11 +1,13 @@
 """What a session needs of a model."""
 
+import json
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from vocaleval._errors import InputError
 from vocaleval.evaluation.core.layers import LayerReader
 from vocaleval.evaluation.core.requests import Reply, Request, Response
 
@@ -29,7 +31,11 @@ class Model(ABC):
         batch_tokens: The most tokens in a batch, with each request padded to the longest.
         concurrency: How many calls of ``generate`` may be in flight.
         max_new_tokens: The token budget of the model's own published settings, if it has any.
-        sampler: The version of our own sampler, if the model samples with that.
+        is_hosted: True if replies come from a server, which may charge for them.
+        is_opaque: True if nothing identifies the model itself, as with a function or a user's
+            own server. Its stored replies are checked before they are used.
+        accept_changes: The user vouches that an opaque or hosted model has not changed.
+        served_model: What its server calls the model. All of a run's replies must agree on it.
         scores_choices: True if the model can give each choice's log-likelihood.
         is_deterministic: True if greedy decoding always gives a request the same tokens.
         sees_chat_template: True if the model notices a chat template that starts its reasoning.
@@ -48,7 +54,10 @@ class Model(ABC):
     batch_tokens: int | None = None
     concurrency: int = 1
     max_new_tokens: int | None = None
-    sampler: int | None = None
+    is_hosted = False
+    is_opaque = False
+    accept_changes = False
+    served_model: str | None = None
     scores_choices = False
     is_deterministic = False
     sees_chat_template = False
@@ -71,17 +80,41 @@ class Model(ABC):
     def fingerprint(self) -> dict[str, Any]:
         """Return the model's fingerprint, which is available before its weights load.
 
-        A resumed run must share its ``content`` and any ``precision``. It may also have a
-        ``revision``, and the ``former_content`` by which an earlier release knew the same model.
-        A function adds the hashes of its ``source_files``, and whether to ``accept_changes``.
+        It has the ``content``, any ``precision`` and any ``revision``. What merely suggests that
+        the model is the same goes under ``clues``: a function's ``source``, a server's ``address``.
         """
 
-    def endpoint(self) -> dict[str, str]:
-        """Describe where and how a hosted model is asked, with no key in any value.
+    @cached_property
+    def identity(self) -> dict[str, str]:
+        """What a stored reply must share with this model. It may take a hash of the weights."""
+        found = self.known_fingerprint
+        settings = {"model": found["content"], "precision": found.get("precision")}
+        settings |= {
+            name: json.dumps(value, sort_keys=True) for name, value in self.controls.items()
+        }
+        return {name: value for name, value in settings.items() if value} | dict(
+            found.get("clues", {})
+        )
 
-        A resumed run must share its ``provider``. A change in any other entry gets a warning.
-        """
-        return {}
+    @cached_property
+    def known_fingerprint(self) -> dict[str, Any]:
+        """The fingerprint, taken once."""
+        return self.fingerprint()
+
+    @property
+    def is_vouched_for(self) -> bool:
+        """True if ``--accept-changes`` stands in for a check. Weights that are hashed need none."""
+        return self.accept_changes and (self.is_opaque or self.is_hosted)
+
+    def require_served_as(self, name: str | None) -> None:
+        """Refuse a reply, stored or new, from another model than the server has answered with."""
+        self.served_model = self.served_model or name
+        if name not in (None, self.served_model) and not self.accept_changes:
+            raise InputError(
+                f"The server of {self.name} answered as {self.served_model!r}, and now answers as "
+                f"{name!r}. One score cannot mix two models. Serve the first one again, or choose "
+                "another --out. If they are the same model, pass --accept-changes."
+            )
 
     def caveats(self, example: Request) -> list[str]:
         """Return what readers should know about the model's replies to such requests.

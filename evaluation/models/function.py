@@ -1,19 +1,20 @@
 """The user's own function as a model."""
 
 import functools
-import hashlib
 import importlib
 import inspect
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from types import CodeType
 from typing import Any
 
 from vocaleval._errors import InputError, RunError, describe
+from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.requests import Reply, Request
 from vocaleval.evaluation.models.base import Model
-from vocaleval.evaluation.models.source_files import compiled, source_hashes
 from vocaleval.loaders.audio import Clip
 from vocaleval.metrics.reasoning import separate_reasoning
 
@@ -25,27 +26,20 @@ class FunctionModel(Model):
         settings: What else decides the function's replies, for the fingerprint.
     """
 
+    is_opaque = True
+
     def __init__(
-        self,
-        function: Callable[[Request], object],
-        *,
-        concurrency: int | None = None,
-        accept_changes: bool = False,
+        self, function: Callable[[Request], object], *, concurrency: int | None = None
     ) -> None:
-        self._accept_changes = accept_changes
         self._function, self.concurrency = function, concurrency or 1
         named = function if hasattr(function, "__qualname__") else type(function)
         self.name = f"python:{named.__module__}:{named.__qualname__}"
         self.settings: Sequence[str] = ()
 
     def fingerprint(self) -> dict[str, Any]:
-        """Hash the function's source, with what it refers to, and the user's source files."""
-        text = "\n".join([*_content(self._function, set()), *self.settings])
-        return {
-            "content": "source " + hashlib.sha256(ascii(text).encode()).hexdigest()[:16],
-            "source_files": source_hashes(self._function),
-            "accept_changes": self._accept_changes,
-        }
+        """Hash the function's own source. What it calls or loads shows only in its replies."""
+        content = f"function {digest(self.settings)[:12]}" if self.settings else "function"
+        return {"content": content, "clues": {"source": digest(_source(self._function))[:12]}}
 
     def generate(self, requests: Sequence[Request]) -> list[Reply]:
         """Call the function on each request."""
@@ -70,9 +64,7 @@ class FunctionModel(Model):
         return Reply(str(text), "length" if separate_reasoning(text).is_unfinished else "stop")
 
 
-def imported_function(
-    path: str, *, concurrency: int | None = None, accept_changes: bool = False
-) -> FunctionModel:
+def imported_function(path: str, *, concurrency: int | None = None) -> FunctionModel:
     """Import ``module:function``, looking in the working directory first."""
     module_name, _, name = path.rpartition(":")
     if not module_name or not name or module_name.endswith(".py") or "/" in module_name:
@@ -92,54 +84,26 @@ def imported_function(
         ) from None
     if not callable(function):
         raise InputError(f"{module_name}.{name} is not a function. Name one that takes a request.")
-    return FunctionModel(function, concurrency=concurrency, accept_changes=accept_changes)
+    return FunctionModel(function, concurrency=concurrency)
 
 
-def _content(target: Any, seen: set[int]) -> Iterator[str]:
-    """Yield what defines a callable. Numbers and lists that it captures may be counters."""
-    if id(target) in seen:
-        return
-    seen.add(id(target))
+def _source(target: Any) -> str:
+    """Return the source of a function, or of the one behind a partial or a callable object."""
+    target = inspect.unwrap(target)
     if isinstance(target, functools.partial):
-        yield from _content(target.func, seen)
-        yield from _constants([*target.args, *sorted(target.keywords.items())])
-    elif inspect.ismethod(target):
-        yield from _content(target.__func__, seen)
-        attributes = getattr(target.__self__, "__dict__", {})
-        yield from (value for value in attributes.values() if isinstance(value, str))
-    elif inspect.isfunction(target):
-        yield from _function_content(target, seen)
-    elif hasattr(target, "__wrapped__"):
-        yield from _content(target.__wrapped__, seen)
-    else:
-        yield getattr(target, "__qualname__", type(target).__qualname__)
-        if inspect.ismethod(target.__call__):
-            yield from _content(target.__call__, seen)
+        return _source(target.func)
+    code = getattr(target, "__code__", None) or getattr(target.__call__, "__code__", None)
+    if code is None:
+        return type(target).__qualname__
+    # A lambda's "source" is the whole statement around it, with arguments such as limit=.
+    if code.co_name != "<lambda>":
+        with suppress(OSError):
+            return inspect.getsource(code)
+    return _compiled(code)
 
 
-def _function_content(function: Any, seen: set[int]) -> Iterator[str]:
-    try:
-        # A lambda's "source" is the whole statement around it, with arguments such as limit=.
-        source = "" if function.__name__ == "<lambda>" else inspect.getsource(function.__code__)
-    except OSError:
-        source = ""
-    yield source or compiled(function.__code__)
-    yield from _constants(
-        [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).items()]
-    )
-    used = inspect.getclosurevars(function)
-    for name, value in sorted((*used.globals.items(), *used.nonlocals.items()), key=lambda e: e[0]):
-        if isinstance(value, str) and not name.startswith("__"):
-            yield f"{name}={value}"
-        elif inspect.isfunction(value) and (
-            name in used.nonlocals or value.__module__ == function.__module__
-        ):
-            yield from _content(value, seen)
-
-
-def _constants(values: Sequence[object]) -> Iterator[str]:
-    for value in values:
-        if isinstance(value, tuple):
-            yield from _constants(value)
-        elif isinstance(value, str | int | float | os.PathLike):
-            yield repr(value)
+def _compiled(value: object) -> str:
+    """Describe code or one of its constants, in the same way in every process."""
+    if isinstance(value, CodeType):
+        return repr((value.co_code, value.co_names, list(map(_compiled, value.co_consts))))
+    return repr(sorted(map(repr, value)) if isinstance(value, frozenset) else value)

@@ -39,10 +39,9 @@ _RECORDED = (
     *("dtype", "trust_remote_code", "base_url", "audio_part", "reasoning_effort", "stream"),
     "label_map",
 )
-_FUNCTION_OPTIONS = ("concurrency", "accept_changes")
 _OPTIONS = (
-    *(*_RECORDED, *_FUNCTION_OPTIONS, *controls.CONTROLS),
-    *("processor", "device_map", "revision"),
+    *(*_RECORDED, *controls.CONTROLS),
+    *("concurrency", "processor", "device_map", "revision"),
 )
 
 
@@ -54,6 +53,7 @@ def get_model(
     name: str | None = None,
     batch_size: int | None = None,
     fast_path: bool = True,
+    accept_changes: bool = False,
     **options: Any,
 ) -> Model:
     """Return the model that a spec, a function, or a loaded model or pipeline stands for.
@@ -65,8 +65,10 @@ def get_model(
         name: What results call the model. It changes no reply.
         batch_size: The most requests in a batch. Every model accepts it.
         fast_path: False turns off every shortcut. Every model accepts it.
+        accept_changes: The user vouches for stored replies. Every model accepts it.
         **options: Passed to the back end's factory, which must take each one that is set.
     """
+    settings.hide_dotenv_keys()
     # A plug-in's own option may mean something when it is None or False.
     unset = options.keys() - binding.given(options).keys()
     options = {k: v for k, v in options.items() if k not in unset or k not in _OPTIONS}
@@ -90,7 +92,7 @@ def get_model(
         model.name = spec
     model.options, model.is_judge = _recorded(options), judge
     model.controls, model.label = recorded, name
-    model.requested_batch_size = batch_size
+    model.requested_batch_size, model.accept_changes = batch_size, bool(accept_changes)
     if not fast_path:
         model.fallbacks[FAST_PATH] = "--no-fast-path was given"
     return model
@@ -154,8 +156,7 @@ def _from_plugin(factory: Factory, spec: str, /, **options: Any) -> Model:
     """Call a plug-in's factory, which returns a function from a request to a string."""
     options |= options.pop("model_args", {})  # The command line's way to a plug-in's options.
     taken = binding.accepted(factory, options)
-    taken.pop("accept_changes", None)
-    for option in options.keys() - {*taken, *_FUNCTION_OPTIONS}:
+    for option in options.keys() - {*taken, "concurrency"}:
         raise InputError(f"{binding.flag(option)} does not apply to {spec}. Leave it out.")
     function = binding.call_plugin(spec, factory, spec.partition(":")[2], **taken)
     if not callable(function):
@@ -163,7 +164,7 @@ def _from_plugin(factory: Factory, spec: str, /, **options: Any) -> Model:
             f"The plug-in behind {spec} returned {type(function).__name__}. Its factory must "
             "return a function that takes a request."
         )
-    model = FunctionModel(function, **{n: options[n] for n in _FUNCTION_OPTIONS if n in options})
+    model = FunctionModel(function, concurrency=options.get("concurrency"))
     model.settings = [spec, *(f"{k}={taken[k]!r}" for k in sorted(taken) if k != "concurrency")]
     return model
 

@@ -8,7 +8,7 @@ import yaml
 
 from vocaleval._errors import InputError
 from vocaleval.evaluation.core.display import format_interval
-from vocaleval.evaluation.core.scores import Summary
+from vocaleval.evaluation.core.scores import Summary, signature_of
 from vocaleval.evaluation.core.task import MAIN_PROTOCOL
 from vocaleval.evaluation.publishing.upload import Upload
 from vocaleval.evaluation.runs.load import StoredRun, stored_runs
@@ -31,6 +31,10 @@ def results_upload(run: Path, repo: str | None, *, pull_request: bool) -> Upload
     files: dict[str, bytes | Path] = {}
     for stored in runs:
         result = stored.stored_summary()
+        if signature_of(result).is_incomplete:
+            raise InputError(
+                f"{stored.folder} lacks some replies, so it has no score. Run it again."
+            )
         if entries := _entries(result, stored):
             stem = stored.folder.absolute().name + ("" if result.official else "-unofficial")
             text = yaml.safe_dump(entries, sort_keys=False)

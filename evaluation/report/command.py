@@ -79,6 +79,7 @@ class Command:
         if task.info.definition is None:
             options["data"] = str(stored_source(record))
         options |= {"category": selection["categories"], "limit": selection["limit"]}
+        options["partial"] = selection.get("partial") or None
         options |= task.info.options
         has_lost_retry = task.retry and decoding["retry_max_new_tokens"] is None
         if has_lost_retry or decoding["max_new_tokens"] != task.decoding.max_new_tokens:
@@ -91,8 +92,6 @@ class Command:
 def run_command(task: Task, record: RunRecord, summary: Summary | None, data: Any) -> Command:
     """Return the command behind a result. ``data`` is where its data is now, if it has moved."""
     options: dict[str, Any] = _moved(data)
-    if summary and has_clip_interval(summary):
-        options["interval"] = "clip"  # The first release recorded it in the result alone.
     judge = summary.details.get("judge") if summary else None
     if judge and "content" in judge:  # Verdicts that were replayed from a file have none.
         options |= {"judge": judge["name"], "judge_max_tokens": judge.get("max_tokens")}
@@ -108,11 +107,6 @@ def audit_command(task: Task, record: RunRecord, seed: int, data: Any) -> Comman
     """Return the command behind an audit, given the record of its run with the real audio."""
     limit = record["selection"]["limit"] or record["data"]["items"]
     return Command(task, record, {**_moved(data), "limit": limit, "seed": seed}, "audit")
-
-
-def has_clip_interval(summary: Summary) -> bool:
-    """Tell whether a result's intervals are those of ``--interval clip``."""
-    return "binomial" in summary.details.get("interval", {}).get("methods", {}).values()
 
 
 def _moved(data: Any) -> dict[str, Any]:

@@ -8,7 +8,10 @@ from vocaleval.evaluation.analysis.paired import Comparison
 from vocaleval.evaluation.core.display import INTERVAL, Table, format_p
 
 _COLUMNS = ("task and metric", "baseline", "candidate", "difference", INTERVAL, "p", "verdict")
-_NOTE = "Differences are in points. p is from a paired test by cluster, with Holm's correction."
+_NOTE = (
+    "Differences are in points. p is from a paired test by cluster. Both p and the interval have "
+    "Holm's correction over all the rows."
+)
 
 
 def comparison_table(comparisons: Sequence[Comparison], *, with_runs: bool) -> Table:
@@ -22,11 +25,7 @@ def comparison_pairs(comparisons: Sequence[Comparison]) -> Table:
     """Give each comparison a row that names both of its runs."""
     columns = ["run", "against", "metric", "difference", INTERVAL, "p", "verdict"]
     rows = [[c.candidate, c.baseline, c.metric, *_cells(c)[3:]] for c in comparisons]
-    note = (
-        "Differences are in points. The verdict follows p, which on few clusters can disagree with "
-        "the interval. To repeat a test, run: vocaleval compare RUN_A/TASK RUN_B/TASK"
-    )
-    return Table(columns, [rows], note)
+    return Table(columns, [rows], _NOTE)
 
 
 def comparison_rows(comparisons: Sequence[Comparison]) -> list[dict[str, Any]]:
@@ -49,8 +48,10 @@ def setting_line(setting: Mapping[str, Any], with_task: bool = True) -> str:
 
 def _cells(comparison: Comparison) -> list[str]:
     ends = comparison.interval
+    if comparison.difference is None or comparison.p_value is None:
+        return [comparison.subject, *["-"] * 5, comparison.verdict]
     return [
-        f"{comparison.task} {comparison.metric}",
+        comparison.subject,
         f"{comparison.baseline_value:.1%}",
         f"{comparison.candidate_value:.1%}",
         f"{comparison.difference * 100:+.1f}",

@@ -9,8 +9,9 @@ from typing import Any
 
 from vocaleval._errors import InputError, RunError
 from vocaleval.evaluation.analysis.scored import ScoredRun
+from vocaleval.evaluation.core.signature import Signature
 from vocaleval.evaluation.experiments.audit import REAL
-from vocaleval.evaluation.report.command import Command, audit_command, has_clip_interval
+from vocaleval.evaluation.report.command import Command, audit_command
 from vocaleval.evaluation.report.listed import ListedRun, listed, with_names
 from vocaleval.evaluation.report.moved_data import DataPlaces
 from vocaleval.evaluation.runs.load import StoredRun, TaskRun, find_runs
@@ -43,7 +44,7 @@ class Experiment:
     @property
     def task(self) -> str:
         """The name of the task, which starts the signature."""
-        return str(self.document["signature"]).partition("|")[0].partition("@")[0]
+        return Signature.parse(str(self.document["signature"])).name.partition("@")[0]
 
     @property
     def command(self) -> Command | None:
@@ -119,8 +120,7 @@ def _identity(run: ListedRun) -> object:
     """One folder can give several results, such as under two judges. Each counts once."""
     if run.folder is None:
         return run.scored
-    judge = (run.summary.details.get("judge") or {}).get("id")
-    return run.folder.resolve(), run.summary.signature, judge, has_clip_interval(run.summary)
+    return run.folder.resolve(), run.summary.signature
 
 
 def _with_place(experiment: Experiment, places: DataPlaces) -> Experiment:

@@ -122,10 +122,10 @@ def text_bytes(text: str) -> int:
 
 
 def _described(run: ScoredRun) -> Iterator[Example]:
-    for item in run.predictions.items:
+    for item in run.predictions.selection:
         if (row := run.predictions.rows.get(item.id)) is None:
             continue
-        score = run.scores.items[item.id]
+        score = run.scores.items.get(item.id) or ItemScore(None, item.columns.get("label"), None)
         correct = score.correct if score.faults is None else not score.faults
         outcome = "unparsed" if score.prediction is None else _OUTCOMES[correct]
         text = str(row.error if row.failed else row.response)
@@ -140,7 +140,7 @@ def _spread(run: ScoredRun, examples: Sequence[Example]) -> list[str]:
         return []
     sampling, rows = run.task.sampling, run.predictions.rows
     items = [example.item for example in examples]
-    order = balanced_order(items, sampling.stratify_by[:2], sampling.cluster_by)
+    order = balanced_order(items, sampling.stratify_by[:2], sampling.in_turn or "id")
     ids = [item.id for item in islice(order, 4 * _MAX_CARDS)]
     return sorted(ids, key=lambda name: rows[name].failed)[:_MAX_CARDS]
 

@@ -11,7 +11,8 @@ from typing import Any
 from vocaleval._errors import InputError, RunError
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core.display import format_metric
-from vocaleval.evaluation.core.scores import Summary
+from vocaleval.evaluation.core.scores import Summary, signature_of
+from vocaleval.evaluation.core.signature import INCOMPLETE, Signature
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.experiments.audit import REAL
 from vocaleval.evaluation.report.command import Command, run_command
@@ -46,7 +47,7 @@ class ListedRun:
 
     Attributes:
         task: The task.
-        summary: The stored result. An unfinished run has none, so this is of all that it will ask.
+        summary: Its result. An unfinished run's is not shown, and only says what it will ask.
         scored: The replies, unless their data cannot be found.
         record: How the replies were made. Another tool's file has none.
         folder: The task's folder, if the run is stored.
@@ -65,35 +66,25 @@ class ListedRun:
     name: str = ""
 
     @cached_property
-    def signature(self) -> dict[str, str]:
-        """The fields of the signature, by name."""
-        fields = (field.partition(":") for field in self.summary.signature.split("|")[1:])
-        return {name: value for name, _, value in fields}
+    def signature(self) -> Signature:
+        """Everything but the model that can change its score."""
+        return signature_of(self.summary)
 
     @property
     def total(self) -> int:
         """The number of items that the run covers."""
         if self.scored:
-            return len(self.scored.predictions.items)
+            return len(self.scored.predictions.selection)
         assert self.record
         return int(self.summary.details["scope"]["sample_size"] or self.record["data"]["items"])
-
-    @property
-    def absent(self) -> int:
-        """The number of those that have no row."""
-        return int((self.scored or self).summary.details["n_absent"])
-
-    @property
-    def missing_audio(self) -> int:
-        """The number of items whose recordings the user had not supplied."""
-        return int(self.summary.details.get("n_missing_audio", 0))
 
     @cached_property
     def is_unfinished(self) -> bool:
         """True for a run that stopped before it wrote its result."""
         if self.folder is None or self.record is None:
             return False
-        return self.absent > 0 or not (self.folder / layout.RESULTS).is_file()
+        is_stored = (self.folder / layout.RESULTS).is_file()
+        return not is_stored or self.summary.details["n_absent"] > 0
 
     @property
     def coverage(self) -> float | None:
@@ -110,34 +101,32 @@ class ListedRun:
         """The end of the folder's path, which shows nothing of the machine."""
         return "/".join(self.folder.absolute().parts[-2:]) if self.folder else ""
 
-    @cached_property
-    def so_far(self) -> ScoredRun | None:
-        """The run on the items that it has reached, which for a finished run is all of them."""
-        if not (self.scored and self.is_unfinished):
-            return self.scored
-        predictions = self.scored.predictions
-        reached = [item for item in predictions.items if item.id in predictions.rows]
-        items = self.task.sampling.complete(reached)
-        return self.scored.on_items(items) if items else None
+    @property
+    def _count(self) -> str:
+        """How many of its items have a reply."""
+        details = self.summary.details
+        lacking = sum(details.get(name, 0) for name in ("n_absent", "n_failed", "n_missing_audio"))
+        return f"{self.total - lacking:,} of {self.total:,} {self.task.info.noun}"
 
     @cached_property
     def unranked(self) -> Unranked | None:
         """Why the run cannot be ranked, if it cannot."""
         scorer, noun = self.task.scorer, self.task.info.noun
-        count = f"{self.total - self.absent:,} of {self.total:,} {noun}"
         lacks_judge = self.task.judge and not self.summary.details.get("judge")
         if self.is_unfinished:
             judge = {"judge": "SPEC"} if lacks_judge else {}
-            reason = f"It stopped after {count}."
-            if not self.absent:
+            reason = f"It stopped with replies to {self._count}."
+            if not self.signature.is_incomplete:
                 step = "its judge had finished" if self.task.judge else "it wrote its result"
                 reason = f"It stopped before {step}."
             return self._to_rerun(UNFINISHED, reason, "To resume it", judge)
+        if self.signature.is_incomplete:
+            return Unranked(INCOMPLETE, f"It has replies to {self._count}.")
         if lacks_judge:
             reason = "No judge has read its replies."
             return self._to_rerun("not judged", reason, "To judge them", {"judge": "SPEC"})
-        if self.absent:
-            return Unranked("incomplete", f"Its file has rows for {count}.")
+        if self.summary.metrics.get(scorer.primary[0]) is None:
+            return Unranked("no score", f"Its {noun} give no {scorer.primary[0]}.")
         if change := self._change_on_rescoring():
             reason = f"Its stored result is shown, but its replies now score {change}."
             return self._to_rerun("out of date", reason, "To rewrite the result", {})
@@ -149,6 +138,10 @@ class ListedRun:
         command = self.command
         if command is None or self.folder is None:
             return Unranked(status, reason)
+        if "identity" not in command.record:
+            return Unranked(
+                status, reason, "An earlier release began it. Run it into a new folder."
+            )
         if command.obstacle:
             return Unranked(status, reason, f"{remedy}, repeat the Python call that began it.")
         command = replace(command, options={**command.options, **options})
@@ -157,18 +150,19 @@ class ListedRun:
 
     def _change_on_rescoring(self) -> str | None:
         """Describe how a later release, or an edit to the folder, has changed the result."""
-        if self.scored is None:
-            return None
-        stored, fresh = self.summary, self.scored.summary
-        for key in self.task.scorer.primary:
-            was, now = stored.metrics.get(key), fresh.metrics.get(key)
-            if was != now and (was is None or now is None or not math.isclose(was, now)):
-                return f"{format_metric(key, now)} in {key}"
-        return "as not official" if stored.official and not fresh.official else None
+        return _change(self.task, self.summary, self.scored.summary) if self.scored else None
+
+
+def _change(task: Task, stored: Summary, fresh: Summary) -> str | None:
+    for key in task.scorer.primary:
+        was, now = stored.metrics.get(key), fresh.metrics.get(key)
+        if was != now and (was is None or now is None or not math.isclose(was, now)):
+            return f"{format_metric(key, now)} in {key}"
+    return "as not official" if stored.official and not fresh.official else None
 
 
 def listed(run: TaskRun, places: DataPlaces) -> ListedRun:
-    """Read a run. A finished one keeps the numbers of its ``results.json``.
+    """Read a run. A finished one keeps the score of its ``results.json``.
 
     Raises:
         InputError: The run has neither a result nor replies that can be read.
@@ -183,8 +177,10 @@ def listed(run: TaskRun, places: DataPlaces) -> ListedRun:
         if stored is None:
             raise InputError(f"It is unfinished. {error}{_resuming(run)}") from None
         return ListedRun(run.task, stored, None, run.record, run.folder, lack=str(error))
-    if stored is None or scored.summary.details["n_absent"]:  # A result may outlive its rows.
-        stored = scored.summary
+    # A result may outlive its rows, and an earlier release's has today's signature only when fresh.
+    fresh = scored.summary
+    if stored is None or fresh.details["n_absent"] or not _change(run.task, stored, fresh):
+        stored = fresh
     return ListedRun(run.task, stored, scored, run.record, run.folder, place)
 
 
@@ -240,6 +236,6 @@ def _resuming(run: StoredRun) -> str:
     source = run.data_source
     has_moved = not (source.revision or source.is_in_memory or Path(source.location).exists())
     command = run_command(run.task, run.record, None, "NEW_PLACE" if has_moved else None)
-    if command.obstacle:
+    if command.obstacle or "identity" not in run.record:
         return ""
     return f" {command.introduced_by('To resume it')} {command.line(run.folder.absolute().parent)}"

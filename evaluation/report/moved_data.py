@@ -1,6 +1,7 @@
 """Finding each run's data among the places that the user names."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,16 @@ from typing import Any
 from vocaleval._errors import InputError, RunError
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.runs.load import StoredRun
+from vocaleval.evaluation.storage import layout
+from vocaleval.evaluation.storage.journal import Journal
 from vocaleval.evaluation.tasks.registry import data_for, require_known_benchmarks
+from vocaleval.loaders.audio import audio_hash
+
+_CLIPS_COMPARED = 100
 
 
 class DataPlaces:
-    """Opens runs on their data. A set is recognised by its fingerprint, wherever it is now.
+    """Opens runs, and finds their data. A set is recognised by its labels and its audio.
 
     Args:
         data: One source, a source for each benchmark by its name, or a list of those.
@@ -36,14 +42,23 @@ class DataPlaces:
         """
         given = self._given_for(run)
         errors: dict[str, InputError | RunError] = {}
-        for place in self._places(run, given):
+        for place in [None, *given] if not given or _holds_its_audio(run, None) else [*given, None]:
             try:
                 scored = replace(run, data=place).open()
+                if place is not None and _holds_its_audio(run, place) is False:
+                    raise InputError(
+                        f"{place} has other audio than the run in {run.folder} heard. Check --data."
+                    )
             except (InputError, RunError) as error:
                 errors[_key(place)] = error
             else:
                 self._used.add(_key(place))
                 return scored, place
+        # As in `compare`, a folder that lists no items can take them from another run's data.
+        others = (other for other in self._runs if other.data_fingerprint == run.data_fingerprint)
+        for source in {other.data_source: None for other in others}:
+            with suppress(InputError, RunError):
+                return replace(run, data=str(source)).open(), None
         self._refusals |= {_key(place): errors[_key(place)] for place in given}
         raise errors[_key(None)]
 
@@ -62,30 +77,26 @@ class DataPlaces:
 
     def _given_for(self, run: StoredRun) -> list[Any]:
         found = (data_for(run.task, entry) for entry in (*self._given, run.data))
-        name = Path(run.data_source.location).name
-        # Copies of one set can differ in their audio alone, so the set's own name comes first.
-        places = [place for place in found if place is not None]
-        return sorted(places, key=lambda place: Path(_key(place)).name != name)
-
-    def _places(self, run: StoredRun, given: list[Any]) -> Iterator[Any]:
-        """Yield the places to try. None is where the run's record says that its data is."""
-        yield from [*given, None] if given and not _is_in_place(run) else [None, *given]
-        # As in `compare`, a run from another machine can use the data of a run from this one.
-        others = (other for other in self._runs if other.data_fingerprint == run.data_fingerprint)
-        sources = {other.data_source: None for other in others}
-        yield from (str(s) for s in sources if s != run.data_source and not s.is_in_memory)
+        return [place for place in found if place is not None]
 
 
-def _is_in_place(run: StoredRun) -> bool:
-    """Tell whether a benchmark's local data is still where it was, with its audio."""
-    home = Path(run.data_source.location)
-    if run.task.info.definition or not home.exists():
-        return False
+def _holds_its_audio(run: StoredRun, place: Any) -> bool | None:
+    """Tell whether a place, or the run's own, has the clips that it heard. None if it has none."""
+    if place is None and not Path(run.data_source.location).exists():
+        return None
+    if place is None and not run.task.info.definition:
+        place = run.data_source.location
     try:
-        dataset = run.task.dataset.load(str(home), True)
+        dataset = run.task.dataset.load(place, True)
+        rows = Journal(run.folder / layout.RESPONSES).rows
+        heard = [i for i in dataset.items if i.files and i.id in rows and rows[i.id].audio_hash]
+        sample = heard[:: len(heard) // _CLIPS_COMPARED + 1]
+        hashes = (
+            audio_hash(map(dataset.source.read, run.task.prompt.question(i).files)) for i in sample
+        )
+        return list(hashes) == [rows[item.id].audio_hash for item in sample]
     except (InputError, RunError):
-        return False
-    return all(dataset.source.find(name) for item in dataset.items for name in item.files)
+        return None
 
 
 def _key(place: Any) -> str:

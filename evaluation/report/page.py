@@ -41,10 +41,10 @@ def write_page(
     runs = [run for board in boards for run in board.runs]
     sections = {run: Section(run, f"run-{number}") for number, run in enumerate(runs, 1)}
     examples = {
-        sections[run].anchor: examples_of(run.so_far, run.data) for run in runs if run.so_far
+        sections[run].anchor: examples_of(run.scored, run.data) for run in runs if run.scored
     }
     rivals = {
-        sections[run].anchor: [sections[r] for r in board.runs if r is not run and r.so_far]
+        sections[run].anchor: [sections[r] for r in board.runs if r is not run and r.scored]
         for board in boards
         for run in board.runs
     }

@@ -117,7 +117,8 @@ def _candidates(examples: Examples) -> Iterator[tuple[str, Sequence[Hashable], b
     yield run.task.info.label_noun, labels, True
     yield "fault", list(map(_faults, rows)), True
     sampling = run.task.sampling
-    for name in dict.fromkeys((*sampling.stratify_by, sampling.cluster_by, *rows[0].item.columns)):
+    first = filter(None, (*sampling.stratify_by, sampling.in_turn or sampling.cluster_by))
+    for name in dict.fromkeys((*first, *rows[0].item.columns)):
         if not name.endswith(_PATH_COLUMNS):
             yield name, cells(name), False
 

@@ -12,7 +12,7 @@ from vocaleval.evaluation.report.plots import plots_of
 
 @dataclass(frozen=True)
 class Section:
-    """One task of one run. An unfinished run is scored on the items that it has reached."""
+    """One task of one run."""
 
     run: ListedRun
     anchor: str
@@ -25,9 +25,7 @@ class Section:
     @property
     def summary(self) -> Summary | None:
         """The scores to show, unless the run has none yet."""
-        if not self.run.is_unfinished:
-            return self.run.summary
-        return self.run.so_far.summary if self.run.so_far else None
+        return None if self.run.is_unfinished else self.run.summary
 
     @cached_property
     def tables(self) -> list[Table]:
@@ -37,5 +35,5 @@ class Section:
     @cached_property
     def plots(self) -> list[Plot]:
         """The summary's plots, and those of the replies if they can be read."""
-        scores = self.run.so_far.scores if self.run.so_far else None
+        scores = self.run.scored.scores if self.run.scored else None
         return plots_of(self.run.task, self.summary, scores) if self.summary else []

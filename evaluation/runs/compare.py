@@ -3,41 +3,76 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from vocaleval._errors import InputError
-from vocaleval.evaluation.analysis.paired import Findings, Tests, corrected, paired_tests
+from vocaleval._errors import InputError, unknown_name
+from vocaleval.evaluation.analysis.gate import gate_failures
+from vocaleval.evaluation.analysis.paired import Findings, Pairing, paired, tested
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.runs.load import StoredRun, TaskRun
+from vocaleval.loaders.tables import normalise_name
 
 #: What to call a run, and its tasks.
 NamedRun = tuple[str, Sequence[TaskRun]]
 
 
-def compare_runs(baseline: NamedRun, candidates: Sequence[NamedRun]) -> Findings:
-    """Compare each candidate with the baseline, on every task that both have run."""
+def compare_runs(
+    baseline: NamedRun,
+    candidates: Sequence[NamedRun],
+    by: Sequence[str] = (),
+    *,
+    gate: bool = False,
+    margin: float | None = None,
+) -> Findings:
+    """Compare each candidate with the baseline, on every task that both have run.
+
+    Without ``by``, the gate tests the groups that each task's own results are broken down by.
+    """
     (baseline_name, ours), parts = baseline, []
     baselines: dict[TaskRun, ScoredRun] = {}
+    wanted = [normalise_name(str(column)) for column in by]
     for name, theirs in candidates:
         pairs, found = list(_pairs(ours, theirs)), []
         matched = {run for pair in pairs for run in pair}
         if lone := ", ".join(run.label for run in (*ours, *theirs) if run not in matched):
-            found.append(Tests([], [], [f"These have no counterpart, and are left out: {lone}."]))
+            lacking = [
+                f"{name} has no {run.task.folder_name}." for run in ours if run not in matched
+            ]
+            warning = f"These have no counterpart, and are left out: {lone}."
+            found.append(Pairing(warnings=[warning], untested=lacking))
         for first, second in pairs:
             _require_same_data(first, second)
             if first not in baselines:
                 baselines[first] = first.open()
-            has_items = second.task.info.definition or second.data_source.is_in_memory
-            if isinstance(second, StoredRun) and not (second.data or has_items):
+            if isinstance(second, StoredRun) and not (second.data or second.has_items):
                 # The data is the same, so it need not still be where the candidate found it.
                 second = replace(second, data=str(baselines[first].data_source))
-            found.append(paired_tests(baselines[first], second.open(), baseline_name, name))
-        if not any(part.comparisons for part in found):
+            base = baselines[first]
+            columns = [column for column in wanted if column in _columns(base)]
+            if gate and not wanted:
+                columns = list(base.scores.groups)
+            found.append(paired(base, second.open(), (baseline_name, name), columns))
+        if not any(part.pairs for part in found):
             reason = " ".join(found[-1].warnings[-1:])
             raise InputError(
                 f"{baseline_name} and {name} have no scored task in common. {reason} Run the "
                 "same task in both."
             )
         parts += found
-    return corrected(parts)
+    known = [
+        *dict.fromkeys(column for run in baselines.values() for column in _columns(run)),
+        "none",
+    ]
+    for column in wanted:
+        if column not in known:
+            raise unknown_name("--by", column, known)
+    findings = tested(parts)
+    if not gate:
+        return findings
+    untested = [f"Not settled: {reason}" for part in parts for reason in part.untested]
+    return replace(findings, failures=[*gate_failures(findings.comparisons, margin), *untested])
+
+
+def _columns(run: ScoredRun) -> list[str]:
+    return list(run.predictions.items[0].columns)
 
 
 def _pairs(ours: Sequence[TaskRun], theirs: Sequence[TaskRun]) -> Iterator[tuple[TaskRun, TaskRun]]:

@@ -1,33 +1,39 @@
 """Executing plans with one model: resuming, asking, judging, and storing the results."""
 
 import logging
-import time
+import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vocaleval._errors import RunError
+from vocaleval.evaluation.analysis.outcomes import Outcomes, scorable
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.core.task import JudgeStep
 from vocaleval.evaluation.inference.ranks.group import RankGroup
 from vocaleval.evaluation.inference.ranks.session import Assignment, RankSession
 from vocaleval.evaluation.inference.session import Session
+from vocaleval.evaluation.inference.stored_replies import require_same_audio
 from vocaleval.evaluation.models.base import Model
-from vocaleval.evaluation.runs import earlier_rows
 from vocaleval.evaluation.runs.judging import judged
 from vocaleval.evaluation.runs.plan import Plan
-from vocaleval.evaluation.storage import layout, resuming
-from vocaleval.evaluation.storage import record as records
-from vocaleval.evaluation.storage.items import write_items
+from vocaleval.evaluation.runs.release_audio import with_audio_checked
+from vocaleval.evaluation.storage import layout
+from vocaleval.evaluation.storage.folder import RunFolder, repeat_refused
+from vocaleval.evaluation.storage.items import items_document
 from vocaleval.evaluation.storage.journal import Journal
-from vocaleval.evaluation.storage.record import RunRecord
-from vocaleval.evaluation.storage.results import write_summary
-from vocaleval.loaders import files, inventory
+from vocaleval.evaluation.storage.record import read_record, with_provenance
+from vocaleval.evaluation.storage.results import read_summary, write_summary
+from vocaleval.evaluation.storage.unnamed import unnamed_folder
+from vocaleval.loaders import inventory
+from vocaleval.loaders.dataset import Dataset
 
 _log = logging.getLogger("vocaleval")
+
+_REMEDY = "Fix the cause and rerun to ask those again, or pass --partial to score the others."
 
 
 @dataclass(frozen=True)
@@ -38,44 +44,109 @@ class Estimate:
     audio_minutes: float
 
 
-class Execution:
-    """One model on one or more tasks. With ``out`` the run is stored there, and resumes.
+@dataclass
+class _Step:
+    """A plan with its folder. ``dataset`` is the plan's, once its audio has been checked."""
 
-    Creating it checks everything that can be checked before a weight is loaded.
+    plan: Plan
+    folder: RunFolder
+    dataset: Dataset
+
+    @property
+    def is_answered(self) -> bool:
+        return all(self.folder.journal.has_reply(item.id) for item in self.plan.playable)
+
+    @property
+    def predictions(self) -> Predictions:
+        sampling = self.plan.task.sampling
+        items = sampling.with_ids(self.dataset.items, sampling.ids(self.plan.items))
+        return with_provenance(Predictions(items, self.folder.journal.rows), self.folder.record)
+
+
+@contextmanager
+def place_for(out: Path | None, model: Model, *work: object) -> Iterator[Path | None]:
+    """Yield where some work is stored: in ``out``, or for a hosted model, in any case."""
+    if out or not model.is_hosted:
+        yield out
+        return
+    with unnamed_folder(model.identity, *work) as folder:
+        yield folder
+
+
+def execute(
+    plans: Sequence[Plan],
+    model: Model,
+    judges: Mapping[str, JudgeStep],
+    out: Path | None,
+    group: RankGroup | None,
+    *,
+    partial: bool,
+) -> list[ScoredRun]:
+    """Run some tasks. Without ``out``, a run that fails still keeps its replies."""
+    with place_for(out, model, *(plan.key for plan in plans)) as place:
+        if place is None:
+            _log.info("Only the score will be kept. Pass --out DIR to store the replies.")
+        execution = Execution(plans, model, place, group, partial=partial)
+        try:
+            runs = execution.run(judges)
+        except RunError as error:
+            if place or not (kept := execution.rescue()):
+                raise
+            raise RunError(
+                f"{error} The replies are kept in {kept}. Give it as --out to use them."
+            ) from None
+    return runs if out else [replace(run, folder=None) for run in runs]
+
+
+class Execution:
+    """One model on one or more plans. With ``out`` the run is stored there, and resumes.
+
+    Creating it checks everything that can be checked quickly, before a weight is loaded.
+
+    Args:
+        plans: What to ask.
+        model: Whom to ask.
+        out: Where to store the replies.
+        group: The ranks that share the work.
+        partial: Score the items that got a reply, where some did not.
     """
 
     def __init__(
-        self, plans: Sequence[Plan], model: Model, out: Path | None, group: RankGroup | None = None
+        self,
+        plans: Sequence[Plan],
+        model: Model,
+        out: Path | None,
+        group: RankGroup | None = None,
+        *,
+        partial: bool = False,
     ) -> None:
-        notices = list(filter(None, map(Plan.missing_notice, plans)))
+        consequence = (
+            "are left out" if partial else "will leave it without a score, but for --partial"
+        )
+        notices = list(filter(None, (plan.missing_notice(consequence) for plan in plans)))
         if not any(plan.playable for plan in plans):
             raise RunError(f"No audio was found for the selected items. {' '.join(notices)}")
-        if not (group and group.rank):
-            for notice in notices:
-                _log.warning("%s", notice)
-        self._out, self._group = out, group
+        if notices and not (group and group.rank):
+            _log.warning("%s", " ".join(notices))
+        self._model, self._out, self._group, self._partial = model, out, group, partial
         clips = Counter(clip for plan in plans for item in plan.playable for clip in item.audio)
         model.audio_recurs = clips.total() > len(clips)
-        fingerprint = model.fingerprint() if out else {}  # Hashing weights takes time.
-        plans = [self._as_begun(plan) for plan in plans if plan.playable]
-        self._steps = [(plan, plan.record(model, fingerprint)) for plan in plans]
+        self._steps = [_Step(p, p.folder(model, out), p.dataset) for p in plans if p.playable]
+        for step in self._steps:
+            step.folder.check()
         self._session = Session(model)
-        if out:
-            assignments = [
-                Assignment(p.workload, r, out / p.task.folder_name) for p, r in self._steps
-            ]
-            for assignment in assignments:
-                resuming.require_resumable(assignment.record, assignment.folder)
-            if group:
-                self._session = RankSession(model, group, assignments)
+        if group:
+            assignments = [Assignment(step.plan.workload, step.folder) for step in self._steps]
+            self._session = RankSession(model, group, assignments)
 
     def estimates(self) -> dict[str, Estimate]:
         """Count what each task would send, and send nothing."""
-        self._cache_stored_replies()
+        self._cache_other_tasks()
         estimates = {}
         planned: set[str] = set()
-        for plan, _ in self._steps:
-            work, journal = plan.workload, self._journal(plan)
+        for step in self._steps:
+            plan, path = step.plan, step.folder.path
+            work, journal = plan.workload, Journal(path and path / layout.RESPONSES)
             cached = {reply.row.id for reply in self._session.cached_replies(work, journal)}
             hashes = [q.request_hash(work.source, work.decoding) for q in work.questions]
             items = [
@@ -88,130 +159,162 @@ class Execution:
             estimates[plan.task.name] = Estimate(len(items), seconds / 60)
         return estimates
 
-    def run(self, judges: Mapping[str, JudgeStep]) -> list[ScoredRun]:
-        """Answer and score each task, given the judges by task. Only rank 0 returns any runs."""
+    def run(self, judges: Mapping[str, JudgeStep], to_see: str | None = None) -> list[ScoredRun]:
+        """Answer and score each plan. Only rank 0 returns any runs.
+
+        Args:
+            judges: The judges, by task.
+            to_see: The command that shows the finished work, if that is not ``score``.
+
+        Raises:
+            InputError: The stored replies may not be this model's, or not about this audio.
+            RunError: Some request got no reply. What there is has been stored.
+        """
         if isinstance(self._session, RankSession) and self._group and self._group.rank:
             self._session.serve()
             return []
-        self._cache_stored_replies()
-        # A task with a judge comes last, so that the judge can have the model's memory.
-        steps = sorted(self._steps, key=lambda step: step[0].task.name in judges)
-        runs = {p.task.name: self._execute(p, r, judges.get(p.task.name)) for p, r in steps}
-        return [runs[plan.task.name] for plan, _ in self._steps]
+        with ExitStack() as stack:
+            for step in self._steps:
+                stack.enter_context(step.folder.held())
+            self._refuse_repeat(judges, to_see)
+            for step in self._steps:
+                self._check_audio(step)
+            self._cache_other_tasks()
+            runs, unfinished = {}, []
+            for at, step in enumerate(self._steps):
+                if lacking := self._answer(step):
+                    unfinished.append(lacking)
+                elif step.plan.task.name not in judges:
+                    runs[at] = self._finish(step, None)
+            if unfinished:
+                raise RunError(" ".join([*unfinished, _REMEDY]))
+            # The judges come last, so that they can have the model's memory.
+            for at, step in enumerate(self._steps):
+                if at not in runs:
+                    runs[at] = self._finish(step, judges[step.plan.task.name])
+            return [runs[at] for at in sorted(runs)]
 
-    def _folder(self, plan: Plan) -> Path | None:
-        return self._out / plan.task.folder_name if self._out else None
+    def rescue(self) -> Path | None:
+        """Store the replies of a run that has no folder, and return where, if there are any."""
+        if not (steps := [step for step in self._steps if step.folder.journal.replies]):
+            return None
+        with unnamed_folder(self._model.identity, resumes=False) as out:
+            for step in steps:
+                with step.plan.folder(self._model, out).held() as folder:
+                    folder.record["data"] = step.folder.record["data"]
+                    folder.attachments[layout.ITEMS] = _items(step)
+                    folder.begin(step.folder.true_precision, {})
+                    folder.journal.extend(list(step.folder.journal.rows.values()))
+        return out
 
-    def _journal(self, plan: Plan) -> Journal:
-        folder = self._folder(plan)
-        return Journal(folder / layout.RESPONSES if folder else None)
-
-    def _as_begun(self, plan: Plan) -> Plan:
-        """Finish a run with the sampler and the wording of the release that began it."""
-        folder, former = self._folder(plan), plan.task.prompt.former
-        if not (folder and (plan.decoding.sampler or former)):
-            return plan
-        if not ((earlier := records.read_record(folder)) and resuming.has_replies(folder)):
-            return plan
-        if former and earlier["prompt"]["sha256"] == former.hash(plan.dataset):
-            plan = replace(plan, task=replace(plan.task, prompt=former))
-        return plan if "sampler" in earlier["decoding"] else plan.with_sampler(None)
-
-    def _cache_stored_replies(self) -> None:
-        """Give the session this model's replies to other tasks on the same data."""
-        if self._out is None:
+    def _refuse_repeat(self, judges: Mapping[str, JudgeStep], to_see: str | None) -> None:
+        """Refuse to give an opaque model the score that it had, without asking it anything."""
+        if not self._model.is_opaque or self._model.is_vouched_for:
             return
-        benchmarks = {plan.task.benchmark for plan, _ in self._steps}
+        for step in self._steps:
+            path, judge = step.folder.path, judges.get(step.plan.task.name)
+            if not (path and step.is_answered and (path / layout.RESULTS).is_file()):
+                return
+            if judge and not judge.has_given(read_summary(path)):
+                return
+        score = f"vocaleval score {shlex.join([step.plan.task.name, str(path)])}"
+        raise repeat_refused(str(self._out), self._model.name, to_see or score)
+
+    def _check_audio(self, step: _Step) -> None:
+        """Check stored replies against the audio, and the audio against the official release."""
+        plan, folder, journal = step.plan, step.folder, step.folder.journal
+        answered = [item for item in plan.dataset.items if journal.has_reply(item.id)]
+        require_same_audio(
+            folder, plan.dataset.source, list(map(plan.task.prompt.question, answered))
+        )
+        if step.is_answered and folder.earlier and folder.earlier["data"]["official"]:
+            step.dataset = replace(
+                plan.dataset, difference=None
+            )  # That was shown when it was heard.
+        else:
+            step.dataset = with_audio_checked(plan.task, plan.dataset, [*answered, *plan.playable])
+        difference = step.dataset.difference
+        folder.record["data"] |= {"official": difference is None, "difference": difference}
+        folder.record["selection"]["partial"] = self._partial
+        if folder.path:
+            folder.attachments[layout.ITEMS] = _items(step)
+
+    def _cache_other_tasks(self) -> None:
+        """Give the session this model's stored replies to other tasks on the same data."""
+        if self._out is None or self._model.is_opaque or not self._shares_replies:
+            return
+        benchmarks = {step.plan.task.benchmark for step in self._steps}
         folders = {folder for name in benchmarks for folder in self._out.glob(f"{name}*")}
         if len(self._steps) == 1:  # No other task can use the replies in its own folder.
-            folders.discard(self._out / self._steps[0][0].task.folder_name)
+            folders -= {self._steps[0].folder.path}
         for folder in sorted(folders):
-            other = records.read_record(folder)
-            if other and resuming.is_same_model(other, self._steps[0][1]):
-                self._remember(Journal(folder / layout.RESPONSES), other)
+            other = read_record(folder)
+            if other is None or other.get("resume_caveats"):
+                continue
+            if other.get("identity", {}).items() >= self._model.identity.items() and (
+                other["model"].get("controls", {}) == self._model.controls
+            ):
+                precision = other["precision"] if "requested_precision" in other else None
+                self._session.remember(Journal(folder / layout.RESPONSES).replies, precision)
 
-    def _remember(self, journal: Journal, record: RunRecord) -> None:
-        sampler = record["decoding"].get("sampler")
-        rows = filter(earlier_rows.is_up_to_date, journal.replies)
-        self._session.remember(rows, sampler, resuming.true_precision(record))
+    @property
+    def _shares_replies(self) -> bool:
+        """False for an audit's conditions, each of which must be asked for itself."""
+        return not any(step.plan.place for step in self._steps)
 
-    def _execute(self, plan: Plan, record: RunRecord, judge: JudgeStep | None) -> ScoredRun:
-        if (folder := self._folder(plan)) is None:
-            return self._scored(plan, record, self._answer(plan, record, Journal()), judge)
-        with files.exclusive(folder), closing(self._journal(plan)) as journal:
-            answered = (item for item in plan.dataset.items if journal.has_reply(item.id))
-            questions = {item.id: plan.task.prompt.question(item) for item in answered}
-            resuming.resume(record, plan.dataset.source, questions, journal, folder)
-            earlier_rows.bring_up_to_date(plan, questions, journal, folder)
-            _log_stored_replies(plan, journal, folder)
-            predictions = self._answer(plan, record, journal)
-            journal.sort(item.id for item in plan.dataset.items)
-            _store_record(plan, record, folder)
-            run = self._scored(plan, record, predictions, judge)
-            write_summary(folder, run.summary)
-            return run
-
-    def _answer(self, plan: Plan, record: RunRecord, journal: Journal) -> Predictions:
-        session, folder = self._session, self._folder(plan)
-        invocation = records.invocation(self._group.size if self._group else 1)
-        unplayed = [row for row in plan.unplayed_rows() if not journal.has_reply(row.id)]
-        started: float | None = None
-
-        def before_writing(precision: str | None) -> None:
-            nonlocal started
-            resuming.set_true_precision(record, precision, folder or Path(plan.task.name))
-            if is_first := started is None:
-                record["invocations"].append(invocation)
-            started = time.perf_counter()
-            invocation.update(session.settings)
-            if folder:
-                (folder / layout.RESULTS).unlink(missing_ok=True)  # It will be out of date.
-                _store_record(plan, record, folder)
-            if is_first and unplayed:
-                journal.extend(unplayed)
-
-        rows = session.ask(plan.workload, journal, before_writing)
-        if started is not None:
-            invocation.update(session.settings, seconds=round(time.perf_counter() - started, 3))
-        elif unplayed:
+    def _answer(self, step: _Step) -> str | None:
+        """Ask what is left, and store it. Return why the step has no score, if it has none."""
+        plan, folder, journal = step.plan, step.folder, step.folder.journal
+        _log_stored_replies(plan, folder)
+        self._session.verify(plan.workload, folder)
+        if unplayed := [row for row in plan.unplayed_rows() if not journal.has_reply(row.id)]:
             journal.extend(unplayed)
-        if all(row.failed for row in rows):
-            raise RunError(
-                f"Every request failed, so there is no score. The first error: {rows[0].error}"
-            )
-        if started is not None and (cut := session.model.found_cut(journal.replies)):
-            journal.extend(cut)
-        if not record.get("resume_caveats"):  # Another task would lack the warning.
-            self._remember(journal, record)
-        sampling = plan.task.sampling
-        items = sampling.with_ids(plan.dataset.items, sampling.ids(plan.items))
-        return records.with_provenance(Predictions(items, journal.rows), record)
+        try:
+            self._session.ask(plan.workload, folder)
+        except RunError as error:
+            if self._group or not (self._partial and journal.replies):
+                raise
+            _log.warning("%s", error)
+        folder.withdraw_results()
+        folder.save()
+        journal.sort(item.id for item in plan.dataset.items)
+        if self._shares_replies and not folder.inherited:
+            self._session.remember(journal.replies, folder.true_precision)
+        predictions = step.predictions
+        lacking = Outcomes(predictions).unanswered(plan.task)
+        if not lacking or (self._partial and scorable(plan.task, predictions, partial=True).items):
+            return None
+        return f"{plan.place or plan.task.name} has no score, since {lacking}"
 
-    def _scored(
-        self, plan: Plan, record: RunRecord, predictions: Predictions, judge: JudgeStep | None
-    ) -> ScoredRun:
-        folder = self._folder(plan)
-        run = ScoredRun(plan.task, plan.dataset, predictions, record, folder)
-        if judge is None:
-            return run
-        if judge.asks_model:
-            self._session.release()
-        return judged(run, judge, folder, [str(folder)] if folder else [])
+    def _finish(self, step: _Step, judge: JudgeStep | None) -> ScoredRun:
+        task, folder, path = step.plan.task, step.folder, step.folder.path
+        predictions = scorable(task, step.predictions, partial=self._partial)
+        run = ScoredRun(task, step.dataset, predictions, folder.record, path)
+        if judge:
+            if judge.asks_model:
+                self._session.release()
+            run = judged(run, judge, path, [str(path)] if path else [])
+        if path:
+            write_summary(path, run.summary)
+        return run
 
 
-def _store_record(plan: Plan, record: RunRecord, folder: Path) -> None:
-    if plan.task.info.definition or plan.dataset.source.is_in_memory:
-        write_items(folder, plan.dataset)
-    records.write_record(folder, record)
+def _items(step: _Step) -> dict[str, object]:
+    """Keep all of a user's own data, and of a benchmark's what was selected or answered."""
+    if step.plan.task.info.definition or step.dataset.source.is_in_memory:
+        return items_document(step.dataset, None)
+    return items_document(
+        step.dataset, {*step.folder.journal.rows, *(i.id for i in step.plan.items)}
+    )
 
 
-def _log_stored_replies(plan: Plan, journal: Journal, folder: Path) -> None:
-    selected = sum(journal.has_reply(item.id) for item in plan.items)
-    if outside := len(journal.replies) - selected:
-        _log.warning(
+def _log_stored_replies(plan: Plan, folder: RunFolder) -> None:
+    selected = sum(folder.journal.has_reply(item.id) for item in plan.items)
+    if outside := len(folder.journal.replies) - selected:
+        _log.info(
             "%s also holds %d replies outside this selection. They are kept, but %s will now "
             "cover the %d selected %s alone.",
-            *(folder, outside, layout.RESULTS, len(plan.items), plan.task.info.noun),
+            *(folder.path, outside, layout.RESULTS, len(plan.items), plan.task.info.noun),
         )
     if selected:
         _log.info(

@@ -22,16 +22,17 @@ def export_runs(run: Path, out: Path, data: Any = None) -> list[Path]:
     require_known_benchmarks(data, (stored.task for stored in runs))
     for stored in runs:
         scored, task = stored.open(), stored.task
-        predictions = scored.predictions
+        # Where items with no reply are left out of a score, the file must still show them.
+        whole = scored.on_items(list(scored.predictions.selection))
+        predictions = whole.predictions
         # The authors' tools may not notice an absent row, so it is written as a failure.
         absent = {i.id: Response(i.id, None, "The run is unfinished.") for i in predictions.items}
         predictions = replace(predictions, rows=absent | dict(predictions.rows))
         # A format that could be scored as official records these, so that it never is.
-        dataset = official.as_played(task, scored.dataset, predictions)
-        deviations = official.deviations_of(task, dataset, predictions, scored.scores)
+        deviations = official.deviations_of(task, scored.dataset, scored.predictions, scored.scores)
         predictions = replace(predictions, deviations=deviations)
         top = out / export_folder(task)
-        for name, rows in task.formats.write(predictions, scored.scores).items():
+        for name, rows in task.formats.write(predictions, whole.scores).items():
             contents[top / name] = csv_bytes(rows) if name.endswith(".csv") else _json_lines(rows)
     for path, content in contents.items():
         if path.exists() and path.read_bytes() != content:

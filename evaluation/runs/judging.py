@@ -18,10 +18,13 @@ from vocaleval.loaders import files
 _log = logging.getLogger("vocaleval")
 
 
-def judge_steps(tasks: Sequence[Task], **options: Any) -> dict[str, JudgeStep]:
+def judge_steps(
+    tasks: Sequence[Task], accept_changes: bool, **options: Any
+) -> dict[str, JudgeStep]:
     """Hand the judge's options to each task that has a judge, and return its step by name."""
     options = binding.given(options)
-    steps = {task.name: task.judge(**options) for task in tasks if task.judge}
+    vouched = {"accept_changes": True} if accept_changes and "judge" in options else {}
+    steps = {task.name: task.judge(**options, **vouched) for task in tasks if task.judge}
     if options and not steps:
         names = ", ".join(task.name for task in tasks)
         raise InputError(
@@ -66,7 +69,12 @@ def judged_file(
     """Judge a file's replies. Verdicts go to ``out``, its run's folder, or ``<file>.judged``."""
     folder = out or run.folder or file.with_name(f"{file.name}.judged")
     run = judged(run, step, folder, [str(file), *flags], file)
-    is_as_run = not (run.predictions.deviations or run.predictions.stripped)
+    predictions, was_partial = (
+        run.predictions,
+        run.record and run.record["selection"].get("partial"),
+    )
+    is_finished = not run.signature.is_incomplete and (was_partial or not predictions.is_partial)
+    is_as_run = is_finished and not (predictions.deviations or predictions.stripped)
     if step.asks_model and folder == run.folder and is_as_run:
         with files.exclusive(folder):
             write_summary(folder, run.summary)

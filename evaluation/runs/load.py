@@ -51,12 +51,17 @@ class StoredRun:
         """Where the data was."""
         return stored_source(self.record)
 
+    @property
+    def has_items(self) -> bool:
+        """True if the folder lists its items, and so opens without its data."""
+        return (self.folder / layout.ITEMS).is_file()
+
     def stored_summary(self) -> Summary:
         """Read ``results.json``, which needs neither the replies nor their data."""
         return read_summary(self.folder)
 
     def open(self) -> ScoredRun:
-        """Read the replies with their data and any verdicts. The run may be unfinished."""
+        """Read the replies with their items and any verdicts. The run may be unfinished."""
         task, journal = self.task, self.folder / layout.RESPONSES
         (run,) = read_predictions(task, journal, self.record, data_for(task, self.data))
         if task.judge is None:

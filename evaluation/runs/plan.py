@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
+from pathlib import Path
 from typing import Any, cast
 
 from vocaleval._errors import InputError, whole_number
@@ -15,9 +16,11 @@ from vocaleval.evaluation.core.requests import (
     Response,
     Retry,
 )
+from vocaleval.evaluation.core.signature import Signature
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.inference.jobs import Workload
 from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.evaluation.storage.record import ModelRecord, RunRecord
 from vocaleval.evaluation.tasks.registry import TaskSpec, data_for, is_named
 from vocaleval.loaders.dataset import AbsentSetError, Dataset, Item
@@ -50,7 +53,10 @@ def load_datasets(
 
 @dataclass(frozen=True)
 class Plan:
-    """A task's selected items, in the order in which to ask them, and their decoding."""
+    """A task's selected items, in the order in which to ask them, and their decoding.
+
+    ``place`` is its folder within the ``--out``, if that is not simply the task's.
+    """
 
     task: Task
     dataset: Dataset
@@ -60,6 +66,7 @@ class Plan:
     decoding: Decoding
     retry: Retry | None
     reasoning_budget: int = REASONING_BUDGET
+    place: str | None = None
 
     @classmethod
     def of(cls, task: Task, dataset: Dataset, category: Names, limit: int | None) -> "Plan":
@@ -117,11 +124,10 @@ class Plan:
         """Settle the decoding, given the model and any token budget that the user has set."""
         budget = whole_number("max_new_tokens", max_new_tokens) or model.max_new_tokens
         if not self.task.scores_choices:
-            plan = self.with_sampler(model.sampler)
             if not budget:
-                return plan
-            decoding = replace(plan.decoding, max_new_tokens=budget)  # It is for the whole reply.
-            return replace(plan, decoding=decoding, retry=None, reasoning_budget=0)
+                return self
+            decoding = replace(self.decoding, max_new_tokens=budget)  # It is for the whole reply.
+            return replace(self, decoding=decoding, retry=None, reasoning_budget=0)
         if not model.scores_choices:
             raise InputError(
                 f"--answer choices needs likelihoods, which {model.name} does not give. Use a "
@@ -134,13 +140,7 @@ class Plan:
             )
         return self
 
-    def with_sampler(self, version: int | None) -> "Plan":
-        """Name the version of the sampler, if the decoding samples at all."""
-        if not self.decoding.temperature:
-            return self
-        return replace(self, decoding=replace(self.decoding, sampler=version))
-
-    def missing_notice(self, consequence: str = "will fail") -> str | None:
+    def missing_notice(self, consequence: str) -> str | None:
         """Say which audio is missing, and how to get it."""
         if len(self.playable) == len(self.items):
             return None
@@ -163,8 +163,39 @@ class Plan:
                 )
         return rows
 
-    def record(self, model: Model, fingerprint: Mapping[str, Any]) -> RunRecord:
-        """Describe the run for ``run.json``."""
+    @cached_property
+    def request_settings(self) -> dict[str, object]:
+        """Everything about the questions that can change a reply."""
+        decoding = self.decoding.recorded(self.retry)
+        return {
+            "data": f"{self.dataset.fingerprint[:16]} ({len(self.dataset.items)} items)",
+            "prompt": self._prompt_hash[:16],
+            **{f"decoding's {name}": str(value) for name, value in decoding.items()},
+        }
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """What tells this plan from another, for work that has no ``--out``."""
+        selection = (list(self.categories), self.limit)
+        return self.task.folder_name, str(self.dataset.source), self.request_settings, selection
+
+    def folder(self, model: Model, out: Path | None) -> RunFolder:
+        """Return where the model's replies go. Only a stored run needs a hash of its weights."""
+        if out is None:
+            return RunFolder(None, self._record(model, {}))
+        settings = {**model.identity, **self.request_settings}
+        return RunFolder(
+            out / (self.place or self.task.folder_name),
+            self._record(model, model.known_fingerprint),
+            Signature(self.task.name, {name: str(value) for name, value in settings.items()}),
+            accept_changes=model.is_vouched_for,
+        )
+
+    @cached_property
+    def _prompt_hash(self) -> str:
+        return self.task.prompt.hash(self.dataset)
+
+    def _record(self, model: Model, fingerprint: Mapping[str, Any]) -> RunRecord:
         task, dataset, options = self.task, self.dataset, self.task.info.options
         caveats = model.caveats(self.workload.questions[0].example(self.decoding))
         if task.dataset.caveats:
@@ -182,14 +213,9 @@ class Plan:
                 "fingerprint": dataset.fingerprint,
                 "items": len(dataset.items),
                 "official": dataset.difference is None,
-                "audio_dirs": options.get("audio_dir", []),
-                "examples": options.get("examples"),
+                "difference": dataset.difference,
             },
-            "prompt": {
-                "name": task.prompt.name,
-                "sha256": task.prompt.hash(dataset),
-                "source": options.get("prompts"),
-            },
+            "prompt": {"name": task.prompt.name, "sha256": self._prompt_hash},
             "decoding": self.decoding.recorded(self.retry),
             "caveats": list(caveats),
             "invocations": [],
@@ -211,7 +237,6 @@ def _model_record(model: Model, fingerprint: Mapping[str, Any]) -> ModelRecord:
     optional = {
         "spec": model.label and model.name,
         "controls": dict(model.controls),
-        "endpoint": model.endpoint(),
-        **{n: fingerprint.get(n) for n in ("former_content", "source_files", "accept_changes")},
+        "clues": fingerprint.get("clues"),
     }
     return cast(ModelRecord, record | {key: value for key, value in optional.items() if value})

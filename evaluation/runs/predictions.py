@@ -1,18 +1,18 @@
 """Scoring files of predictions, with no model and no audio."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
-from vocaleval.evaluation.analysis.official import WRONG_LENGTH
+from vocaleval.evaluation.analysis.outcomes import Outcomes, scorable
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core import options as binding
 from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.inference.reasoning import separated
+from vocaleval.evaluation.runs.release_audio import with_audio_checked
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.storage.items import read_items
 from vocaleval.evaluation.storage.journal import Journal, rank_journals
@@ -22,7 +22,6 @@ from vocaleval.evaluation.storage.record import (
     stored_source,
     with_provenance,
 )
-from vocaleval.evaluation.storage.results import read_summary
 from vocaleval.evaluation.tasks.prediction_sets import find_files, read_files
 from vocaleval.evaluation.tasks.registry import TaskSpec, get_task, task_of_run
 from vocaleval.loaders import memory_tables
@@ -53,7 +52,7 @@ def locate(
         return task, [path], None
     if record["task"] != task.name and task_of_run(record, path.parent).benchmark != task.benchmark:
         raise InputError(f"{path.parent} is a run of {record['task']}. Score it as that task.")
-    if protocol_option and task.info.protocol != (protocol := record.get("protocol", "main")):
+    if protocol_option and task.info.protocol != (protocol := record["protocol"]):
         raise InputError(
             f"{path.parent} was run under the {protocol} protocol. Leave out "
             f"{binding.flag(protocol_option)}."
@@ -69,6 +68,9 @@ def read_predictions(
     data: Any,
     categories: Sequence[str] = (),
     model: str | None = None,
+    *,
+    partial: bool = False,
+    strip_reasoning: bool = True,
 ) -> list[ScoredRun]:
     """Return a run for each model in some files. With a record, its data and selection apply."""
     files = [file] if isinstance(file, Path) else file
@@ -77,13 +79,14 @@ def read_predictions(
         data, record = data or str(stored_source(record)), None
     is_journal = record is not None and path.name == layout.RESPONSES
     rows = _journal_rows(path, task) if is_journal else read_files(task, files)
-    dataset = _data_of_run(task, record, data, path) if record else task.dataset.load(data, False)
-
+    dataset = _data_of_run(task, record, data, path) if record else _given_data(task, data)
+    if record and is_journal and (path.parent / layout.RESULTS).is_file():
+        partial |= record["selection"].get("partial", False)
     runs = []
     for predictions in _of_each_model(task, rows, dataset, categories, model, files):
         if record:
             predictions = replace(predictions, items=_selection(task, record, dataset, categories))
-        _require_replies(task, predictions, files)
+        predictions = _to_score(task, predictions, files, partial, strip_reasoning)
         if record and is_journal:
             predictions = with_provenance(predictions, record)
             runs.append(ScoredRun(task, dataset, predictions, record, path.parent))
@@ -93,16 +96,32 @@ def read_predictions(
 
 
 def table_predictions(
-    task: Task, table: Any, data: Any, categories: Sequence[str], model: str | None
+    task: Task,
+    table: Any,
+    data: Any,
+    categories: Sequence[str],
+    model: str | None,
+    *,
+    partial: bool,
+    strip_reasoning: bool,
 ) -> list[ScoredRun]:
     """Return a run for each model in a DataFrame, a ``Dataset`` or a list of rows."""
     rows = memory_tables.rows_of(table, task.formats.columns)
-    dataset, names = task.dataset.load(data, False), [memory_tables.NAME]
-    runs = []
-    for predictions in _of_each_model(task, rows, dataset, categories, model, names):
-        _require_replies(task, predictions, names)
-        runs.append(ScoredRun(task, dataset, predictions))
-    return runs
+    dataset, names = _given_data(task, data), [memory_tables.NAME]
+    return [
+        ScoredRun(task, dataset, _to_score(task, predictions, names, partial, strip_reasoning))
+        for predictions in _of_each_model(task, rows, dataset, categories, model, names)
+    ]
+
+
+def _given_data(task: Task, data: Any) -> Dataset:
+    """Load the data that replies are said to be about. Any local audio must be the release's."""
+    dataset = task.dataset.load(data, False)
+    source = dataset.source
+    if dataset.difference or source.revision:
+        return dataset
+    at_hand = [i for i in dataset.items if i.files and source.find(str(source.holder(i.files[0])))]
+    return with_audio_checked(task, dataset, at_hand)
 
 
 def _of_each_model(
@@ -118,39 +137,31 @@ def _of_each_model(
         yield replace(predictions, model=name or predictions.model)
 
 
-def _require_replies(task: Task, predictions: Predictions, files: Sequence[Path]) -> None:
+def _to_score(
+    task: Task,
+    predictions: Predictions,
+    files: Sequence[Path],
+    partial: bool,
+    strip_reasoning: bool,
+) -> Predictions:
+    """Set reasoning apart as a run does, and leave out any items that cannot be scored."""
     if not any(item.id in predictions.rows for item in predictions.items):
         raise InputError(
             f"{_named(files)} has no row for the chosen {task.info.noun}. Check the file."
         )
-
-
-def only_present(run: ScoredRun) -> ScoredRun:
-    """Leave out the items that have no row, as ``--partial`` asks."""
-    predictions, sampling = run.predictions, run.task.sampling
-    items = sampling.complete([item for item in predictions.items if item.id in predictions.rows])
-    if sampling.groups and not items:
-        raise InputError(
-            f"No {sampling.groups.noun} has all {sampling.groups.size} of its rows. Leave out "
-            "--partial."
-        )
-    left_out = len(predictions.items) - len(items)
-    note = f"--partial scores only the rows present, and leaves {left_out} out."
-    deviations = [*predictions.deviations, note]
-    return replace(run, predictions=replace(predictions, items=items, deviations=deviations))
-
-
-def without_reasoning(run: ScoredRun) -> ScoredRun:
-    """Remove the reasoning from each reply, as ``--strip-reasoning`` asks."""
-    predictions = run.predictions
-    if predictions.parsed is not None:
-        raise InputError(
-            "The file's parsed answers are scored, and not its replies, so --strip-reasoning "
-            "would change nothing. Remove the column of parsed answers, or leave the option out."
-        )
-    rows = {name: row if row.failed else separated(row) for name, row in predictions.rows.items()}
-    stripped = sum(rows.get(item.id) != predictions.rows.get(item.id) for item in predictions.items)
-    return replace(run, predictions=replace(predictions, rows=rows, stripped=stripped))
+    if strip_reasoning and predictions.parsed is None:
+        given = predictions.rows
+        rows = {name: row if row.failed else separated(row) for name, row in given.items()}
+        stripped = sum(rows.get(item.id) is not given.get(item.id) for item in predictions.items)
+        predictions = replace(predictions, rows=rows, stripped=stripped)
+    if (chosen := scorable(task, predictions, partial=partial)).items:
+        return chosen
+    groups = task.sampling.groups
+    whole = f" No {groups.noun} has all {groups.size} of its replies." if groups else ""
+    raise InputError(
+        f"{_named(files)} has nothing to score: {Outcomes(predictions).unanswered(task)}{whole} "
+        "Ask the model again."
+    )
 
 
 def _stored_own_task(spec: TaskSpec, path: Path, options: dict[str, Any]) -> Task | None:
@@ -223,9 +234,10 @@ def _selection(
 
 
 def _data_of_run(task: Task, record: RunRecord, data: Any, path: Path) -> Dataset:
+    """Return the items that a run's folder lists, unless it lists none or ``data`` is given."""
     source = stored_source(record)
-    if data is None and not task.info.definition:
-        if source.is_in_memory:
+    if data is None and not task.info.definition:  # A user's own task knows where its items are.
+        if (path.parent / layout.ITEMS).is_file():
             return read_items(path.parent, record)
         if source.revision or Path(source.location).is_dir():
             data = str(source)
@@ -241,16 +253,4 @@ def _data_of_run(task: Task, record: RunRecord, data: Any, path: Path) -> Datase
             "Pass that data as --data. To score the replies on other data, copy the file out of "
             "the run folder."
         )
-    if dataset.difference is None and not record["data"]["official"]:
-        return replace(dataset, difference="the run was made on other data with the same ids")
-    if dataset.difference is None and _was_custom(dataset, path.parent):
-        return replace(dataset, difference=WRONG_LENGTH)
-    return dataset
-
-
-def _was_custom(dataset: Dataset, folder: Path) -> bool:
-    """Tell whether the run found wrong lengths, where the data as loaded now lists none."""
-    if all(item.seconds is None for item in dataset.items):
-        with suppress(InputError):  # An unfinished run has no summary.
-            return bool(read_summary(folder).details.get("scope", {}).get("data") == "custom")
-    return False
+    return replace(dataset, difference=dataset.difference or record["data"]["difference"])

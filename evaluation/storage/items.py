@@ -1,6 +1,8 @@
-"""``items.json``: the labels of a user's own task or rows, so that a run opens without its data."""
+"""``items.json``: a run's items and labels, so that it opens without its data."""
 
+from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from vocaleval._errors import InputError, describe
 from vocaleval.evaluation.storage import layout
@@ -8,11 +10,15 @@ from vocaleval.evaluation.storage.record import RunRecord, stored_source
 from vocaleval.loaders.dataset import AudioFile, Dataset, Item
 
 
-def write_items(folder: Path, dataset: Dataset) -> None:
-    """Store each item's id, file names and columns. No audio is copied."""
-    items = [{"id": i.id, "audio": i.files, "columns": i.columns} for i in dataset.items]
-    about = {"difference": dataset.difference, "inventory": dataset.inventory}
-    layout.write_document(folder / layout.ITEMS, about | {"items": items})
+def items_document(dataset: Dataset, ids: Collection[str] | None) -> dict[str, Any]:
+    """Return the id, file names and columns of some items, or of all. No audio is copied."""
+    kept = [item for item in dataset.items if ids is None or item.id in ids]
+    return {
+        "difference": dataset.difference,
+        "inventory": dataset.inventory,
+        "unlisted": len(dataset.items) - len(kept),
+        "items": [{"id": item.id, "audio": item.files, "columns": item.columns} for item in kept],
+    }
 
 
 def read_items(folder: Path, record: RunRecord) -> Dataset:
@@ -33,4 +39,5 @@ def read_items(folder: Path, record: RunRecord) -> Dataset:
         record["data"]["fingerprint"],
         document.get("difference", "it belongs to no benchmark"),
         tuple(document.get("inventory", ())),
+        document.get("unlisted", 0),
     )

@@ -11,19 +11,14 @@ from vocaleval.metrics import judge_folder as judge_files
 
 RECORD, RESPONSES, RESULTS, ITEMS = "run.json", "responses.jsonl", "results.json", "items.json"
 AUDIT, PROBE, THRESHOLDS = "audit.json", "probe.json", "thresholds.json"
-#: Its version is also that of the shards of features, and of the fits, in its probe's folder.
 FEATURES = "features.json"
 JUDGES, JUDGE_RECORD, VERDICTS = judge_files.JUDGES, judge_files.JUDGE_RECORD, judge_files.VERDICTS
 RANK_LOCKS = ".ranks"
 
+# A result is also what `--json` prints for programs to read, and its fields have not changed.
 FORMAT_VERSIONS = {
-    RECORD: 1,
+    **dict.fromkeys((RECORD, ITEMS, AUDIT, PROBE, THRESHOLDS, FEATURES), 2),
     RESULTS: 1,
-    ITEMS: 1,
-    AUDIT: 1,
-    PROBE: 1,
-    THRESHOLDS: 1,
-    FEATURES: 1,
     JUDGE_RECORD: judge_files.FORMAT_VERSION,
 }
 

@@ -12,7 +12,7 @@ from typing import Any, NotRequired, TypedDict, cast
 from vocaleval import __version__
 from vocaleval._errors import InputError
 from vocaleval.evaluation.core.scores import Predictions
-from vocaleval.evaluation.storage import layout
+from vocaleval.evaluation.storage import layout, migrate
 from vocaleval.loaders import files
 from vocaleval.loaders.sources import Source
 
@@ -28,40 +28,35 @@ _LIBRARIES = (
 class ModelRecord(TypedDict):
     """The model. ``content`` is its fingerprint, or None in a run that is not stored.
 
-    ``spec`` is there if ``name`` is the user's own label. ``source_files`` and ``accept_changes``
-    are a function's, and ``endpoint`` is a hosted model's.
+    ``spec`` is there if ``name`` is the user's own label. ``clues`` are a function's source, or a
+    server's address.
     """
 
     name: str
     revision: str | None
     content: str | None
-    former_content: NotRequired[str]
     options: NotRequired[Mapping[str, Any]]
     spec: NotRequired[str]
     controls: NotRequired[Mapping[str, Mapping[str, Any]]]
-    source_files: NotRequired[Mapping[str, str]]
-    accept_changes: NotRequired[bool]
-    endpoint: NotRequired[Mapping[str, str]]
+    clues: NotRequired[Mapping[str, str]]
 
 
 class DataRecord(TypedDict):
-    """The dataset, and where it was."""
+    """The dataset, and where it was. ``difference`` says why it is not the official one."""
 
     location: str
     revision: str | None
     fingerprint: str
     items: int
     official: bool
-    audio_dirs: NotRequired[list[str]]
-    examples: NotRequired[str | None]
+    difference: str | None
 
 
 class PromptRecord(TypedDict):
-    """The prompt's hash and origin, and the ``--prompts`` that it came from."""
+    """The prompt's hash and origin."""
 
     sha256: str
-    name: NotRequired[str]
-    source: NotRequired[str | None]
+    name: str
 
 
 class SelectionRecord(TypedDict):
@@ -70,6 +65,7 @@ class SelectionRecord(TypedDict):
     categories: list[str]
     limit: int | None
     ids: list[str] | None
+    partial: NotRequired[bool]
 
 
 class RunRecord(TypedDict):
@@ -77,12 +73,12 @@ class RunRecord(TypedDict):
 
     Once the weights are loaded, ``precision`` is the true one, and ``requested_precision`` is the
     one that was asked for. ``task_definition`` rebuilds a user's own task.
-    ``resume_caveats`` say what changed between launches, and stay for good.
+    ``identity`` is what a launch must share to resume, and ``resume_caveats`` stay for good.
     """
 
     task: str
-    protocol: NotRequired[str]
-    task_options: NotRequired[Mapping[str, Any]]
+    protocol: str
+    task_options: Mapping[str, Any]
     task_definition: NotRequired[Mapping[str, Any] | None]
     model: ModelRecord
     precision: str | None
@@ -91,6 +87,7 @@ class RunRecord(TypedDict):
     prompt: PromptRecord
     decoding: dict[str, Any]
     caveats: list[str]
+    identity: NotRequired[Mapping[str, str]]
     resume_caveats: NotRequired[list[str]]
     invocations: list[dict[str, Any]]
     selection: SelectionRecord
@@ -110,37 +107,15 @@ def read_record(folder: Path) -> RunRecord | None:
             raise InputError(f"{path} has no {key!r}. Restore the file.")
         if key not in ("task", "precision") and not isinstance(record[key], dict):
             raise InputError(f"{path} has a damaged {key!r}. Restore the file.")
-    return cast(RunRecord, {"caveats": [], "invocations": []} | record)
-
-
-def write_record(folder: Path, record: RunRecord) -> None:
-    """Store a record. The caller holds the folder's lock."""
-    layout.write_document(folder / layout.RECORD, record)
+    try:
+        return cast(RunRecord, migrate.record(record))
+    except KeyError as error:
+        raise InputError(f"{path} has no {error}. Restore the file.") from None
 
 
 def stored_source(record: RunRecord) -> Source:
     """Return where a run's data was."""
     return Source(record["data"]["location"], record["data"]["revision"])
-
-
-def task_options(record: RunRecord) -> dict[str, Any]:
-    """Return the options to offer the task's factory, to rebuild the task as it was run."""
-    if "task_options" in record:
-        return dict(record["task_options"])
-    # The first releases spread them over the record, and stored a variant as the protocol.
-    protocol = None if record.get("protocol") == "main" else record.get("protocol")
-    return {
-        "protocol": protocol,
-        "variant": protocol,
-        "audio_dir": record["data"].get("audio_dirs"),
-        "examples": record["data"].get("examples"),
-        "prompts": record["prompt"].get("source"),
-    }
-
-
-def changed_entries(earlier: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
-    """Name the entries that differ. One that either side lacks is unknown, and does not count."""
-    return [name for name, value in now.items() if earlier.get(name, value) != value]
 
 
 def invocation(processes: int) -> dict[str, Any]:
@@ -161,7 +136,7 @@ def with_provenance(predictions: Predictions, record: RunRecord) -> Predictions:
     return replace(
         predictions,
         model=record["model"]["name"],
-        prompt=record["prompt"].get("name", "official"),
+        prompt=record["prompt"]["name"],
         decoding=record["decoding"],
         precision=record["precision"],
         caveats=[*record["caveats"], *record.get("resume_caveats", ())],

@@ -7,7 +7,9 @@ from typing import Any
 
 from vocaleval._errors import InputError
 from vocaleval.evaluation.core.scores import Summary
-from vocaleval.evaluation.storage import layout
+from vocaleval.evaluation.storage import layout, migrate
+from vocaleval.evaluation.storage.journal import Journal
+from vocaleval.evaluation.storage.record import read_record
 
 
 def summary_document(summary: Summary) -> dict[str, Any]:
@@ -33,15 +35,8 @@ def read_summary(folder: Path) -> Summary:
     tables = (summary.metrics, summary.breakdowns, summary.intervals, summary.details)
     if not (all(isinstance(table, dict) for table in tables) and "|" in str(summary.signature)):
         raise InputError(f"{path} is damaged. Rerun its command to rewrite it.")
-    if "scope" not in summary.details:
-        summary.details["scope"] = _scope_in(summary.signature)
+    if migrate.is_old_summary(document) and (record := read_record(folder)):
+        rows = Journal(folder / layout.RESPONSES).rows
+        chosen = [rows[name] for name in record["selection"]["ids"] or () if name in rows]
+        return Summary(**migrate.summary(vars(summary), record, chosen or list(rows.values())))
     return summary
-
-
-def _scope_in(signature: str) -> dict[str, Any]:
-    """Migrate a file of the first releases, whose signature alone said what it covers."""
-    sample = signature.partition("|items:")[2].partition("|")[0]
-    return {
-        "data": "custom" if "|data:custom-" in signature else "official",
-        "sample_size": int(size) if (size := sample.partition("-")[0]).isdecimal() else None,
-    }

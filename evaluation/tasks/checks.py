@@ -6,12 +6,12 @@ from vocaleval._errors import InputError, unknown_name
 from vocaleval.evaluation.core.requests import Question
 from vocaleval.evaluation.tasks import templates
 from vocaleval.evaluation.tasks.definition import Definition
-from vocaleval.loaders.dataset import Item
+from vocaleval.loaders import inventory
+from vocaleval.loaders.dataset import Dataset, Item
 from vocaleval.loaders.labelled.items import Labelled
 from vocaleval.metrics.classification import label_key
 
-_MISSING_VALUES = ("nan", "null", "na", "n/a", "<na>")
-_STRAY = ".,;:!?'\"\0 "
+_SEGMENT_TOLERANCE_SECONDS = 0.5
 
 
 def check_prompt(definition: Definition, labelled: Labelled) -> None:
@@ -44,38 +44,33 @@ def check_prompt(definition: Definition, labelled: Labelled) -> None:
             )
 
 
-def caveats(
-    definition: Definition, question: Callable[[Item], Question], items: Sequence[Item]
-) -> list[str]:
-    """Warn of labels that look like missing values or slips, and of rows meant as segments."""
-    found = []
-    labels = {item.columns["label"] for item in items}
-    doubtful = sorted(label for label in labels if label.lower() in _MISSING_VALUES)
-    if doubtful and definition.choices is None:
-        found.append(
-            f"{doubtful[0]!r} is scored as a label, and may be a missing value. Remove those "
-            "rows, or list the task's choices to keep it."
-        )
-    by_letters: dict[str, str] = {}
-    for label in sorted(labels) if definition.choices is None else ():
-        if (first := by_letters.setdefault(label.strip(_STRAY).casefold(), label)) != label:
-            found.append(
-                f"{first!r} and {label!r} are scored as two labels. If one is a typing error, "
-                "correct its rows."
-            )
+def caveats(question: Callable[[Item], Question], items: Sequence[Item]) -> list[str]:
+    """Say so if no model can reach 100%."""
     requests = {question(item).parts for item in items}
     pairs = {(question(item).parts, item.columns["label"]) for item in items}
-    if len(pairs) > len(requests):
-        found.append(
-            "Some rows have the same audio and prompt but different labels, so no model can get "
-            "them all right."
-        )
-    if any({"start", "end"} <= item.columns.keys() for item in items):
-        found.append(
-            "Each recording is played whole: the columns start and end do not cut it. For "
-            "segments, save each as a file of its own."
-        )
-    return found
+    if len(pairs) == len(requests):
+        return []
+    return [
+        "Some rows have the same audio and prompt but different labels, so no model can get them "
+        "all right."
+    ]
+
+
+def require_whole_recordings(dataset: Dataset) -> None:
+    """Refuse rows that mean a stretch of their recording, since each recording is played whole."""
+    for item in dataset.items:
+        try:
+            length = float(item.columns["end"]) - float(item.columns["start"])
+        except (KeyError, TypeError, ValueError):
+            continue
+        seconds = inventory.total_seconds(dataset.source, [item])
+        # The times may be seconds or milliseconds, of a recording that was cut at them already.
+        if all(abs(length / unit - seconds) > _SEGMENT_TOLERANCE_SECONDS for unit in (1, 1000)):
+            raise InputError(
+                f"{item.id!r} lasts {seconds:.1f} s, and has a start and an end that would not cut "
+                "it. Save each segment as a file of its own, or to play recordings whole, rename "
+                "those columns."
+            )
 
 
 def _recodes_label(column: str, items: Sequence[Item]) -> bool:

@@ -96,14 +96,14 @@ def _task(definition: Definition, answers: Answers, audio_column: str) -> Task:
     breakdowns = [item_column(name, columns) for name in definition.breakdowns]
     found = {"found_choices": list(choices), "found_audio": audio_column}
     prompt = _prompt(definition.prompt, answers, choices)
-    caveats = partial(checks.caveats, definition, prompt.question)
+    caveats = partial(checks.caveats, prompt.question)
     task = Task(
         definition.name,
         DatasetLoader(partial(_load, definition, choices), caveats=caveats),
         prompt,
         ChoiceScoring(choices, cluster_by, breakdowns).scorer(),
         standard_formats(audio_column, definition.label),
-        sampling=Sampling(("label",), cluster_by or "id"),
+        sampling=Sampling(("label",), cluster_by),
         info=TaskInfo(label_noun=definition.label, definition=definition.stored() | found),
         in_split=partial(task_in_split, definition),
     )
@@ -119,7 +119,10 @@ def _read(definition: Definition, choices: Sequence[str] | None, *, audio: bool)
 
 
 def _load(definition: Definition, choices: Sequence[str], data: Any, audio: bool) -> Dataset:
-    return _read(definition.with_data(data), choices, audio=audio).dataset
+    dataset = _read(definition.with_data(data), choices, audio=audio).dataset
+    if audio:
+        checks.require_whole_recordings(dataset)
+    return dataset
 
 
 def _load_stored(

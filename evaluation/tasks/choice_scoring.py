@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.scores import Predictions, Scores, choice_score
 from vocaleval.evaluation.core.task import Scorer
-from vocaleval.loaders.dataset import Item
 from vocaleval.metrics import classification
 from vocaleval.metrics.groups import positions_by
 from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics
@@ -14,18 +13,18 @@ from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics
 _MEANINGS = {
     "accuracy": "The share of all recordings that are answered with the right label.",
     "macro_f1": "The mean F1 of the labels, so that a rare one counts as much as any other.",
-    "n_unparsed": "The number of replies that name no single choice, or failed.",
+    "n_unparsed": "The number of replies that name no single choice.",
     "n_rows": "The number of recordings.",
 }
 
 
 @dataclass(frozen=True)
 class ChoiceScoring:
-    """Scores every item. One that is unparsed, failed or absent is wrong.
+    """Scores every item. One whose reply is unparsed is wrong.
 
     Attributes:
         choices: The allowed labels.
-        cluster_by: The column whose items are not independent. By default, the recording.
+        cluster_by: The column whose items are not independent, in place of the speaker.
         breakdowns: The columns that get the metrics for each of their values.
     """
 
@@ -40,6 +39,7 @@ class ChoiceScoring:
             primary=("accuracy",),
             secondary=("macro_f1", "n_unparsed", "n_rows"),
             chance=1 / len(self.choices),
+            unanswered=None,
             parser="choice",
             parser_version=classification.PARSER_VERSION,
             meanings=_MEANINGS,
@@ -58,7 +58,7 @@ class ChoiceScoring:
         majority = classification.aggregate(
             classification.item_statistics(constant, labels, choices), choices
         )
-        members, unit = self._clusters(items)
+        clusters = predictions.clusters(self.cluster_by)
         return Scores(
             classification.aggregate(statistics, choices),
             {
@@ -66,7 +66,7 @@ class ChoiceScoring:
                 for i, a in zip(items, answers, strict=True)
             },
             statistics={
-                name: ClusteredStatistics(rows, members, unit)
+                name: ClusteredStatistics(rows, clusters.members, clusters.unit)
                 for name, rows in classification.metric_ratios(statistics).items()
             },
             groups=groups,
@@ -81,12 +81,6 @@ class ChoiceScoring:
             warnings=_unparsed_warning(replies, answers),
             signature={"choices": digest(sorted(choices))[:7]},
         )
-
-    def _clusters(self, items: Sequence[Item]) -> tuple[list[tuple[str, ...]], str]:
-        if column := self.cluster_by:
-            return [(item.columns[column],) for item in items], f"values of {column}"
-        first_ids: dict[str, str] = {}  # Several questions about one recording are one cluster.
-        return [(first_ids.setdefault(item.files[0], item.id),) for item in items], "recordings"
 
 
 def _without_classes(metrics: dict[str, object]) -> dict[str, object]:

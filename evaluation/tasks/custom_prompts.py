@@ -84,7 +84,7 @@ def _prompt(own: Prompt, *, template: str | None, system: str | None, is_reverse
 
     question = partial(_question, own.question, template, system, is_reversed)
     origin = f"custom-{digest([template, system, is_reversed])[:7]}"
-    return replace(own, question=question, origin=origin, fingerprint=fingerprint, former=None)
+    return replace(own, question=question, origin=origin, fingerprint=fingerprint)
 
 
 def _question(

@@ -12,6 +12,7 @@ from vocaleval._errors import InputError
 from vocaleval.loaders.labelled.items import resolve_data
 from vocaleval.loaders.labelled.listing import Columns
 from vocaleval.loaders.origin import Origin
+from vocaleval.loaders.speakers import NO_CLUSTERS
 from vocaleval.loaders.tables import normalise_name
 
 #: The keys of a task file, which are the arguments of ``choice_task``.
@@ -50,6 +51,8 @@ class Definition:
                 f"The name {name!r:.100} cannot name the task's folder. Use up to 80 letters, "
                 "digits, spaces, hyphens and underscores."
             )
+        if str(keys.get("cluster_by")).lower() in ("false", "off", "no"):
+            keys = keys | {"cluster_by": NO_CLUSTERS}
         optional = {
             key: None if keys.get(key) is None else _text(key, keys[key])
             for key in ("label", "audio", "cluster_by", "split")
@@ -84,7 +87,8 @@ class Definition:
     @property
     def columns(self) -> Columns:
         """The columns that the data must have."""
-        return Columns(self.label, self.audio, self.cluster_by, self.breakdowns, self.split)
+        cluster_by = None if self.cluster_by == NO_CLUSTERS else self.cluster_by
+        return Columns(self.label, self.audio, cluster_by, self.breakdowns, self.split)
 
     def with_data(self, data: Any) -> "Definition":
         """Return the definition on other data, if any is given."""

@@ -9,6 +9,7 @@ from vocaleval.evaluation.core.requests import Response
 from vocaleval.loaders.tables import NO_VALUE, Row
 
 _FALSE = (*NO_VALUE, "0", "0.0", "false", "no")
+_ABORTED = ("abort", "aborted", "cancelled", "canceled", "error", "timeout", "other")
 
 
 def is_set(value: object) -> bool:
@@ -65,6 +66,8 @@ def read_response(row: Row, item_id: str, columns: tuple[str, ...]) -> Response:
             f"{row.where}: {column} is {text!r:.40}. Give the reply as text, or null for a failure."
         )
     reason = "No reply." if text is None and column == "response" else None
+    if (finish := row.text("finish_reason")).lower() in _ABORTED:
+        reason = f"The reply is unfinished (finish reason {finish!r})."
     if is_set(error):
         # VocalGrad's authors flag a failure with true, and put its message in the reply.
         reason = text if str(error).lower() == "true" and text else str(error)
@@ -76,7 +79,7 @@ def read_response(row: Row, item_id: str, columns: tuple[str, ...]) -> Response:
         audio_seconds=row.seconds("audio_seconds"),
         heard_seconds=row.seconds("heard_seconds"),
         supplied_seconds=row.seconds("supplied_seconds"),
-        finish_reason=row.text("finish_reason") or None,
+        finish_reason=finish or None,
         retried=is_set(row.values.get("retried")),
         joined=is_set(row.values.get("joined")),
         usage={k: n for k, n in usage.items() if type(n) is int} if type(usage) is dict else {},
@@ -93,6 +96,7 @@ def _own_fields(row: Row) -> dict[str, Any]:
     if "request_hash" not in row.values:
         return {}
     kinds = {"reasoning": str, "reasoning_budget": int, "caveat": str, "spans": list}
+    kinds["served_model"] = str
     return {n: row.values[n] for n, kind in kinds.items() if type(row.values.get(n)) is kind}
 
 

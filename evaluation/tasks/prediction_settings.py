@@ -53,22 +53,23 @@ def exported_deviations(rows: Sequence[Row]) -> list[str]:
     return [f"Rows were exported from a run that was not official: {given[0]:.1000}"]
 
 
-def request_deviations(rows: Sequence[Row], budgets: Sequence[int]) -> list[str]:
-    """Name the first row that records a system prompt, sampling, or a budget of its own."""
-    standard = (None, *budgets)
+def request_departures(rows: Sequence[Row], budgets: Sequence[int]) -> dict[tuple[str, str], Row]:
+    """Find each system prompt, sampling or other budget that rows record, with its first row."""
+    standard, found = (None, *budgets), dict[tuple[str, str], Row]()
     for row in rows:
         config = settings_in(row, "generation_config")
         budget = _parsed(row.text("max_new_tokens", "max_tokens")) or config.get("max_new_tokens")
-        signs = {
-            "a system prompt": is_set(row.values.get("system_prompt")),
-            "room for reasoning": is_set(row.values.get("reasoning_budget"))
-            and "request_hash" not in row.values,  # The summary reports our own rows' room.
-            "sampling": is_set(config.get("do_sample")),
-            "another token budget": budget not in standard,
+        is_ours = "request_hash" in row.values  # The summary reports our own rows' room.
+        settings = {
+            "a system prompt": row.values.get("system_prompt"),
+            "room for reasoning": None if is_ours else row.values.get("reasoning_budget"),
+            "sampling": config if is_set(config.get("do_sample")) else None,
+            "another token budget": None if budget in standard else [budget],
         }
-        for sign in filter(signs.get, signs):
-            return [f"{row.where}: the row records {sign}, which the protocol does not have."]
-    return []
+        for what, value in settings.items():
+            if is_set(value):
+                found.setdefault((what, str(value)), row)
+    return found
 
 
 def heard_columns(predictions: Predictions) -> dict[str, dict[str, Any]]:

@@ -10,7 +10,7 @@ from vocaleval._errors import InputError, unknown_name
 from vocaleval.evaluation.core import options as binding
 from vocaleval.evaluation.core.options import Factory, Options
 from vocaleval.evaluation.core.task import Task
-from vocaleval.evaluation.storage.record import RunRecord, task_options
+from vocaleval.evaluation.storage.record import RunRecord
 from vocaleval.evaluation.tasks import choice, custom_prompts, given_rows, task_files
 from vocaleval.loaders.origin import is_rows
 
@@ -94,7 +94,7 @@ def task_of_run(
         **overrides: Options that replace the run's.
     """
     answer = record["decoding"].get("answer")
-    options = _checked(task_options(record) | {"answer": answer} | binding.given(overrides))
+    options = _checked(dict(record["task_options"]) | {"answer": answer} | binding.given(overrides))
     if isinstance(spec, Task):
         task = spec
     elif spec is None and record.get("task_definition"):

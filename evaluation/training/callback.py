@@ -2,6 +2,8 @@
 
 import copy
 import functools
+import logging
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,6 +14,7 @@ import transformers
 from accelerate.utils import gather_object
 
 from vocaleval._errors import InputError, RunError, describe
+from vocaleval.evaluation.analysis.outcomes import Outcomes, scorable
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.core.scores import Predictions
@@ -22,16 +25,20 @@ from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.models.registry import get_model
 from vocaleval.evaluation.result import Result, result_of
 from vocaleval.evaluation.runs.plan import Plan
+from vocaleval.evaluation.runs.release_audio import with_audio_checked
 from vocaleval.evaluation.tasks.registry import TaskSpec, data_for, get_task
 from vocaleval.evaluation.training.checkpoints import patch_trainer
 
+_log = logging.getLogger("vocaleval")
+
 
 class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
-    """Scores a fixed, balanced sample at each of a ``Trainer``'s evaluations.
+    """Scores a fixed sample at each of a ``Trainer``'s evaluations.
 
     Add it with ``trainer.add_callback``. It logs ``eval_vocalgrad_accuracy``, or the like for
     another task, with that metric's interval and its value in each category. Every process
     answers its shard, and gets the same figures. Training is not disturbed in any way.
+    If a request fails, that evaluation has no score, and its figures are NaN.
 
     A ``metric_key_prefix`` replaces ``eval``, and a dict of evaluation sets is one evaluation. To
     see both, the callback wraps this trainer's ``evaluate``. Like ``AnswerCollator``, it also
@@ -99,8 +106,12 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
         self._batch_size = batch_size
         plan = Plan.of(chosen, chosen.dataset.load(data_for(chosen, data), True), category, limit)
         if not (items := chosen.sampling.complete(plan.playable)):
-            raise InputError(f"No audio was found for the selected items. {plan.missing_notice()}")
-        self._plan = replace(plan, items=items).for_model(self._model(), max_new_tokens)
+            notice = plan.missing_notice("are left out")
+            raise InputError(f"No audio was found for the selected items. {notice}")
+        dataset = with_audio_checked(chosen, plan.dataset, items)
+        self._plan = replace(plan, items=items, dataset=dataset).for_model(
+            self._model(), max_new_tokens
+        )
         self.result: Result | None = None
         protocol = f"_{chosen.info.protocol}" if chosen.info.is_variant else ""
         self._name = re.sub(r"\W", "_", name or chosen.name + protocol)
@@ -127,8 +138,12 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
             decoding=plan.decoding.recorded(plan.retry),
             precision=outcomes[0][1],
         )
-        self.result = result_of(ScoredRun(task, plan.dataset, predictions))
-        named = self._named(_figures(task.scorer, self.result))
+        self.result = result_of(ScoredRun(task, plan.dataset, scorable(task, predictions)))
+        scores = _figures(task.scorer, self.result)
+        if lacking := Outcomes(predictions).unanswered(task):
+            _log.warning("This evaluation has no score, since %s", lacking)
+            scores = dict.fromkeys(scores, math.nan)
+        named = self._named(scores | {"failed": self.result.details["n_failed"]})
         figures = {f"{prefix}_{key}": value for key, value in named.items()}
         kwargs.get("metrics", {}).update(figures)
         self._trainer.log(dict(figures))
@@ -211,6 +226,5 @@ def _figures(scorer: Scorer, result: Result) -> dict[str, float]:
     if ends := result.intervals.get(metric):
         figures[f"{metric}_low"], figures[f"{metric}_high"] = ends
     for name, part in result.breakdowns.get("by_category", {}).items():
-        figures[f"{name}_{metric}"] = part[metric]
-    figures["failed"] = result.details["n_failed"]
+        figures[f"{name}_{metric}"] = part.get(metric)
     return {name: value for name, value in figures.items() if value is not None}

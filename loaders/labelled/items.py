@@ -23,6 +23,8 @@ from vocaleval.metrics.classification import label_key
 _FILE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".txt", ".parquet", ".xlsx", ".xls", ".gz")
 _NOT_A_VALUE = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NULL!|NUM!)")  # A spreadsheet's errors.
 _WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")
+_MISSING_VALUES = ("nan", "null", "na", "n/a", "<na>")
+_STRAY = ".,;:!?'\"\0 "
 _MAX_CHOICES = 1000
 
 
@@ -67,6 +69,8 @@ def read_labelled(
             if not _text(row, name):
                 raise InputError(f"{row.where}: {name} is empty. Fill it in or remove the row.")
     labels = [_text(row, columns.label) for row in rows]
+    if not (choices or listing.label_names):
+        labels = _found_labels(labels, rows)
     choices = _choices(choices or listing.label_names, labels, listing.source, columns.label)
     by_key = {label_key(choice): choice for choice in choices}
     groups = {name: _one_spelling(_text(row, name) for row in rows) for name in columns.groups}
@@ -74,13 +78,14 @@ def read_labelled(
     items = []
     for at, (name, recording) in enumerate(zip(_ids(listing), listing.recordings, strict=True)):
         row = recording.row
-        if (label := by_key.get(label_key(labels[at]))) is None:
+        spellings = (labels[at], labels[at].strip(_STRAY))
+        if (label := next(filter(None, map(by_key.get, map(label_key, spellings))), None)) is None:
             raise InputError(
                 f"{row.where}: the label {labels[at]!r:.80} is not one of the task's choices "
                 f"({', '.join(choices):.300}). Correct the row, or add the label to choices."
             )
         values = {key: value for key, value in row.values.items() if key != "id" or value != name}
-        values |= {column: spellings[at] for column, spellings in groups.items()}
+        values |= {column: cells[at] for column, cells in groups.items()}
         values = {item_column(key, columns): value for key, value in values.items()}
         values |= {columns.label: label, "label": label}
         items.append(Item(name, (AudioFile(recording.file),), values))
@@ -141,6 +146,19 @@ def _one_spelling(values: Iterable[str]) -> list[str]:
         spellings[label_key(value)] = value
     keys = {value: label_key(value) for value in counts}
     return [spellings[keys[value]] for value in values]
+
+
+def _found_labels(labels: list[str], rows: Sequence[Row]) -> list[str]:
+    """Check labels that no list of choices vouches for. Stray punctuation makes no new one."""
+    for label, row in zip(labels, rows, strict=True):
+        if label.lower() in _MISSING_VALUES:
+            raise InputError(
+                f"{row.where}: the label {label!r} may be a missing value. Fill it in or remove "
+                "the row. If it is a label, list the task's choices."
+            )
+    known = set(map(label_key, labels))
+    stripped = ((label, label.strip(_STRAY)) for label in labels)
+    return [bare if label_key(bare) in known else label for label, bare in stripped]
 
 
 def _choices(

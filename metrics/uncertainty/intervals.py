@@ -1,4 +1,4 @@
-"""95% intervals for a score, and for the difference between two on the same items."""
+"""95% intervals for a score."""
 
 import math
 from collections.abc import Iterator
@@ -31,32 +31,23 @@ class Interval:
         return [self.low, self.high]
 
 
-def interval(
-    statistics: ClusteredStatistics, baseline: ClusteredStatistics | None = None
-) -> Interval | None:
-    """Return the interval of a score, or of its difference from a baseline's on the same rows.
-
-    With fewer than five clusters there is none.
-    """
+def interval(statistics: ClusteredStatistics) -> Interval | None:
+    """Return the interval of a score. With fewer than five clusters there is none."""
     if statistics.count < MIN_CLUSTERS:
         return None
     value, influences = statistics.value, statistics.influences()
-    if baseline:
-        value, influences = value - baseline.value, influences - baseline.influences()
     error = math.sqrt(statistics.variance(influences))
     if error < _ZERO:
-        return _newcombe(statistics, baseline) if baseline else wilson(value, statistics.trials)
+        return wilson(value, statistics.trials)
 
     from scipy.special import stdtrit
 
     t = float(stdtrit(statistics.count - 1, 0.975))
-    least, most = max(value - t * error, -1 if baseline else 0), min(value + t * error, 1)
+    least, most = max(value - t * error, 0), min(value + t * error, 1)
     if statistics.count >= _BOOTSTRAP_CLUSTERS and not statistics.overlaps:
         # Plain percentiles are too narrow for few clusters, by the same factor as z against t.
-        z, values = (
-            t * math.sqrt(statistics.count / (statistics.count - 1)),
-            _resampled(statistics, baseline),
-        )
+        z = t * math.sqrt(statistics.count / (statistics.count - 1))
+        values = _resampled(statistics)
         is_pooled = statistics.rows.shape[1] > 1
         ends = _corrected(z, values, value, influences) if is_pooled else (-z, z)
         low, high = np.quantile(values, list(map(NormalDist().cdf, ends))).tolist()
@@ -95,14 +86,6 @@ def in_parts(total: int, width: int) -> Iterator[int]:
     return (min(step, total - start) for start in range(0, total, step))
 
 
-def _newcombe(statistics: ClusteredStatistics, baseline: ClusteredStatistics) -> Interval:
-    """Combine two Wilson intervals, for a difference on which all clusters agree."""
-    a, b = statistics.value, baseline.value
-    one, other = wilson(a, statistics.trials), wilson(b, baseline.trials)
-    below, above = math.hypot(a - one.low, other.high - b), math.hypot(one.high - a, b - other.low)
-    return Interval(a - b - below, a - b + above, "Wilson")
-
-
 def _corrected(z: float, values: Floats, value: float, influences: Floats) -> tuple[float, ...]:
     """Move both ends by Efron's BCa. Rare classes make macro-F1 low and skewed in resamples."""
     below = ((values < value - _ZERO).mean() + (values <= value + _ZERO).mean()) / 2
@@ -111,14 +94,13 @@ def _corrected(z: float, values: Floats, value: float, influences: Floats) -> tu
     return tuple(bias + (bias + end) / (1 - skew * (bias + end)) for end in (-z, z))
 
 
-def _resampled(statistics: ClusteredStatistics, baseline: ClusteredStatistics | None) -> Floats:
+def _resampled(statistics: ClusteredStatistics) -> Floats:
     """Draw clusters with replacement, and recompute the metric from their summed statistics."""
-    blocks = np.stack([s.blocks for s in (statistics, baseline) if s], axis=1)
+    blocks = statistics.blocks
     # Clusters that are alike are drawn together, so that 20,000 single clips take no longer.
     kinds, counts = np.unique(blocks.reshape(len(blocks), -1), axis=0, return_counts=True)
     random, values = np.random.default_rng(0), []
     for size in in_parts(_RESAMPLES, len(kinds)):
         weights = random.multinomial(len(blocks), counts / len(blocks), size)
-        scores = score_of((weights @ kinds).reshape(size, *blocks.shape[1:]))
-        values.append(scores[:, 0] - scores[:, 1] if baseline else scores[:, 0])
+        values.append(score_of((weights @ kinds).reshape(size, *blocks.shape[1:])))
     return np.concatenate(values)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,44 +12,120 @@ from vocaleval.metrics.uncertainty.intervals import in_parts
 LEVEL = 0.05
 _PERMUTATIONS = 9999
 _MAX_ENUMERATED = 14
-# In standard errors, the gap that a two-sided test at 5% finds four times in five.
-_DETECTED_ERRORS = 2.8
-# Six wins and no loss are the least that is significant. At a mean of 7.9 they come that often.
-_DETECTED_WINS = 7.9
+_TAIL_DRAWS = 5  # The fewest random swaps that decide a test at its corrected level.
+_ZERO = 1e-10
+# In standard errors, the gap that a test at a third of 5% finds four times in five.
+_DETECTED_ERRORS = 3.24
+# Seven wins and no loss are the least that is significant. At a mean of 9.1 they come that often.
+_DETECTED_WINS = 9.1
 
 
-def p_value(statistics: ClusteredStatistics, baseline: ClusteredStatistics) -> float:
-    """Return the two-sided p-value of a paired permutation test that swaps whole clusters.
+@dataclass(frozen=True, eq=False)
+class PairedTest:
+    """A two-sided permutation test, and the intervals that follow from it.
 
-    Overlapping clusters cannot be swapped whole. Their rows are swapped instead, and the gap
-    is first shrunk by the factor by which the overlap widens its standard error.
+    Attributes:
+        difference: The metric minus the baseline's.
+        p_value: For no difference, without any correction.
+        smallest_p_value: What the p-value would be if one model won every cluster.
+        lows: The lowest true difference that each swap supports, for the lowest twentieth.
+        highs: The same from above, the highest first.
+        swaps: How many swaps there were. Random ones count the observed data as one more.
+        trials: How many items the metric is a share of.
     """
-    inflation = statistics.inflation(statistics.influences() - baseline.influences())
-    observed = abs(statistics.value - baseline.value) / math.sqrt(inflation)
-    gaps = statistics.blocks - baseline.blocks
-    shape, gaps = gaps.shape[1:], gaps.reshape(len(gaps), -1)
-    gaps = gaps[np.abs(gaps).max(axis=1) > 1e-12]  # Swapping equals changes nothing.
-    if not len(gaps):
-        return 1.0
-    ours, theirs = statistics.blocks.sum(axis=0), baseline.blocks.sum(axis=0)
-    extreme = 0
-    for swapped in _swaps(gaps):
-        moved = swapped.reshape(-1, *shape)
-        differences = score_of(ours - moved) - score_of(theirs + moved)
-        extreme += int((np.abs(differences) >= observed - 1e-12).sum())
-    if len(gaps) <= _MAX_ENUMERATED:
-        return float(extreme / 2 ** len(gaps))
-    return (extreme + 1) / (_PERMUTATIONS + 1)
+
+    difference: float
+    p_value: float
+    smallest_p_value: float
+    lows: Floats
+    highs: Floats
+    swaps: int
+    trials: float
+
+    def interval(self, level: float = LEVEL) -> list[float] | None:
+        """Return the true differences that the test does not reject, if it can reject any.
+
+        So the interval leaves out 0 exactly when ``p_value`` is at most the level.
+        """
+        if self.smallest_p_value > level + _ZERO:
+            return None
+        at = math.floor(level * self.swaps + 1e-6)
+        # Items on which the models differ may be too rare for the sample to have any.
+        unseen = -math.log(level / 2) / max(self.trials, 1)
+        low, high = float(self.lows[at]), float(self.highs[at])
+        if low <= 0 or self.difference > unseen:
+            low = min(low, self.difference - unseen)
+        if high >= 0 or self.difference < -unseen:
+            high = max(high, self.difference + unseen)
+        return [max(low, -1.0), min(high, 1.0)]
 
 
-def smallest_p_value(statistics: ClusteredStatistics) -> float:
-    """Return the least that ``p_value`` can be on these clusters: when one model wins them all."""
-    return max(2.0 ** (1 - len(statistics.blocks)), 1 / (_PERMUTATIONS + 1))
+def paired_test(
+    statistics: ClusteredStatistics, baseline: ClusteredStatistics, tests: int = 1
+) -> PairedTest:
+    """Test a difference by swapping whole clusters between two models, as one of so many tests.
+
+    A swap is at least as extreme as the data for any true difference between two ends: the
+    difference within the swapped clusters, and that within the others (Hartigan's typical values).
+    Overlapping clusters cannot be swapped whole. Their rows are swapped instead, and the ends are
+    moved out by the factor by which the overlap widens the standard error.
+    """
+    ours, theirs = statistics.blocks, baseline.blocks
+    sizes = (ours + theirs)[..., 1].sum(axis=1)
+    columns = np.column_stack(
+        [(ours - theirs).reshape(len(ours), -1), sizes / max(sizes.sum(), _ZERO)]
+    )
+    difference, draws = (
+        statistics.value - baseline.value,
+        max(_PERMUTATIONS, round(_TAIL_DRAWS * tests / LEVEL)),
+    )
+    found = []
+    for sums in _swaps(columns, draws):
+        moved, share = sums[:, :-1].reshape(-1, *ours.shape[1:]), sums[:, -1]
+        swapped = score_of(ours.sum(axis=0) - moved) - score_of(theirs.sum(axis=0) + moved)
+        is_split = (share > _ZERO) & (share < 1 - _ZERO)
+        share = np.where(is_split, share, 0.5)
+        inside, outside = (
+            (difference - swapped) / share / 2,
+            (difference + swapped) / (1 - share) / 2,
+        )
+        found.append(np.where(is_split, [inside, outside], [[-np.inf], [np.inf]]))
+    widening = math.sqrt(statistics.inflation(statistics.influences() - baseline.influences()))
+    ends = difference + (np.concatenate(found, axis=1) - difference) * widening
+    lows, highs = np.minimum(ends.min(axis=0), difference), np.maximum(ends.max(axis=0), difference)
+    lows, highs = (np.where(np.abs(side) < _ZERO, 0.0, side) for side in (lows, highs))
+    tail = math.floor(LEVEL * len(lows)) + 2
+    return PairedTest(
+        difference,
+        float(((lows <= 0) & (highs >= 0)).mean()),
+        2.0 ** (1 - len(ours)),
+        np.sort(lows)[:tail].copy(),
+        np.sort(highs)[::-1][:tail].copy(),
+        len(lows),
+        min(statistics.trials, baseline.trials),
+    )
 
 
-def smallest_adjusted(p_values: Sequence[float], at: int, smallest: float) -> float:
-    """Return what ``holm`` would give one test at its smallest p-value, the others unchanged."""
-    return holm([*p_values[:at], smallest, *p_values[at + 1 :]])[at]
+def clusters_needed(level: float) -> int:
+    """Return the fewest clusters with which a test can be significant.
+
+    Examples:
+        >>> clusters_needed(0.05), clusters_needed(0.05 / 9)
+        (6, 9)
+    """
+    return math.ceil(1 - math.log2(level))
+
+
+def holm_levels(p_values: Sequence[float]) -> list[float]:
+    """Return the level that Holm's procedure holds each test to.
+
+    Examples:
+        >>> holm_levels([0.5, 0.001, 0.03, 0.9])[:2] == [0.05 / 3, 0.05 / 4]
+        True
+    """
+    count, rejected = len(p_values), sum(p <= LEVEL for p in holm(p_values))
+    places = np.argsort(np.argsort(p_values, kind="stable")).tolist()
+    return [LEVEL / (count - min(place, rejected)) for place in places]
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -60,7 +137,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def detectable_gap(statistics: ClusteredStatistics, baseline: ClusteredStatistics) -> float:
-    """Return about the least gap that ``p_value`` would find four times in five.
+    """Return about the least gap that one of three tests would find four times in five.
 
     Two models that answer alike have a paired variance of 0, which says nothing of models that
     differ. So the variance is at least that of two independent ones.
@@ -72,15 +149,27 @@ def detectable_gap(statistics: ClusteredStatistics, baseline: ClusteredStatistic
     return min(1.0, max(_DETECTED_ERRORS * math.sqrt(variance), _DETECTED_WINS / statistics.count))
 
 
-def _swaps(gaps: Floats) -> Iterator[Floats]:
-    """Yield the sums of every subset of the gaps, or if those are too many, of random ones."""
-    if len(gaps) <= _MAX_ENUMERATED:
-        yield (np.arange(2 ** len(gaps))[:, None] >> np.arange(len(gaps)) & 1) @ gaps
-        return
-    kinds, counts = np.unique(gaps, axis=0, return_counts=True)
-    random, are_alike = np.random.default_rng(0), 10 * len(kinds) < len(gaps)
-    for size in in_parts(_PERMUTATIONS, len(kinds if are_alike else gaps)):
+def _swaps(columns: Floats, draws: int) -> Iterator[Floats]:
+    """Yield the sums of subsets of the clusters: of all subsets, where those are few enough.
+
+    Only the clusters on which the models differ decide the p-value. So it is exact while those are
+    few, and the others are then drawn at random.
+    """
+    is_listed = np.abs(columns[:, :-1]).max(axis=1) > 1e-12
+    if len(columns) <= _MAX_ENUMERATED:
+        is_listed[:], draws = True, 1
+    elif is_listed.sum() > _MAX_ENUMERATED:
+        is_listed[:] = False
+        yield np.zeros((1, columns.shape[1]))  # The observed data.
+    listed, drawn = columns[is_listed], columns[~is_listed]
+    subsets = 2 ** len(listed)
+    kinds, counts = np.unique(drawn, axis=0, return_counts=True)
+    random, are_alike, done = np.random.default_rng(0), 10 * len(kinds) < len(drawn), 0
+    width = max(len(kinds if are_alike else drawn), columns.shape[1])
+    for size in in_parts(math.ceil(draws / subsets) * subsets, width):
+        sums = (np.arange(done, done + size)[:, None] >> np.arange(len(listed)) & 1) @ listed
+        done += size
         if are_alike:  # Then it is quicker to draw how many of each kind are swapped.
-            yield random.binomial(counts, 0.5, (size, len(kinds))) @ kinds
+            yield sums + random.binomial(counts, 0.5, (size, len(kinds))) @ kinds
         else:
-            yield random.integers(2, size=(size, len(gaps)), dtype=bool) @ gaps
+            yield sums + random.integers(2, size=(size, len(drawn)), dtype=bool) @ drawn

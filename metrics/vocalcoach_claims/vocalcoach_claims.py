@@ -33,6 +33,7 @@ class VocalcoachClaims(evaluate_base.ReplyMetric):
         "protocol": vocalcoach.PROTOCOLS,
         **dict.fromkeys(("judge", "judge_url", "judge_max_tokens", "judge_reasoning_effort")),
         **dict.fromkeys(("judge_concurrency", "judge_prompts", "mismatched", "verdicts")),
+        "accept_changes": None,
     }
 
     def _reference(self, value: Any, where: str) -> Any:

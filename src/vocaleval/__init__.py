@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from vocaleval.loaders.audio import read_audio
     from vocaleval.metrics.vocalcoach.consensus import segment_consensus
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AnswerCollator",
     "EvaluationCallback",

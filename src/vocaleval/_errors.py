@@ -1,6 +1,7 @@
 """The two errors that vocaleval raises on purpose, and help with wording them."""
 
 import difflib
+import hashlib
 import os
 import re
 from collections.abc import Iterable
@@ -13,6 +14,10 @@ from vocaleval._keywords import for_reader
 HIDDEN = "[hidden]"
 _SECRET_VARIABLE = re.compile(r"KEY|TOKEN(?!IZER)|SECRET|PASSWORD", re.IGNORECASE)
 _SECRET_SHAPE = re.compile(r"\b(?:sk-|hf_|AIza)[\w-]{20,}|(?<=Bearer )[\w.~+/=-]{8,}")
+#: A long run of letters and digits together, as a generated token has and a word has not.
+TOKEN = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*+\d)(?=\d*+[A-Za-z])[A-Za-z0-9]{16,}")
+# An address, or the path that an HTTP client quotes after "url:".
+_ADDRESS = re.compile(r"(?:(?<=://)|(?<=url: )(?=/))[^\s'\"<>]+")
 _QUOTED = re.compile(r"""(?<![\w\\])(?:'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")""")
 _WORD = re.compile(r"\S+")
 _secrets: set[str] = set()
@@ -71,10 +76,31 @@ def hide(secret: str) -> None:
         _secrets.update((secret, quote(secret, safe=""), secret.replace("/", r"\/")))
 
 
+def hidden_with_mark(secret: str) -> str:
+    """Hide what may be a key or a setting. The mark is enough to notice that it has changed."""
+    return f"[hidden {hashlib.sha256(ascii(secret).encode()).hexdigest()[:4]}]"
+
+
+def is_secret_variable(name: str, value: str) -> bool:
+    """Tell whether an environment variable holds a key."""
+    return len(value) >= 8 and bool(_SECRET_VARIABLE.search(name))
+
+
 def scrub(text: str) -> str:
     """Replace whatever may be a key. Call this before cutting a text, which could split a key."""
-    exported = (v for k, v in os.environ.items() if len(v) >= 8 and _SECRET_VARIABLE.search(k))
-    return _SECRET_SHAPE.sub(HIDDEN, _without(text, {*_secrets, *exported}))
+    exported = (value for name, value in os.environ.items() if is_secret_variable(name, value))
+    text = _SECRET_SHAPE.sub(HIDDEN, _without(text, {*_secrets, *exported}))
+    return _ADDRESS.sub(_without_credentials, text)
+
+
+def _without_credentials(address: re.Match[str]) -> str:
+    """Hide an address's user, its query's values and any token in its path, whoever's they are."""
+    place, mark, query = address[0].partition("?")
+    server, slash, path = place.partition("/")
+    if "@" in server:
+        server = f"{HIDDEN}@{server.rpartition('@')[2]}"
+    query = re.sub(r"(^|&)([\w.-]{1,30}=)?[^&]*", rf"\1\2{HIDDEN}", query) if query else ""
+    return server + slash + TOKEN.sub(HIDDEN, path) + mark + query
 
 
 def scrub_reply(text: str) -> str:

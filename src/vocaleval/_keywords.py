@@ -15,12 +15,12 @@ OPTIONS = (
     *("judge-url", "label-map", "limit", "max-new-tokens", "model", "name", "out", "outcomes"),
     *("processor", "prompt-template", "prompts", "protocol", "reasoning-effort", "revision"),
     *("seed", "speech", "system-prompt", "temperature", "top-p", "variant"),
-    *("figures", "recipe", "segments", "train-data", "trials"),
+    *("figures", "recipe", "segments", "train-data", "trials", "by", "margin", "metadata"),
 )
 #: Flags that take no value.
 SWITCHES = (
     *("accept-changes", "all-audio", "include-test-speakers", "mismatched", "partial", "stream"),
-    *("strip-reasoning", "trust-remote-code", "no-audio", "no-fast-path"),
+    *("strip-reasoning", "trust-remote-code", "no-audio", "no-fast-path", "no-strip-reasoning"),
 )
 #: Repeatable ``KEY=VALUE`` flags, whose keyword is plural and takes a dictionary.
 MAPPINGS = ("chat-template-arg", "generation-arg", "model-arg")

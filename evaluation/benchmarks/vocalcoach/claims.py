@@ -28,6 +28,7 @@ from vocaleval.evaluation.core.scores import ItemScore, Predictions, Scores, Sum
 from vocaleval.evaluation.core.task import Formats, Scorer, Task
 from vocaleval.evaluation.tasks import prediction_rows
 from vocaleval.loaders.dataset import Dataset
+from vocaleval.loaders.speakers import clusters_of
 from vocaleval.loaders.tables import Row
 from vocaleval.loaders.vocalcoach.sets import Annotations
 from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics
@@ -79,7 +80,7 @@ def _claims(settings: Settings) -> Task:
         ),
         Formats(reader.columns, reader.read, partial(_write, protocol)),
         Decoding(max_new_tokens=2048),
-        sampling=Sampling(stratify_by=("subset",), cluster_by="audio_id"),
+        sampling=Sampling(stratify_by=("subset",)),
         info=settings.info(name, "recordings"),
         judge=partial(ClaimsJudgeStep, protocol),
     )
@@ -112,6 +113,7 @@ def _score(protocol: str, predictions: Predictions) -> Scores:
         return Scores(metrics, items, details=details, warnings=warnings, deviations=deviations)
 
     warnings += judge.get("caveats", ())
+    clusters = clusters_of(predictions.items)
     alone = sum(review.mismatched is None for review in reviews)
     if 0 < alone < len(reviews):
         warnings.append(
@@ -122,7 +124,7 @@ def _score(protocol: str, predictions: Predictions) -> Scores:
         coaching.scores(reviews),
         items,
         statistics={
-            name: ClusteredStatistics(rows, [(review.id,) for review in reviews], "recordings")
+            name: ClusteredStatistics(rows, clusters.members, clusters.unit)
             for name, rows in coaching.headline_ratios(coaching.item_statistics(reviews)).items()
         },
         breakdowns=coaching.breakdowns(reviews),

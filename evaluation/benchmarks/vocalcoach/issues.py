@@ -21,6 +21,7 @@ from vocaleval.evaluation.core.sampling import Sampling
 from vocaleval.evaluation.core.scores import ItemScore, Summary, choice_score
 from vocaleval.evaluation.core.task import Scorer, Task
 from vocaleval.loaders.dataset import Item
+from vocaleval.loaders.speakers import clusters_of
 from vocaleval.loaders.tables import Row
 from vocaleval.loaders.vocalcoach.cells import label_list
 from vocaleval.loaders.vocalcoach.sets import Annotations
@@ -57,7 +58,7 @@ def _top3(settings: Settings) -> Task:
         ),
         scoring.formats(Reader(settings.format, ("top3_issues",), _read_top3, gold=gold), "top3"),
         DECODING,
-        sampling=Sampling(stratify_by=("subset",), cluster_by="audio_id"),
+        sampling=Sampling(stratify_by=("subset",)),
         info=settings.info(name, "recordings"),
     )
 
@@ -67,7 +68,7 @@ def _segment(settings: Settings) -> Task:
     name, scoring = "vocalcoach-segment", _SegmentScoring(settings.protocol)
     form = '{"category": "%s"' if settings.protocol == "main" else "%s"
     as_prompted = (form % label.replace("VOCALIZATION", "PHONATION") for label in LABELS)
-    answers = Answers(LABELS, _COMMONEST_FIRST, continuations=tuple(as_prompted), in_hash=False)
+    answers = Answers(LABELS, _COMMONEST_FIRST, continuations=tuple(as_prompted))
     columns = ("category", "segment_category")
     gold = GoldCheck(scoring.parse, _is_accepted_label)
     reader = Reader(settings.format, columns, _read_segment, ("sample_id", "id"), gold=gold)
@@ -78,8 +79,6 @@ def _segment(settings: Settings) -> Task:
         scoring.scorer(plots=_class_plots, coverage=itemgetter("valid_prediction_rate")),
         scoring.formats(reader, "segment"),
         DECODING,
-        # Evening out the labels would not be a sample of the set, so there are no strata.
-        sampling=Sampling(cluster_by="audio_id"),
         info=settings.info(name, "segments"),
     )
 
@@ -157,8 +156,8 @@ def _cropped_segments(items: Sequence[Item]) -> list[str]:
 
 
 def _by_recording(rows: Floats, items: Sequence[Item]) -> ClusteredStatistics:
-    recordings = [(str(item.columns.get("audio_id", item.id)),) for item in items]
-    return ClusteredStatistics(rows, recordings, "recordings")
+    clusters = clusters_of(items)
+    return ClusteredStatistics(rows, clusters.members, clusters.unit)
 
 
 def _class_plots(_: Scorer, summary: Summary) -> list[Plot]:

@@ -43,9 +43,7 @@ from vocaleval.metrics.vocalcoach.predictions import read_score, read_winner
 _SIDES = ("audio_a_id", "audio_b_id")
 _PLACES = ("best", "middle", "worst")
 _SCORE_COLUMNS = ("quality_score_0_5", "score", "quality_score")
-_WINNERS = Answers(
-    ("A", "B"), ("A", "B"), continuations=('{"winner": "A"', '{"winner": "B"'), in_hash=False
-)
+_WINNERS = Answers(("A", "B"), ("A", "B"), continuations=('{"winner": "A"', '{"winner": "B"'))
 _POSITION_GAP, _POSITION_ERRORS = 0.1, 2.58  # Large enough to matter, and significant at 1%.
 _TIED_SHARE = 0.25
 
@@ -65,7 +63,7 @@ def _pairwise(settings: Settings) -> Task:
         scoring.scorer(chance=0.5, coverage=itemgetter("parsed_pair_rate")),
         scoring.formats(reader, "direct_pairwise"),
         DECODING,
-        sampling=Sampling(cluster_by="triplet_id", groups=Groups("triplet", 3, _triplet_ids)),
+        sampling=Sampling(groups=Groups("triplet", 3, _triplet_ids)),
         info=settings.info(name, "pairs"),
     )
 
@@ -90,7 +88,7 @@ def _score(settings: Settings) -> Task:
         ),
         scoring.formats(reader, "score"),
         DECODING,
-        sampling=Sampling(cluster_by="audio_id", groups=triplets),
+        sampling=Sampling(groups=triplets),
         info=settings.info(name, "recordings"),
     )
 

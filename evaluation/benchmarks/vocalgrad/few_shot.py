@@ -1,4 +1,4 @@
-"""The words around the few-shot examples: the authors', and our own for folders that hold them."""
+"""The authors' words around the few-shot examples."""
 
 import re
 from collections.abc import Iterator
@@ -20,18 +20,6 @@ def official_parts(item: Item, question: str) -> Iterator[str | AudioFile]:
         yield from (f"{text}Example {number} audio:\n", clip)
         text = f"\nExample {number} label: {shot['label']}\n\n"
     yield from (f"{text}Query audio:\n", item.audio[-1], _QUERY + question)
-
-
-def own_parts(item: Item, question: str) -> Iterator[str | AudioFile]:
-    """Give the same clips in the words of vocaleval 0.1.0, so that its runs can be resumed."""
-    shots = item.columns["fewshot"]
-    text = (
-        f"Here are {len(shots)} examples of how the {_attribute(item)} of a clip changes over time."
-    )
-    for number, (clip, shot) in enumerate(zip(item.audio, shots, strict=False), 1):
-        yield from (f"{text}\n\nExample {number}:", clip)
-        text = f"Answer: {shot['label']}"
-    yield from (f"{text}\n\nNow a new clip:", item.audio[-1], question)
 
 
 def is_official_row_prompt(text: str, item: Item, question: str) -> bool:

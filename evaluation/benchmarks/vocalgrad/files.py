@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from vocaleval._errors import InputError, unknown_name
-from vocaleval.evaluation.benchmarks.vocalgrad.row_prompts import order_deviations, prompt_origin
+from vocaleval.evaluation.benchmarks.vocalgrad.row_prompts import prompt_origin
 from vocaleval.evaluation.benchmarks.vocalgrad.variants import Variant
+from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.tasks.prediction_rows import (
@@ -18,7 +19,7 @@ from vocaleval.evaluation.tasks.prediction_rows import (
 from vocaleval.evaluation.tasks.prediction_settings import (
     decoding_of,
     exported_deviations,
-    request_deviations,
+    request_departures,
 )
 from vocaleval.loaders import vocalgrad
 from vocaleval.loaders.dataset import Dataset, Item
@@ -64,8 +65,15 @@ def read(
     models = sorted({row.text("model_id") for row in rows} - {""})
     if len(models) > 1:
         deviations.append(f"The file mixes the replies of several models: {models}.")
-    deviations += [*exported_deviations(rows), *order_deviations(rows, design)]
-    deviations += request_deviations(rows, design.budgets)
+    departures = request_departures(rows, design.budgets)
+    unusual = [
+        *deviations,
+        *sorted(departures),
+        *sorted({r.text("request_settings") for r in rows} - {""}),
+    ]
+    deviations += exported_deviations(rows)
+    for (what, _), row in list(departures.items())[:1]:
+        deviations.append(f"{row.where}: the row records {what}, which the protocol does not have.")
     return Predictions(
         items,
         responses,
@@ -74,6 +82,7 @@ def read(
         parser=parser,
         model=", ".join(models) or None,
         deviations=deviations,
+        request=digest(unusual)[:7] if unusual else None,
     )
 
 

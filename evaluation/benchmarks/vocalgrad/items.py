@@ -11,6 +11,7 @@ from vocaleval._errors import InputError
 from vocaleval.loaders import vocalgrad
 from vocaleval.loaders.dataset import AudioFile, Dataset, Item
 from vocaleval.loaders.files import name_key, walk_files
+from vocaleval.loaders.speakers import clusters_of
 from vocaleval.loaders.suffixes import AUDIO_SUFFIXES
 from vocaleval.metrics.vocalgrad import LABELS
 
@@ -237,9 +238,11 @@ def _example_pool(dataset: Dataset, folder: Path | None) -> dict[tuple[str, str]
             f"`{_GENERATE} --speech DIR --splits --out SETS`, and pass --examples SETS/train."
         )
     examples, pool = vocalgrad.open_release(folder), {}  # type: ignore[var-annotated]
-    tested = {item.columns.get("speaker_id") for item in dataset.items} - {None}
-    for item in examples.items:
-        if item.columns.get("speaker_id") not in tested:
+    tested = {link for links in clusters_of(dataset.items, held_out=True).links for link in links}
+    for item, links in zip(
+        examples.items, clusters_of(examples.items, held_out=True).links, strict=True
+    ):
+        if tested.isdisjoint(links):
             audio = (AudioFile(str(examples.source.fetch(item.files[0]))),)
             key = (item.columns["category"], item.columns["label"])
             pool.setdefault(key, []).append(replace(item, audio=audio))

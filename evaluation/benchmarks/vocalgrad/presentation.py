@@ -10,6 +10,7 @@ from vocaleval.evaluation.benchmarks.vocalgrad.published import HUMAN_ACCURACY
 from vocaleval.evaluation.benchmarks.vocalgrad.variants import Variant
 from vocaleval.evaluation.core.display import (
     INTERVAL,
+    Bars,
     Cell,
     Heatmap,
     Plot,
@@ -58,6 +59,9 @@ def category_tables(scorer: Scorer, summary: Summary, note: str = "") -> list[Ta
 
 def plots(scorer: Scorer, summary: Summary) -> list[Plot]:
     """Plot the primary metric by category, curve and paraphrase, and any classes."""
+    if matrix := summary.breakdowns.get("cross_attribute"):
+        rows = [(name, cells[name], None) for name, cells in matrix.items() if name in cells]
+        return [Bars("accuracy on the diagonal by category", rows, scorer.chance)] if rows else []
     columns = ("category", "curve", "prompt_variant")
     return [
         *breakdown_plots(summary, scorer.primary[0], columns, scorer.chance),
@@ -103,11 +107,11 @@ def _cross_attribute_table(summary: Summary) -> Table:
         f"{key} {format_metric(key, metrics[key])}"
         for key in ("diagonal_mean", "off_diagonal_mean")
     )
-    ends = format_interval(summary.intervals.get("accuracy"), "no interval")
+    ends = format_interval(summary.intervals.get("diagonal_mean"), "none")
     note = (
         "Rows are what changes in the clip. Columns are what is asked: "
         f"{', '.join(f'{at} {name}' for at, name in enumerate(names, 1))}.\n{', '.join(means)}. "
-        f"Accuracy {metrics['accuracy']:.1%} ({ends})."
+        f"The diagonal's interval: {ends}."
     )
     return Table(["changed", *map(str, range(1, len(names) + 1))], [rows], note)
 

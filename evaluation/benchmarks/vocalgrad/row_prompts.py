@@ -18,26 +18,6 @@ def prompt_origin(matched: Sequence[tuple[Item, Row]], design: Variant) -> str:
     return min((_origin(item, row, design) for item, row in matched), key=_ORIGINS.index)
 
 
-def order_deviations(rows: Sequence[Row], design: Variant) -> list[str]:
-    """Report the exports of vocaleval 0.1.0, where only the folder tells audio-first from main."""
-    if design.is_main:
-        for row in filter(_is_early_export, rows):
-            if _protocol_folder(row) != "default":
-                return [
-                    f"{row.where}: this export does not record whether the audio came before the "
-                    "text. Export the run again, or score its folder."
-                ]
-    return []
-
-
-def _is_early_export(row: Row) -> bool:
-    return row.values.get("backend") == "vocaleval" and "prompt_origin" not in row.values
-
-
-def _protocol_folder(row: Row) -> str:
-    return row.path.absolute().parent.parent.name
-
-
 def _origin(item: Item, row: Row, design: Variant) -> str:
     if (recorded := row.text("prompt_origin")) not in ("", "official"):
         return recorded if recorded in _ORIGINS else "other"
@@ -48,8 +28,6 @@ def _origin(item: Item, row: Row, design: Variant) -> str:
         return "unknown"
     question = design.wording(item.columns)[0]
     if design.clips > 1 and not recorded:
-        if _is_early_export(row):
-            return "ours"
         return "official" if few_shot.is_official_row_prompt(text, item, question) else "other"
     return "official" if text == question else "other"
 
@@ -61,8 +39,6 @@ def _asks_otherwise(row: Row, design: Variant) -> bool:
             return True
         if name == "audio_before_text" and design.audio_first and not is_set(value):
             return True
-    if _is_early_export(row) and _protocol_folder(row) == "audio-first" and not design.audio_first:
-        return True
     if design.clips == 1 and is_set(row.values.get("fewshot")):
         return True
     return design.is_main and is_set(row.values.get("answer_words"))

@@ -6,6 +6,8 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from vocaleval.evaluation.benchmarks.vocalgrad import presentation
 from vocaleval.evaluation.benchmarks.vocalgrad.variants import PARSERS, Variant
 from vocaleval.evaluation.core.scores import ItemScore, Predictions, Scores, choice_score
@@ -16,12 +18,13 @@ from vocaleval.metrics import vocalgrad_change
 from vocaleval.metrics.groups import positions_by
 from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics, Floats, ratios
 
-_BIAS = "increase_ratio_parsed"
+_BIAS, _DIAGONAL = "increase_ratio_parsed", "diagonal_mean"
 _MEANINGS = {
     "accuracy": "The share of all clips that are answered with the right direction.",
     "macro_f1": "The mean F1 over each category's gold classes, averaged over categories.",
     _BIAS: "The share of parsed replies that say increase, although nothing changes.",
-    "unparsed": "The share of clips whose reply names no single answer, or whose request failed.",
+    _DIAGONAL: "The mean accuracy where the question names the attribute that changes.",
+    "unparsed": "The share of clips whose reply names no single answer.",
 }
 
 
@@ -47,6 +50,9 @@ def scorer_of(design: Variant) -> Scorer:
         )
         tables = partial(presentation.category_tables, note=note)
         return replace(scorer, primary=(_BIAS,), chance=None, is_ranked=False, tables=tables)
+    if "prompt_attribute" in design.stratify_by:
+        # Off the diagonal, the clip's label is earned by ignoring the question.
+        return replace(scorer, primary=(_DIAGONAL,))
     return scorer
 
 
@@ -106,13 +112,15 @@ def _score_directions(design: Variant, predictions: Predictions) -> Scores:
         "majority_baseline": {"accuracy": max(map(labels.count, {*labels})) / len(items)},
     }
     extra: dict[str, Any] = {}
+    clustered = {"accuracy": _by_speaker(ratios(correct, 1), predictions)}
     if "prompt_attribute" in design.stratify_by:
         extra["cross_attribute"], means = metric.cross_attribute(statistics, columns)
         metrics |= means
+        clustered |= _on_diagonal(correct.tolist(), predictions)
     return Scores(
         metrics,
         _item_scores(items, metric.answers(statistics)),
-        statistics={"accuracy": _by_speaker(ratios(correct, 1), items)},
+        statistics=clustered,
         breakdowns=breakdowns | extra,
         details=details,
     )
@@ -142,7 +150,7 @@ def _score_changes(
     return Scores(
         vocalgrad_change.scores(answers, labels, names),
         _item_scores(items, answers),
-        statistics={"macro_f1": _by_speaker(f1_ratios, items)},
+        statistics={"macro_f1": _by_speaker(f1_ratios, predictions)},
         breakdowns={"by_category": by_category},
         details={"majority_baseline": {"macro_f1": majority["macro_f1"]}},
     )
@@ -164,7 +172,7 @@ def _score_bias(predictions: Predictions, categories: Mapping[str, Sequence[int]
     return Scores(
         figures(answers),
         {item.id: ItemScore(a, None, None) for item, a in zip(items, answers, strict=True)},
-        statistics={_BIAS: _by_speaker(rising, items)},
+        statistics={_BIAS: _by_speaker(rising, predictions)},
         breakdowns={"by_category": by_category},
     )
 
@@ -173,11 +181,25 @@ def _item_scores(items: Sequence[Item], answers: Sequence[str | None]) -> dict[s
     return {i.id: choice_score(a, i.columns["label"]) for i, a in zip(items, answers, strict=True)}
 
 
-def _by_speaker(rows: Floats, items: Sequence[Item]) -> ClusteredStatistics:
-    """Cluster statistics by speaker, or by clip where none is named."""
-    speakers = [item.columns.get("speaker_id") for item in items]
-    clusters = [(name or item.id,) for name, item in zip(speakers, items, strict=True)]
-    return ClusteredStatistics(rows, clusters, "speakers" if any(speakers) else "clips")
+def _by_speaker(rows: Floats, predictions: Predictions) -> ClusteredStatistics:
+    clusters = predictions.clusters()
+    return ClusteredStatistics(rows, clusters.members, clusters.unit)
+
+
+def _on_diagonal(
+    correct: Sequence[int], predictions: Predictions
+) -> dict[str, ClusteredStatistics]:
+    """Return the statistics of ``diagonal_mean``, in which each attribute is a class."""
+    columns = [item.columns for item in predictions.items]
+    names = [
+        c["actual_attribute"] if c["actual_attribute"] == c["prompt_attribute"] else ""
+        for c in columns
+    ]
+    if not (positions := [at for at, name in enumerate(names) if name]):
+        return {}
+    is_of = np.array(names)[:, None] == np.array(sorted(set(names) - {""}))
+    rows = ratios(is_of * np.array(correct)[:, None], is_of)
+    return {_DIAGONAL: _by_speaker(rows, predictions).part(positions)}
 
 
 def _minimal_pairs(items: Sequence[Item], correct: Sequence[int]) -> dict[str, Any]:

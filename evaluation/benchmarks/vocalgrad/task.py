@@ -39,7 +39,7 @@ def vocalgrad(
     design = variant_named(variant)
     scorer = replace(scoring.scorer_of(design), binomial_interval=interval == "clip")
     refusal = f"does not apply to the {design.name} protocol. Leave it out."
-    if interval and scorer.primary != ("accuracy",):
+    if interval and (design.detector or not design.has_gold):
         raise InputError(f"--interval clip {refusal}")
     if examples and design.clips == 1:
         raise InputError(f"--examples {refusal}")
@@ -58,7 +58,7 @@ def vocalgrad(
         decoding=Decoding(design.budgets[0]),
         retry=Retry(design.lacks_answer, design.budgets[1]),
         sampling=Sampling(
-            ("category", "label", *design.stratify_by, "tier", "curve"), "speaker_id"
+            ("category", "label", *design.stratify_by, "tier", "curve"), in_turn="speaker_id"
         ),
         info=TaskInfo(
             protocol=design.name,
@@ -92,18 +92,13 @@ def _load(design: Variant, extra: ExtraAudio, data: Data, audio: bool) -> Datase
 
 
 def _prompt(design: Variant, *, reordered: bool) -> Prompt:
-    origin = "official" if design.is_quoted else "ours"
     question = partial(_question, design, reordered)
-    has_former = design.clips > 1 and design.is_quoted
     return Prompt(
         question,
         design.answers,
-        "other" if reordered else origin,
+        "other" if reordered else "official",
         fingerprint=partial(_prompt_hash, design, reordered),
         allows_choice_scoring=design.has_gold and design.parser != "synonyms",
-        former=_prompt(replace(design, is_quoted=False), reordered=reordered)
-        if has_former
-        else None,
     )
 
 
@@ -111,8 +106,7 @@ def _question(design: Variant, reordered: bool, item: Item) -> Question:
     """Ask in the variant's words, after any labelled examples."""
     text, answers = design.wording(item.columns, reordered)
     if item.columns.get("fewshot"):
-        parts = few_shot.official_parts if design.is_quoted else few_shot.own_parts
-        return Question(item.id, tuple(parts(item, text)), answers)
+        return Question(item.id, tuple(few_shot.official_parts(item, text)), answers)
     if design.audio_first:
         return Question(item.id, (*item.audio, text), answers)
     return Question(item.id, (text, *item.audio), answers)

@@ -32,7 +32,6 @@ class Variant:
         parser: The name of its parser.
         detector: The parser itself, for a protocol that asks whether there is any change.
         budgets: The tokens of the first attempt and of the retry.
-        is_quoted: True if the wording is the authors' own.
         plays_sources: True if the unmodified speech is played too.
         has_gold: True if each item has a right answer.
         clips: The number of clips in a request.
@@ -47,7 +46,6 @@ class Variant:
     parser: str = "main"
     detector: FirstWord | None = None
     budgets: tuple[int, int] = (128, 256)
-    is_quoted: bool = True
     plays_sources: bool = False
     has_gold: bool = True
     clips: int = 1
@@ -70,7 +68,7 @@ class Variant:
     def answers(self) -> Answers:
         """The labels that a reply is parsed into."""
         labels = self.detector.labels if self.detector else LABELS
-        return Answers(labels, labels, in_hash=False)
+        return Answers(labels, labels)
 
     def lacks_answer(self, reply: str) -> bool:
         """Tell whether a reply has no answer word, which calls for the official retry."""

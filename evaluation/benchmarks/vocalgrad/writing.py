@@ -4,7 +4,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+from vocaleval.evaluation.analysis.request_notes import DEVIATING_CONTROLS
 from vocaleval.evaluation.benchmarks.vocalgrad.variants import Variant
+from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.scores import Predictions, Scores
 from vocaleval.evaluation.tasks.prediction_settings import lengths
 from vocaleval.loaders.dataset import Item
@@ -40,6 +42,9 @@ def write(
     provenance = {"prompt_origin": predictions.prompt, "decoding": predictions.decoding}
     if predictions.deviations:
         provenance["deviations"] = " ".join(predictions.deviations)
+    controls = {k: v for k, v in predictions.controls.items() if k in DEVIATING_CONTROLS}
+    if controls or predictions.prompt != "official":  # So that it is ranked apart too.
+        provenance["request_settings"] = digest([predictions.prompt, controls])[:7]
     files: dict[str, list[dict[str, Any]]] = {}
     for item in predictions.items:
         row, columns = predictions.row(item), item.columns
@@ -60,6 +65,7 @@ def write(
                 **{name: columns[name] for name in _ADDED if name in columns},
                 **provenance,
                 **lengths(predictions, item),
+                "audio_hash": row.audio_hash,
                 "metadata": {name: columns.get(name) or "unknown" for name in BREAKDOWNS}
                 | _source_ids(item),
                 **({"joined": True} if row.joined else {}),

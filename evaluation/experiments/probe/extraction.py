@@ -4,8 +4,8 @@ import logging
 import shutil
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +15,13 @@ from vocaleval.evaluation.core import hashing
 from vocaleval.evaluation.core.layers import LOG_MEL, Features, LayerReader, Site, segment_bounds
 from vocaleval.evaluation.core.requests import Question, Request
 from vocaleval.evaluation.experiments.probe.store import Entry, FeatureStore, size_of
-from vocaleval.evaluation.inference.jobs import Job, load_job
+from vocaleval.evaluation.inference.jobs import Job, decoded_bytes, load_job
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.runs.plan import Plan
-from vocaleval.evaluation.storage import layout
+from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.loaders.audio import Clip, audio_hash
 from vocaleval.loaders.dataset import Item
-from vocaleval.loaders.prefetch import prefetch
+from vocaleval.loaders.prefetch import MemoryBudget, prefetch
 from vocaleval.loaders.progress import progress_bar
 from vocaleval.loaders.sources import Source
 
@@ -86,11 +86,15 @@ class ClipSet:
             except (InputError, RunError) as error:
                 return describe(error)
 
+        def held(job: Job | str) -> int:
+            return 0 if isinstance(job, str) else job.audio_bytes
+
+        budget, cost = MemoryBudget(), partial(decoded_bytes, source=self.plan.dataset.source)
         places = {name: at for at, name in enumerate(self._questions)}
         total, streak, last_failure = len(places), 0, -1
         with (
             progress_bar("Features", total, total - len(questions)) as bar,
-            closing(prefetch(load, questions)) as jobs,
+            closing(budget.prefetch(load, questions, cost, held)) as jobs,
         ):
             try:
                 for question, job in zip(questions, jobs, strict=True):
@@ -105,6 +109,7 @@ class ClipSet:
                             f"Stopped after {streak} clips failed in a row. Fix the error and "
                             f"rerun to resume. The last error: {error}"
                         )
+                    budget.release(held(job))
                     bar.update()
             finally:
                 self.store.flush()
@@ -122,34 +127,9 @@ class ClipSet:
         return None
 
 
-def require_same_features(folder: Path, settings: dict[str, Any]) -> None:
-    """Record how a folder's features are made, unless it has some that were made otherwise."""
-    path = folder / layout.FEATURES
-    has_features = path.is_file() and any(folder.glob("*/*.npz"))
-    earlier = _settings_of(folder) if has_features else {}
-    changes = [
-        f"{name} was {earlier[name]} and is now {value}"
-        for name, value in settings.items()
-        if earlier.get(name, value) != value
-    ]
-    if changes:
-        raise InputError(
-            f"{folder} holds the features of another probe: {'; '.join(changes)}. Choose another "
-            "--out, or repeat the first command to resume it."
-        )
-    layout.write_document(path, {"settings": earlier | settings})
-
-
-def features_digest(folder: Path) -> str:
-    """Name how a folder's features were made."""
-    return hashing.digest(_settings_of(folder))
-
-
-def _settings_of(folder: Path) -> dict[str, Any]:
-    return dict(layout.read_document(folder / layout.FEATURES)["settings"])
-
-
-def extract_features(model: Model, sets: Sequence[ClipSet], segments: int, folder: Path) -> None:
+def extract_features(
+    model: Model, sets: Sequence[ClipSet], segments: int, folder: RunFolder
+) -> None:
     """Fill in what the sets lack. The model is loaded only if they lack something."""
     pending = [clips.pending() for clips in sets]
     if not (count := sum(map(len, pending))):
@@ -166,8 +146,9 @@ def extract_features(model: Model, sets: Sequence[ClipSet], segments: int, folde
             f"{model.name} cannot be probed: {describe(error)}. Use an audio language model, or "
             "an encoder whose frames follow time, such as Whisper or wav2vec 2.0."
         ) from None
-    require_same_features(folder, _settings_of(folder) | {"the true precision": reader.precision})
-    _require_room(folder, count, sample)
+    assert folder.path
+    folder.begin(reader.precision, {})
+    _require_room(folder.path, count, sample)
     for clips, questions in zip(sets, pending, strict=True):
         if questions:
             clips.extract(questions, reader, segments)

@@ -12,10 +12,11 @@ from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.layers import Site
 from vocaleval.evaluation.experiments.probe import folds, recipes
 from vocaleval.evaluation.experiments.probe.extraction import ClipSet
-from vocaleval.evaluation.experiments.probe.folds import Integers, Link
+from vocaleval.evaluation.experiments.probe.folds import Integers
 from vocaleval.evaluation.storage import layout
 from vocaleval.loaders import files
 from vocaleval.loaders.dataset import Item
+from vocaleval.loaders.speakers import Clusters, Link, clusters_of
 
 _FOLDS = 5
 _SHUFFLES = 2
@@ -36,15 +37,21 @@ class Part:
         return np.array([self.choices.index(item.columns["label"]) for item in self.items])
 
     @cached_property
+    def clusters(self) -> Clusters:
+        """What must not be on both sides of a split."""
+        hashes = (self.clips.entry(item).audio_hash for item in self.items)
+        column = self.clips.plan.task.sampling.cluster_by
+        return clusters_of(self.items, column, hashes, held_out=True)
+
+    @property
     def links(self) -> dict[str, list[Link]]:
         """What each item may share with others, by its id."""
-        column = self.clips.plan.task.sampling.cluster_by
-        return {i.id: folds.links_of(i, column, self.clips.entry(i).audio_hash) for i in self.items}
+        return {item.id: own for item, own in zip(self.items, self.clusters.links, strict=True)}
 
     @cached_property
     def groups(self) -> Integers:
         """Each item's independent group, which is usually its speaker."""
-        return folds.groups_of(list(self.links.values()))
+        return np.array(self.clusters.numbers)
 
     @cached_property
     def folds(self) -> Integers:

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from vocaleval import __version__
 from vocaleval._errors import InputError, RunError
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core.hashing import digest
+from vocaleval.evaluation.core.signature import Signature
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.experiments.probe import extraction, folds
 from vocaleval.evaluation.experiments.probe.extraction import ClipSet
@@ -23,9 +23,10 @@ from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.runs.execute import Execution
 from vocaleval.evaluation.runs.plan import Plan
 from vocaleval.evaluation.storage import layout
-from vocaleval.loaders import files
+from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.loaders.dataset import Item
 from vocaleval.loaders.progress import progress_bar
+from vocaleval.loaders.speakers import Clusters, Link, clusters_of
 
 _log = logging.getLogger("vocaleval")
 
@@ -35,11 +36,15 @@ ALL = "all"
 
 @dataclass(frozen=True)
 class Settings:
-    """How features are pooled and probes are fitted. The seed shuffles the control's labels."""
+    """How features are pooled and probes are fitted. The seed shuffles the control's labels.
+
+    With ``partial``, clips that fail are left out.
+    """
 
     segments: int
     recipe: str
     seed: int
+    partial: bool = False
 
 
 def require_probeable(task: Task, model: Model) -> None:
@@ -63,22 +68,35 @@ def run_probe(
     with ExitStack() as stack:
         top = out or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="vocaleval-")))
         folder = layout.experiment_folder(top, test.task.name, "probe")
-        stack.enter_context(files.exclusive(folder))
-        features = folder / "features"
-        extraction.require_same_features(features, _feature_settings(model, settings, bool(out)))
+        # Only features that will be used again need a hash of the weights, which takes time.
+        identity = (model.identity if out else {}) | {"number of segments": str(settings.segments)}
+        identity.pop("generation_args", None)
+        features = RunFolder(
+            folder / "features", {}, Signature("features", identity), name=layout.FEATURES
+        )
+        stack.enter_context(features.held())
         # A bare encoder has no answers. Another model's are checked now, before any work.
         answers = out and folder / "answers"
         with _keeping_features(answers):
-            execution = Execution(plans[:1], model, answers) if model.reads_text else None
+            execution = (
+                Execution(plans[:1], model, answers, partial=settings.partial)
+                if model.reads_text
+                else None
+            )
         sets = [
-            ClipSet(plan, features / name, with_prompt=model.reads_text)
+            ClipSet(plan, folder / "features" / name, with_prompt=model.reads_text)
             for plan, name in zip(plans, ("test", "train"), strict=False)
         ]
         extraction.extract_features(model, sets, settings.segments, features)
+        if (failures := _failures(sets)) and not settings.partial:
+            raise RunError(
+                f"There is no result, since {failures} Fix the cause and rerun to read those "
+                "again, or pass --partial to leave them out."
+            )
         with _keeping_features(answers):
             own = execution.run({})[0] if execution else None
         model.release()
-        fits = folder / "fits" / extraction.features_digest(features)[:12]
+        fits = folder / "fits" / digest([identity, features.true_precision])[:12]
         document = _document(sets, own, model, settings, fits)
         layout.write_document(folder / layout.PROBE, document)
     return document
@@ -128,8 +146,11 @@ def _by_category(task: Task, items: Sequence[Item]) -> dict[str, list[Item]]:
 def _require_splittable(test: Plan, train: Plan | None = None) -> None:
     """Check before any clip is read that training and testing can be kept apart."""
 
-    def links(items: Sequence[Item]) -> dict[str, list[folds.Link]]:
-        return {item.id: folds.links_of(item, test.task.sampling.cluster_by) for item in items}
+    def clusters(items: Sequence[Item]) -> Clusters:
+        return clusters_of(items, test.task.sampling.cluster_by, held_out=True)
+
+    def links(items: Sequence[Item]) -> dict[str, list[Link]]:
+        return {item.id: own for item, own in zip(items, clusters(items).links, strict=True)}
 
     trained = _by_category(test.task, (train or test).items)
     if train:
@@ -141,8 +162,7 @@ def _require_splittable(test: Plan, train: Plan | None = None) -> None:
                 f"The {where} has fewer than two labels in the category {category!r}, so there is "
                 f"nothing to learn. Add clips, {remedy}or choose another --category."
             )
-        named = [[*own, ("item", name)] for name, own in links(items).items()]
-        if not train and not folds.groups_of(named).any():
+        if not train and not any(clusters(items).numbers):
             raise _one_group(category)
 
 
@@ -153,32 +173,30 @@ def _one_group(category: str) -> InputError:
     )
 
 
-def _feature_settings(model: Model, settings: Settings, is_stored: bool) -> dict[str, Any]:
-    fingerprint = model.fingerprint() if is_stored else {}  # Hashing weights takes time.
-    return {
-        "the model's fingerprint": fingerprint.get("content"),
-        "the precision": fingerprint.get("precision"),
-        "the chat template's arguments": model.controls.get("chat_template_args", {}),
-        "the model's arguments": model.controls.get("model_args", {}),
-        "the number of segments": settings.segments,
-    }
+def _failures(sets: Sequence[ClipSet]) -> str | None:
+    if not (failures := [entry for clips in sets for entry in clips.failures.items()]):
+        return None
+    name, error = failures[0]
+    return f"{len(failures)} clips failed. The first, {name}: {error}"
 
 
 def _document(
     sets: Sequence[ClipSet], own: ScoredRun | None, model: Model, settings: Settings, fits: Path
 ) -> dict[str, Any]:
     tested, task = sets[0], sets[0].plan.task
-    # An answer that failed would count as wrong, and so look like a loss in the model.
-    items = [item for item in tested.items if not (own and own.predictions.row(item).failed)]
+    items = [item for item in tested.items if not own or own.predictions.has_reply(item)]
     fitters = _fitters(sets, items, settings, fits)
-    links = [each for fitter in fitters.values() for each in fitter.test.links.values()]
-    unit = "speakers" if folds.names_speakers(links) else "recordings"
+    parts = [part for fitter in fitters.values() for part in (fitter.test, fitter.train) if part]
+    knows_speakers = all(part.clusters.knows_speakers for part in parts)
+    unit = parts[0].clusters.unit
     probes, verdicts, sites = [], [], tested.store.sites
     with progress_bar("Fitting", len(fitters) * len(sites), unit="probe") as bar:
         for category, fitter in fitters.items():
             part, hits = fitter.test, {}
             trained = len(fitter.train.items) if fitter.train else part.least_trained
-            sample = Sample(part.labels, part.groups, part.folds, unit, trained)
+            sample = Sample(
+                part.labels, part.groups, part.folds, unit, trained, knows_speakers, len(fitters)
+            )
             for site in sites:
                 hits[site], *controls = fitter.hits(site)
                 control = np.mean(controls, axis=0)
@@ -192,7 +210,7 @@ def _document(
     return {
         "task": task.name,
         "model": model.label or model.name,
-        "signature": _signature(sets, items, own, settings),
+        "signature": str(_signature(sets, items, own, settings, unit)),
         "recipe": settings.recipe,
         "segments": settings.segments,
         "seed": settings.seed,
@@ -201,7 +219,7 @@ def _document(
         "cluster_unit": unit,
         "probes": probes,
         "verdicts": verdicts,
-        "warnings": _warnings(sets, items, own, unit),
+        "warnings": _warnings(sets, items, own),
     }
 
 
@@ -231,8 +249,12 @@ def _fitters(
 
 
 def _signature(
-    sets: Sequence[ClipSet], items: Sequence[Item], own: ScoredRun | None, settings: Settings
-) -> str:
+    sets: Sequence[ClipSet],
+    items: Sequence[Item],
+    own: ScoredRun | None,
+    settings: Settings,
+    unit: str,
+) -> Signature:
     def named(clips: ClipSet, chosen: Sequence[Item]) -> str:
         labels = [item.columns["label"] for item in chosen]
         content = sorted(zip(clips.signature(chosen), labels, strict=True))
@@ -245,23 +267,16 @@ def _signature(
         "recipe": settings.recipe,
         "seed": settings.seed,
         "answers": digest(own.summary.signature)[:7] if own else "none",
-        "version": __version__,
+        "unit": unit,
+        "cut": sum(clips.entry(item).is_cut for clips in sets for item in clips.items) or None,
     }
-    return "|".join([f"{sets[0].plan.task.name}@probe", *(f"{k}:{v}" for k, v in parts.items())])
+    return Signature.of(f"{sets[0].plan.task.name}@probe", parts)
 
 
-def _warnings(
-    sets: Sequence[ClipSet], items: Sequence[Item], own: ScoredRun | None, unit: str
-) -> list[str]:
+def _warnings(sets: Sequence[ClipSet], items: Sequence[Item], own: ScoredRun | None) -> list[str]:
     found = []
-    if unit != "speakers":
-        found.append(
-            "The data names no speakers, so a probe may be tested on voices that it was trained "
-            "on, and score too high. Your own task can name their column as cluster_by."
-        )
-    if failures := [entry for clips in sets for entry in clips.failures.items()]:
-        name, error = failures[0]
-        found.append(f"{len(failures)} clips failed, and are left out. The first, {name}: {error}")
+    if failures := _failures(sets):
+        found.append(f"--partial leaves clips out: {failures}")
     trained = {item.columns["label"] for item in sets[-1].items}
     if untrained := sorted({item.columns["label"] for item in items} - trained):
         found.append(

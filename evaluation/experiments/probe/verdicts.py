@@ -15,7 +15,7 @@ from vocaleval.evaluation.core.layers import DECODER_ANSWER, ENCODER, LOG_MEL, P
 from vocaleval.evaluation.experiments.probe.folds import Integers
 from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics, ratios
 from vocaleval.metrics.uncertainty.intervals import interval
-from vocaleval.metrics.uncertainty.significance import LEVEL, p_value, smallest_p_value
+from vocaleval.metrics.uncertainty.significance import LEVEL, clusters_needed, paired_test
 
 Hits = NDArray[np.bool_]
 
@@ -29,6 +29,7 @@ FINDINGS = {
     "used": "used",
     "kept": "kept by the encoder",
     "too_little_data": "too little data to tell",
+    "unknown_speakers": "undecided",
 }
 # Where each stage ends, and the finding if accuracy has fallen most on the way there.
 _POINTS = (
@@ -46,13 +47,22 @@ _LEAST_TRAINED = 100  # With fewer clips to learn from, a probe may miss a cue t
 
 @dataclass(frozen=True)
 class Sample:
-    """One category's test items: their labels, groups and folds, and how many clips trained."""
+    """One category's test items: their labels, groups and folds, and how many clips trained.
+
+    ``verdicts`` is the number of categories that are shown together, and so corrected together.
+    """
 
     labels: Integers
     groups: Integers
     folds: Integers
     unit: str
     trained: int
+    knows_speakers: bool = True
+    verdicts: int = 1
+
+    def p_value(self, statistics: ClusteredStatistics, baseline: ClusteredStatistics) -> float:
+        """Test a difference, with Bonferroni's correction over the verdicts."""
+        return min(1.0, paired_test(statistics, baseline, self.verdicts).p_value * self.verdicts)
 
     def statistics(self, hits: NDArray[Any]) -> ClusteredStatistics:
         """Return an accuracy, clustered by group."""
@@ -132,23 +142,31 @@ def _finding(
 ) -> tuple[str, str, float | None]:
     """Return the finding, the reason for it, and the p-value of the gap that it describes."""
     best, final = stages[0], stages[-1]
-    if smallest_p_value(chance) > LEVEL:
-        reason = f"a paired test needs 6 {chance.unit} or more, and there are {chance.count}."
+    if not sample.knows_speakers:
+        reason = (
+            "the data names no speakers, so these probes may have been tested on voices that they "
+            "were trained on, and score too high. Add a column of speakers."
+        )
+        return "unknown_speakers", reason, None
+    if chance.count < (needed := clusters_needed(LEVEL / sample.verdicts)):
+        among = f" in each of {sample.verdicts} categories" if sample.verdicts > 1 else ""
+        reason = f"a paired test{among} needs {needed} {chance.unit} or more"
+        reason += f", and there are {chance.count}."
         return "too_little_data", reason, None
     # Unparsed replies can put a model below chance, which a probe beats with no information.
     levels = [s.statistics if s.statistics.value > chance.value else chance for s in stages]
     loss, lead = levels[0].value - levels[-1].value, levels[0].value - chance.value
     matters = loss >= max(_LEAST_LOSS, _LEAST_SHARE * lead)
     overall = _gets(final) if best.name == final.name else f"{_gets(best)}, and {_gets(final)}"
-    p = p_value(levels[0], levels[-1])
+    p = sample.p_value(levels[0], levels[-1])
 
     if matters and p <= LEVEL:
         at = max(range(1, len(stages)), key=lambda n: levels[n - 1].value - levels[n].value)
-        if (p := p_value(levels[at - 1], levels[at])) > LEVEL:
+        if (p := sample.p_value(levels[at - 1], levels[at])) > LEVEL:
             return "too_little_data", f"{overall}, but no one stage has a significant loss.", p
         return stages[at].finding, f"{_gets(stages[at - 1])}, and {_gets(stages[at])}.", p
-    margin, ends = interval(final.statistics, chance), interval(best.statistics)
-    if not matters and margin and margin.low > 0:
+    ends, is_above = interval(best.statistics), final.statistics.value > chance.value
+    if not matters and is_above and sample.p_value(final.statistics, chance) <= LEVEL:
         barely = ", which is barely above chance" if lead < _NEAR_CHANCE else ""
         return success, f"{overall}{barely}.", p
     if ends and ends.high < chance.value + _NEAR_CHANCE:

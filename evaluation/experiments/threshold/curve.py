@@ -51,7 +51,7 @@ class Estimate:
     Attributes:
         status: ``measured``, ``below_weakest``, ``above_strongest`` or ``undecided``.
         position: The threshold's posterior median.
-        interval: Its 95% interval, cut off at 0 and 1. It takes five speakers.
+        interval: Its 95% interval, cut off at 0 and 1.
         lapse: The share of errors at any strength.
         curve: The fitted accuracy at each level.
     """
@@ -94,7 +94,10 @@ def next_levels(trials: Sequence[Trial], count: int) -> list[int]:
 
 
 def estimate(trials: Sequence[Trial]) -> Estimate:
-    """Fit the function, and say whether its threshold lies within the range that can be played."""
+    """Fit the function, and say whether its threshold lies within the range that can be played.
+
+    With fewer than five speakers it is undecided: a habit with one voice can pass for hearing.
+    """
     trials = _rising_part(trials)
     total = _log_likelihood(trials)
     weights = _posterior(total)
@@ -103,12 +106,12 @@ def estimate(trials: Sequence[Trial]) -> Estimate:
     shapes = weights[at] / weights[at].sum()
     curve = np.tensordot(shapes, _table()[at], 2)
     least, most = _quantiles(weights, [1 - _SURE, _SURE]).tolist()
-    ends = None
-    if (half := _half_width_over_speakers(trials, total)) is not None:
-        least, most = min(least, middle - _ONE_SIDED * half), max(most, middle + _ONE_SIDED * half)
-        # Among few speakers the jackknife is often too small, so the fit's own spread is added.
-        half = math.hypot(half, (high - low) / 4)
-        ends = max(0, min(low, middle - half)), min(1, max(high, middle + half))
+    if (half := _half_width_over_speakers(trials, total)) is None:
+        return Estimate(UNDECIDED, None, None, None, curve)
+    least, most = min(least, middle - _ONE_SIDED * half), max(most, middle + _ONE_SIDED * half)
+    # Among few speakers the jackknife is often too small, so the fit's own spread is added.
+    half = math.hypot(half, (high - low) / 4)
+    ends = max(0, min(low, middle - half)), min(1, max(high, middle + half))
     if middle < 0 or most > 1:
         status = BELOW if most < 0 else ABOVE if least > 1 else UNDECIDED
         return Estimate(status, None, None, None, curve)

@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from vocaleval import __version__
 from vocaleval._errors import RunError
-from vocaleval.dataset_scripts.vocalgrad.speech import SpeechSource
+from vocaleval.dataset_scripts.vocalgrad.speech import SpeechSource, unknown_speakers
 from vocaleval.dataset_scripts.vocalgrad.strengths import SCALES
 from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
 from vocaleval.evaluation.analysis.outcomes import Outcomes
 from vocaleval.evaluation.analysis.request_notes import request_notes
-from vocaleval.evaluation.core.hashing import digest
+from vocaleval.evaluation.analysis.signing import asking_fields
 from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.core.scores import Predictions
+from vocaleval.evaluation.core.signature import Signature, heard_fields, replies_field
 from vocaleval.evaluation.experiments.threshold import curve
 from vocaleval.evaluation.experiments.threshold.curve import STEPS
 from vocaleval.evaluation.experiments.threshold.trials import Series
@@ -37,7 +37,7 @@ def document_of(
     task, choices = plan.task, plan.task.prompt.answers.choices
     asked = [item for own in series for pair in own.pairs for item in pair.items(choices)]
     predictions = with_provenance(Predictions(asked, rows), record)
-    notes, outcomes = request_notes(task, predictions), Outcomes(predictions)
+    notes, outcomes = request_notes(predictions), Outcomes(predictions)
     for own in series:
         if not own.answered(rows):
             raise RunError(
@@ -45,23 +45,28 @@ def document_of(
                 f"The first error: {outcomes.failed[0].error}"
             )
     played = list({pair.source: None for own in series for pair in own.pairs})
-    speakers = len({source.recording.speaker for source in played})
+    speakers = len({source.recording.speaker for source in played} - {""})
     parts = {
         "speech": f"{len(sources)}-{plan.dataset.fingerprint[:7]}",
         "trials": trials,
+        "replies": replies_field(len(outcomes.replies), outcomes.total, is_partial=True),
+        **asking_fields(task, predictions),
+        **heard_fields(outcomes.rows),
+        "clips": None,  # They follow from the speech, the seed and the model's own answers.
         "seed": seed,
-        "prompt": predictions.prompt,
-        "decoding": "choices" if task.scores_choices else digest(record["decoding"])[:7],
-        **notes.signature,
-        "version": __version__,
     }
     thresholds = [entry_of(own, rows, choices[0]) for own in series]
-    warnings = [*predictions.caveats, *notes.warnings, *outcomes.warnings()]
+    warnings = [
+        *predictions.caveats,
+        *outcomes.deviations(task),
+        *notes.warnings,
+        *outcomes.remarks(),
+    ]
     warnings += _sample_warnings(series, rows, outcomes, played, speakers)
     warnings += [text for own in series for text in _shape_warnings(own, rows)]
     return {
         "model": predictions.model,
-        "signature": "|".join([f"{task.name}@threshold", *(f"{k}:{v}" for k, v in parts.items())]),
+        "signature": str(Signature.of(f"{task.name}@threshold", parts)),
         "seed": seed,
         "trials": trials,
         "speakers": speakers,
@@ -125,29 +130,21 @@ def _sample_warnings(
 ) -> list[str]:
     found = []
     if speakers < MIN_CLUSTERS:
+        remedy = unknown_speakers([one.recording for one in played]) or "Add speech of others."
         found.append(
-            f"There is no interval: that takes at least {MIN_CLUSTERS} speakers, and the speech "
-            f"has {speakers}. The result holds for these recordings alone."
-        )
-    unnamed = [s for s in played if s.recording.speaker == s.recording.path.stem.casefold()]
-    if len(unnamed) > 1:
-        found.append(
-            f"{len(unnamed)} recordings, such as {unnamed[0].recording.path.name}, each count as a "
-            "speaker. If some share one, the intervals are too narrow: start each file's name with "
-            "its speaker and an underscore, or give a table of speakers as metadata."
+            f"Every threshold is undecided: that takes at least {MIN_CLUSTERS} speakers, and the "
+            f"speech has {speakers} that are known. {remedy}"
         )
     if failed := outcomes.failed:
         found.append(
-            f"{len(failed)} requests failed, and are left out with their twins. Rerunning asks "
-            f"them again. The first error: {failed[0].error}"
+            f"--partial leaves out {len(failed)} failed requests, with their minimal pairs. "
+            f"The first error: {failed[0].error}"
         )
     answers = [answer for own in series for answer in own.answers(rows)]
     if unparsed := answers.count(None):
         found.append(
             f"{unparsed} of {len(answers)} replies name no single answer, and count as wrong."
         )
-    if outcomes.cut:
-        found.append(f"{len(outcomes.cut)} clips were cut, so the model did not hear their end.")
     narrow = sum(source.sample_rate < RATE for source in played)
     if narrow and any(own.category == "voice_clarity" for own in series):
         found.append(

@@ -1,29 +1,33 @@
 """A whole threshold experiment: rounds of trials through one session, and then the fits."""
 
 import logging
+import shlex
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError, RunError
-from vocaleval.dataset_scripts.vocalgrad.speech import SpeechSource, choose_sources, find_recordings
+from vocaleval.dataset_scripts.vocalgrad.speech import (
+    SpeechSource,
+    choose_sources,
+    find_recordings,
+    with_copies_joined,
+)
 from vocaleval.dataset_scripts.vocalgrad.strengths import SCALES
 from vocaleval.evaluation.core.hashing import digest
-from vocaleval.evaluation.core.requests import Question
+from vocaleval.evaluation.core.requests import Question, Response
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.experiments.threshold import schedule
 from vocaleval.evaluation.experiments.threshold.findings import document_of
 from vocaleval.evaluation.experiments.threshold.trials import Pair, Series, played_part
 from vocaleval.evaluation.inference.session import Session
 from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.runs.execute import place_for
 from vocaleval.evaluation.runs.plan import Plan
-from vocaleval.evaluation.storage import layout, resuming
-from vocaleval.evaluation.storage import record as records
-from vocaleval.evaluation.storage.journal import Journal
-from vocaleval.evaluation.storage.record import RunRecord
-from vocaleval.loaders import files
+from vocaleval.evaluation.storage import layout
+from vocaleval.evaluation.storage.folder import RunFolder, repeat_refused
 from vocaleval.loaders.dataset import AudioFile, Dataset, Item
 from vocaleval.loaders.prefetch import prefetch
 from vocaleval.loaders.sources import Source
@@ -36,9 +40,10 @@ _VERSION = 1  # Raise it when a trial's id comes to stand for another clip.
 
 def usable_sources(speech: Path, metadata: Path | None, out: Path | None) -> list[SpeechSource]:
     """Choose recordings from as many speakers as there are, and name those that cannot be used."""
-    listed = find_recordings(speech, metadata, out)
-    recordings = [replace(one, speaker=one.speaker.strip().casefold()) for one in listed]
+    recordings = find_recordings(speech, metadata, out)
     chosen, skipped = choose_sources(recordings, _MOST_SOURCES)
+    joined = with_copies_joined([source.recording for source in chosen])
+    chosen = [replace(source, recording=one) for source, one in zip(chosen, joined, strict=True)]
     sources = []
     for source in chosen:
         try:
@@ -60,7 +65,10 @@ def plan_of(task: Task, speech: Path, sources: Sequence[SpeechSource], seed: int
     content = [_VERSION, seed, [(s.recording.speaker, s.sha256) for s in sources]]
     source = Source(str(speech.resolve()))
     dataset = Dataset(source, items, digest(content), "its clips are made in memory")
-    return Plan(task, dataset, items, (), None, task.decoding, task.retry)
+    # Two levels down, so that nothing takes the replies for a run of the benchmark.
+    return Plan(
+        task, dataset, items, (), None, task.decoding, task.retry, place=f"replies/{task.name}"
+    )
 
 
 def run_threshold(
@@ -71,89 +79,70 @@ def run_threshold(
     trials: int,
     seed: int,
     out: Path | None,
+    *,
+    partial: bool = False,
 ) -> dict[str, Any]:
     """Return the fields of ``thresholds.json``. With ``out``, replies are stored, and resume."""
-    record = plan.record(model, model.fingerprint() if out else {})
     series = [Series(plan.task, category, sources, seed) for category in categories]
-    folder = out and layout.experiment_folder(out, plan.task.folder_name, "threshold")
-    # Two levels down, so that nothing takes the replies for a run of the benchmark.
-    replies = folder and folder / "replies" / plan.task.name
-    with ExitStack() as stack:
-        journal = Journal()
-        if replies:
-            stack.enter_context(files.exclusive(replies))
-            journal = stack.enter_context(closing(Journal(replies / layout.RESPONSES)))
-            _require_same_speech(record, replies, journal)
-            resuming.resume(record, plan.dataset.source, {}, journal, replies)
-        asker = _Asker(plan, model, record, journal, replies, seed)
-        rounds = list(schedule.rounds(trials))
-        for number, pairs in enumerate(rounds, 1):
-            chosen = [pair for own in series for pair in own.extend(pairs, journal.rows)]
-            asker.ask(chosen, f"Round {number} of {len(rounds)}.")
-        if asker.has_asked and (cut := model.found_cut(journal.replies)):
-            journal.extend(cut)
-        document = document_of(plan, record, series, journal.rows, sources, trials, seed)
-        if folder:
-            layout.write_document(folder / layout.THRESHOLDS, document)
+    session, rounds = Session(model), list(schedule.rounds(trials))
+    with place_for(out, model, "threshold", plan.key) as top:
+        place = top and layout.experiment_folder(top, plan.task.folder_name, "threshold")
+        with plan.folder(model, place).held() as folder:
+            if place and model.is_opaque and not model.is_vouched_for:
+                _refuse_repeat(place, folder, model, categories, trials)
+            rows = folder.journal.rows
+            for number, pairs in enumerate(rounds, 1):
+                chosen = [pair for own in series for pair in own.extend(pairs, rows)]
+                _log.info("Round %d of %d.", number, len(rounds))
+                failed = _ask(plan, chosen, seed, session, folder)
+                # The next round's strengths depend on these answers.
+                if failed and not (partial and folder.journal.replies):
+                    raise RunError(
+                        f"There is no result, since {len(failed)} requests failed. Fix the cause "
+                        "and rerun to ask those again, or pass --partial to leave them out. The "
+                        f"first error: {failed[0].error}"
+                    )
+                rows = folder.journal.rows
+            folder.save()
+            document = document_of(plan, folder.record, series, rows, sources, trials, seed)
+            if place:
+                layout.write_document(place / layout.THRESHOLDS, document)
     return document
 
 
-def _require_same_speech(record: RunRecord, folder: Path, journal: Journal) -> None:
-    earlier = records.read_record(folder)
-    if (
-        journal.replies
-        and earlier
-        and earlier["data"]["fingerprint"] != record["data"]["fingerprint"]
+def _refuse_repeat(
+    place: Path, folder: RunFolder, model: Model, categories: Sequence[str], trials: int
+) -> None:
+    if not (place / layout.THRESHOLDS).is_file() or any(
+        r.failed for r in folder.journal.rows.values()
     ):
-        raise InputError(
-            f"{folder} holds trials with other speech, other speakers or another seed. Choose "
-            "another --out, or repeat the first command to resume it."
-        )
+        return
+    stored = layout.read_document(place / layout.THRESHOLDS)
+    done = {entry["category"] for entry in stored["thresholds"]}
+    if folder.earlier and trials <= stored["trials"] and done.issuperset(categories):
+        to_see = f"vocaleval report {shlex.quote(str(place))} --out report.html"
+        raise repeat_refused(place, model.name, to_see)
 
 
-class _Asker:
-    """Makes the clips of the trials that have no reply yet, and asks the model about them."""
+def _ask(
+    plan: Plan, pairs: Sequence[Pair], seed: int, session: Session, folder: RunFolder
+) -> list[Response]:
+    """Make the clips that the model must hear, ask about them, and return the failures."""
+    prompt = plan.task.prompt
+    choices = prompt.answers.choices
 
-    def __init__(
-        self,
-        plan: Plan,
-        model: Model,
-        record: RunRecord,
-        journal: Journal,
-        folder: Path | None,
-        seed: int,
-    ) -> None:
-        self._plan, self._session, self._record = plan, Session(model), record
-        self._journal, self._folder, self._seed = journal, folder, seed
-        self.has_asked = False
-
-    def ask(self, pairs: Sequence[Pair], title: str) -> None:
-        choices, journal = self._plan.task.prompt.answers.choices, self._journal
-        pending = [p for p in pairs if not all(journal.has_reply(i.id) for i in p.items(choices))]
-        if not pending:
-            return
-        _log.info("%s", title)
-        with closing(prefetch(self._questions, pending, workers=4)) as made:
-            questions = [question for both in made for question in both]
-        work = replace(self._plan.workload, name="threshold", questions=questions, items=())
-        rows = self._session.ask(work, journal, self._before_writing)
-        if not journal.replies:
-            raise RunError(f"Every request failed. The first error: {rows[0].error}")
-
-    def _questions(self, pair: Pair) -> list[Question]:
-        prompt, questions = self._plan.task.prompt, []
-        for item, clip in zip(
-            pair.items(prompt.answers.choices), pair.clips(self._seed), strict=True
-        ):
+    def questions(pair: Pair) -> list[Question]:
+        made = []
+        for item, clip in zip(pair.items(choices), pair.clips(seed), strict=True):
             question = prompt.question(replace(item, audio=(AudioFile(item.id),)))
             parts = tuple(part if isinstance(part, str) else clip for part in question.parts)
-            questions.append(replace(question, parts=parts))
-        return questions
+            made.append(replace(question, parts=parts))
+        return made
 
-    def _before_writing(self, precision: str | None) -> None:
-        resuming.set_true_precision(self._record, precision, self._folder or Path("threshold"))
-        if not self.has_asked:
-            self.has_asked = True
-            self._record["invocations"].append(records.invocation(1) | self._session.settings)
-        if self._folder:
-            records.write_record(self._folder, self._record)
+    if not (folder.inherited and session.model.is_opaque):  # Else stored trials check the model.
+        has_reply = folder.journal.has_reply
+        pairs = [pair for pair in pairs if not all(has_reply(i.id) for i in pair.items(choices))]
+    with closing(prefetch(questions, pairs, workers=4)) as made:
+        asked = [question for both in made for question in both]
+    work = replace(plan.workload, name="threshold", questions=asked, items=())
+    return [row for row in session.ask(work, folder) if row.failed]

@@ -71,7 +71,7 @@ class Series:
         self._seed = (seed, list(SCALES).index(category))
         speakers: dict[str, list[SpeechSource]] = {}
         for source in sources:
-            speakers.setdefault(source.recording.speaker, []).append(source)
+            speakers.setdefault(source.recording.voice, []).append(source)
         self._speakers = list(speakers.values())
 
     def extend(self, numbers: range, rows: Mapping[str, Response]) -> list[Pair]:

@@ -4,20 +4,18 @@ import uuid
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 
 from vocaleval._errors import InputError
 from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.inference.jobs import Workload
 from vocaleval.evaluation.inference.ranks.group import Document, RankGroup
 from vocaleval.evaluation.inference.ranks.shards import shards_by_duration
-from vocaleval.evaluation.inference.session import BeforeWriting, Session
+from vocaleval.evaluation.inference.session import Session
 from vocaleval.evaluation.inference.workers import answer_pending
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.storage import layout
+from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.evaluation.storage.journal import Journal, rank_journal
-from vocaleval.evaluation.storage.record import RunRecord
-from vocaleval.evaluation.storage.resuming import differences
 from vocaleval.loaders.progress import progress_bar
 
 
@@ -26,8 +24,7 @@ class Assignment:
     """One task as this rank has planned it. The ranks' plans must agree."""
 
     work: Workload
-    record: RunRecord
-    folder: Path
+    folder: RunFolder
 
     @property
     def questions_hash(self) -> str:
@@ -53,20 +50,21 @@ class RankSession(Session):
                     f"Rank {rank} has other {order['task']} items than rank 0. Give every rank "
                     "the same command, data and --audio-dir."
                 )
-            if found := differences(order["record"], own.record):
+            if found := own.folder.differences(order["identity"]):
                 raise InputError(
                     f"Rank {rank} differs from rank 0: {'; '.join(found)}. Give every rank the "
                     "same command and files."
                 )
-            self._group.report(self._answer_shard(order, lambda _: None))
+            self._group.report(self._answer_shard(order))
 
     def release(self) -> None:
         """Free the model's memory, and let the other ranks exit."""
         super().release()
         self._group.dismiss()
 
-    def _generate(self, work: Workload, journal: Journal, before_writing: BeforeWriting) -> None:
-        before_writing(None)
+    def _generate(self, work: Workload, folder: RunFolder) -> None:
+        folder.begin(None, {}, self._group.size)
+        journal = folder.journal
         journal.forget(())  # This takes in the journals of an earlier launch's ranks.
         group, total = self._group, len(work.questions)
         pending = [at for at, q in enumerate(work.questions) if not journal.has_reply(q.id)]
@@ -75,11 +73,13 @@ class RankSession(Session):
             group.give(orders[1:])
             group.on_progress = lambda rows: bar.update(done + rows - bar.n)
             try:
-                reports = [self._answer_shard(orders[0], before_writing), *group.reports()]
+                reports = [self._answer_shard(orders[0]), *group.reports()]
             finally:
                 group.on_progress = None
             bar.update(total - bar.n)
         journal.reload()
+        for row in journal.replies:
+            self.model.require_served_as(row.served_model)
         first = next(report for report in reports if report["requests"])
         self.settings = {key: first[key] for key in ("batch_size", "model")} | {"ranks": reports}
 
@@ -88,29 +88,34 @@ class RankSession(Session):
         own, launch = self._assignments[work.name], uuid.uuid4().hex[:8]
         common = {
             "task": work.name,
-            "record": {**own.record, "selection": None, "invocations": []},
+            "identity": own.folder.record["identity"],
+            "served_model": self.model.served_model,
             "questions": own.questions_hash,
             "has_worked": bool(journal.replies),
         }
+        assert own.folder.path
         orders = []
         for rank, positions in enumerate(shards_by_duration(work, pending, self._group.size)):
-            path = rank_journal(own.folder / layout.RESPONSES, rank, launch)
+            path = rank_journal(own.folder.path / layout.RESPONSES, rank, launch)
             failures = (journal.rows.get(work.questions[at].id) for at in positions)
             Journal(path).rewrite(filter(None, failures))
             orders.append(common | {"journal": path.name, "positions": positions})
         return orders
 
-    def _answer_shard(self, order: Document, before_writing: BeforeWriting) -> Document:
+    def _answer_shard(self, order: Document) -> Document:
         group, own = self._group, self._assignments[order["task"]]
-        if not (path := own.folder / order["journal"]).is_file():
+        assert own.folder.path
+        if not (path := own.folder.path / order["journal"]).is_file():
             raise InputError(
-                f"Rank {group.rank} does not see what rank 0 wrote in {own.folder}. Put --out on "
+                f"Rank {group.rank} does not see what rank 0 wrote in {path.parent}. Put --out on "
                 "a file system that all the machines share."
             )
         shard = own.work.shard(order["positions"])
         group.on_failure = self.model.stopping.set
         self._start(shard, group.all_gather)
-        before_writing(self.precision)
+        self.model.require_served_as(order["served_model"])
+        if group.rank == 0:
+            own.folder.begin(self.precision, self.settings)
         group.all_gather({})  # No rank writes a reply until rank 0 has accepted the precision.
         if not shard.questions:
             return {"requests": 0}

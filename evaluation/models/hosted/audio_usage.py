@@ -9,11 +9,7 @@ from dataclasses import dataclass, replace
 from vocaleval.evaluation.core.requests import Reply, Response
 from vocaleval.evaluation.models.hosted.failures import ProviderError
 
-NO_COUNT = (
-    "The server reports no audio tokens, so its usage cannot show whether the model heard the "
-    "audio, or all of it."
-)
-NO_RATE = "The server's count of audio tokens cannot show whether the model heard the whole clip."
+UNPROVEN = "The server's count of audio tokens cannot show whether the model heard the whole clip."
 
 _WINDOW_SECONDS = 30.0  # Whisper's, which most audio encoders share.
 _LEAST_TOKENS = 20  # In a smaller count, rounding and marker tokens hide the rate.
@@ -44,8 +40,9 @@ class AudioUsage:
         if not durations or reply.finish_reason == "blocked":
             return reply
         tokens, seconds = reply.usage.get("audio_tokens"), sum(durations)
+        is_long = max(durations) > _WINDOW_SECONDS
         if tokens is None:
-            return replace(reply, caveat=NO_COUNT)
+            return replace(reply, caveat=UNPROVEN) if is_long else reply
         if tokens <= 0:
             raise ProviderError(
                 "the reply is refused, since its usage shows no audio tokens. Check that the "
@@ -54,7 +51,6 @@ class AudioUsage:
             )
         self._learn(tokens, seconds)
         counts = dict(self._shortest)
-        is_long = max(durations) > _WINDOW_SECONDS
         if rate := _rate(counts):
             heard = tokens / rate.typical
             if rate.shows_cut(tokens, seconds):
@@ -63,7 +59,7 @@ class AudioUsage:
         else:
             is_flat = any(n >= tokens and _SPREAD * s <= seconds for n, s in counts.items())
             is_doubtful = is_long or is_flat
-        return replace(reply, caveat=NO_RATE) if is_doubtful else reply
+        return replace(reply, caveat=UNPROVEN) if is_doubtful else reply
 
     def found_cut(self, rows: Sequence[Response]) -> list[Response]:
         """Return the rows that fall short of the rate, but were answered before it was known."""
@@ -80,7 +76,7 @@ class AudioUsage:
             replace(
                 row,
                 heard_seconds=round(tokens / rate.typical, 1),
-                caveat=None if row.caveat == NO_RATE else row.caveat,
+                caveat=None if row.caveat == UNPROVEN else row.caveat,
             )
             for row, tokens, seconds in counted
             if rate and rate.shows_cut(tokens, seconds)

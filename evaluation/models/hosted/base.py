@@ -6,14 +6,13 @@ from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Literal, cast
-from urllib.parse import urlsplit
 
 import tenacity
 
 from vocaleval._errors import RunError, scrub, scrub_reply
 from vocaleval.evaluation.core.requests import Reply, Request, Response
 from vocaleval.evaluation.models.base import Model
-from vocaleval.evaluation.models.hosted import deadline, settings
+from vocaleval.evaluation.models.hosted import deadline, keys, settings
 from vocaleval.evaluation.models.hosted.audio_usage import AudioUsage
 from vocaleval.evaluation.models.hosted.failures import ProviderError
 from vocaleval.evaluation.models.hosted.rate_limit import RateLimit
@@ -36,19 +35,23 @@ class HostedModel(Model):
 
     Attributes:
         provider: The prefix of the model's spec.
+        key_issuers: The services whose keys such a model may need.
         audio_format: How a request carries its audio.
         attempts: The most attempts at one request. A rate limit uses none.
     """
 
     provider: str
+    key_issuers: Sequence[keys.Provider]
     audio_format: str
     attempts = 6
+    is_hosted = True
 
     def __init__(
         self, model: str, url: str, concurrency: int | None, reasoning_effort: str | None = None
     ) -> None:
         self.concurrency = concurrency or _CONCURRENCY
         self._model, self._url, self._effort = model, settings.address(url), reasoning_effort
+        self.is_opaque = not any(issuer.serves(self._url) for issuer in self.key_issuers)
         self._reached = False
         self._quiet_until = 0.0
         self._rate_limit = RateLimit(FIRST_WAIT_SECONDS)
@@ -57,18 +60,31 @@ class HostedModel(Model):
             logging.getLogger(name).addFilter(_scrub_record)
 
     def fingerprint(self) -> dict[str, Any]:
-        """Name the model and its host. A provider can change what is behind a name unseen."""
+        """Name the model and its address. Each reply adds what the server calls the model."""
         effort = f" with reasoning effort {self._effort}" if self._effort else ""
-        return {"content": f"{self._model} at {settings.host(self._url)}{effort}"}
-
-    def endpoint(self) -> dict[str, str]:
-        """Describe where and how the model is asked."""
-        parts = urlsplit(self._url)
+        address = settings.identifying_address(self._url)
         return {
-            "provider": self.provider,
-            "port": str(parts.port or (443 if parts.scheme == "https" else 80)),
-            "path": settings.safe_path(self._url),
-            "audio format": self.audio_format,
+            "content": f"{self.provider}:{self._model}{effort}",
+            "clues": {"address": address, "audio format": self.audio_format},
+        }
+
+    def _key_variables(self) -> list[str]:
+        """Name the variables whose keys may be sent to this address."""
+        trusted = (issuer for issuer in self.key_issuers if issuer.is_trusted_with_key(self._url))
+        names = [name for issuer in trusted for name in issuer.variables]
+        if self.is_opaque:
+            names.append(keys.OWN_JUDGE_KEY if self.is_judge else keys.OWN_KEY)
+        return names
+
+    def _key(self) -> str:
+        """Return the key. Without one, give a placeholder, or the SDK would find a provider's."""
+        return keys.key(self.name, *self._key_variables(), optional=self.is_opaque) or "none"
+
+    def _hooks(self) -> dict[str, list[Any]]:
+        """Return the event hooks of the HTTP client."""
+        return {
+            "request": [keys.kept_from_redirects(self._url)],
+            "response": [deadline.limit_reading],
         }
 
     def check_credentials(self) -> None:
@@ -137,7 +153,9 @@ class HostedModel(Model):
 
     def _stop_if_hopeless(self, error: ProviderError) -> None:
         if error.is_fatal:
-            raise self._stopped("cannot be used. Check its key, its name and the account.", error)
+            variable = " or ".join(self._key_variables())
+            advice = f"cannot be used. Check its key in {variable}, its name and the account."
+            raise self._stopped(advice, error)
         if error.daily_quota:
             # Google names its quotas this way. Its retryDelay for them is misleadingly short.
             is_google = "PerDay" in error.daily_quota
@@ -203,6 +221,7 @@ def _finished(reply: Reply) -> Reply:
         text=scrub_reply(reply.text),
         reasoning=reasoning and scrub_reply(reasoning),
         raw=reply.raw and scrub(reply.raw),
+        served_model=reply.served_model and scrub_reply(reply.served_model)[:200],
         scores=reply.scores and {scrub_reply(name): n for name, n in reply.scores.items()},
     )
 

@@ -70,13 +70,17 @@ class _Completion:
     reasoning: str = ""
     refusal: str = ""
     finish: str | None = None
+    model: str | None = None
+    has_message: bool = False
     usage: dict[str, Any] = field(default_factory=dict)
 
     def add(self, document: dict[str, Any], choice: dict[str, Any]) -> None:
         self.usage = document.get("usage") or self.usage
+        self.model = self.model or str(document.get("model") or "") or None
         if "delta" in choice and document.get("modality") == "audio":
             return  # vllm-omni streams speech as base64, in the place of the text.
         message = choice.get("message") or choice.get("delta") or {}
+        self.has_message |= bool(message)
         audio = message.get("audio") or {}
         self.text += _text(message.get("content"))
         self.transcript += audio.get("transcript") or ""
@@ -98,10 +102,19 @@ class _Completion:
         if not (self.finish or self.refusal):
             raise ProviderError("the reply has no choice, or ended before it was complete", 502)
         reason = "blocked" if self.refusal else _FINISH[str(self.finish).lower()]
+        if reason == "stop" and not self.has_message:
+            raise ProviderError("the reply has no message", 502)
         text = self.text if self.text.strip() else self.transcript or self.text
         raw = (self.refusal or self.finish) if reason == "blocked" else None
         reasoning = self.reasoning if self.reasoning.strip() else None
-        return Reply(text, reason, usage=_usage(self.usage), raw=raw, reasoning=reasoning)
+        return Reply(
+            text,
+            reason,
+            usage=_usage(self.usage),
+            raw=raw,
+            reasoning=reasoning,
+            served_model=self.model,
+        )
 
 
 def _text(content: Any) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import httpx2
@@ -11,7 +12,7 @@ from google.genai import errors, types
 from vocaleval._errors import InputError, RunError, describe, unknown_name
 from vocaleval.evaluation.core import controls
 from vocaleval.evaluation.core.requests import JudgeDecoding, Reply, Request
-from vocaleval.evaluation.models.hosted import base, deadline, failures, settings
+from vocaleval.evaluation.models.hosted import base, failures, keys, settings
 from vocaleval.evaluation.models.hosted.base import HostedModel
 from vocaleval.evaluation.models.hosted.failures import ProviderError
 
@@ -32,6 +33,7 @@ class Gemini(HostedModel):
     """Holds the reply to the task's labels where the protocol does, and checks that it listened."""
 
     provider = "gemini"
+    key_issuers = (keys.GEMINI,)
     audio_format = "inline_data"
 
     def __init__(
@@ -54,14 +56,14 @@ class Gemini(HostedModel):
     def _connect(self) -> dict[str, Any]:
         self._client = genai.Client(
             vertexai=False,
-            api_key=settings.key(self.name, "GEMINI_API_KEY", "GOOGLE_API_KEY"),
+            api_key=self._key(),
             http_options=types.HttpOptions(
                 base_url=re.sub(r"/v1(beta)?$", "", self._url),
                 api_version="v1beta",
                 timeout=base.TIMEOUT_SECONDS * 1000,
                 client_args={
                     "limits": httpx2.Limits(max_connections=None),
-                    "event_hooks": {"response": [deadline.limit_reading]},
+                    "event_hooks": self._hooks(),
                 },
             ),
         )
@@ -85,7 +87,8 @@ class Gemini(HostedModel):
             self._takes_level = False
             response = self._post(parts, self._config(request, takes_level=False))
         durations = [clip.duration_seconds for clip in request.audio]
-        return self._audio_usage.checked(_read(response), durations)
+        reply = replace(_read(response), served_model=response.model_version)
+        return self._audio_usage.checked(reply, durations)
 
     def _post(
         self, parts: list[types.Part], config: types.GenerateContentConfig
@@ -185,6 +188,8 @@ def _read(response: types.GenerateContentResponse) -> Reply:
         raise failures.read_error(f"Google has limited this account ({finish})", 403)
     if finish not in _FINISH:
         raise failures.unfinished(finish)
+    if finish == "STOP" and candidate.content is None:
+        raise ProviderError("the reply has no content", 502)
     parts = (candidate.content and candidate.content.parts) or ()
     text = "".join(part.text or "" for part in parts if not part.thought)
     thoughts = "".join(part.text or "" for part in parts if part.thought)

@@ -3,7 +3,7 @@
 import base64
 import json
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import httpx2
@@ -11,7 +11,7 @@ import openai
 
 from vocaleval._errors import InputError, describe, unknown_name
 from vocaleval.evaluation.core.requests import JudgeDecoding, Reply, Request
-from vocaleval.evaluation.models.hosted import base, chat_fields, deadline, failures, settings
+from vocaleval.evaluation.models.hosted import base, chat_fields, failures, keys, settings
 from vocaleval.evaluation.models.hosted.base import HostedModel
 from vocaleval.evaluation.models.hosted.chat_replies import read_reply
 from vocaleval.evaluation.models.hosted.failures import ProviderError
@@ -19,13 +19,18 @@ from vocaleval.loaders.audio import Clip
 
 _OPENAI = "https://api.openai.com/v1"
 _AUDIO_PARTS = ("input_audio", "audio_url", "input_audio_uri")
-_AZURE = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 
 
 class OpenAIChat(HostedModel):
     """The address tells which server's habits to follow, and options override them."""
 
     provider = "openai"
+    key_issuers: Sequence[keys.Provider] = (
+        keys.OPENROUTER,
+        keys.DASHSCOPE,
+        keys.AZURE,
+        keys.OPENAI,
+    )
 
     def __init__(
         self,
@@ -44,23 +49,15 @@ class OpenAIChat(HostedModel):
         super().__init__(model, url, concurrency, reasoning_effort)
         host = settings.host(self._url)
         dashscope = host.endswith(".aliyuncs.com") or "/compatible-mode/" in self._url
-        is_openai = host == settings.host(_OPENAI)
         self.audio_format = audio_part or ("input_audio_uri" if dashscope else "input_audio")
         if self.audio_format not in _AUDIO_PARTS:
             raise unknown_name("--audio-part", self.audio_format, _AUDIO_PARTS)
         self._stream = stream or dashscope
         # Before base64. DashScope allows 10 MB after it, and vLLM 25 MiB a clip before it.
         self._most_bytes = 7_400_000 if dashscope else 20_000_000
-        self._key_names = ["OPENAI_API_KEY"]
-        if dashscope:
-            self._key_names.insert(0, "DASHSCOPE_API_KEY")
-        elif host == "openrouter.ai":
-            self._key_names.insert(0, "OPENROUTER_API_KEY")
-        self._needs_key = is_openai or len(self._key_names) > 1
-
         self._is_dashscope = dashscope or self.audio_format == "input_audio_uri"
         neutral, budget = tuple(chat_fields.NEUTRAL), "max_tokens"
-        if is_openai or host.endswith(_AZURE):  # Their defaults are neutral already.
+        if keys.OPENAI.serves(url) or keys.AZURE.serves(url):  # Their defaults are neutral.
             neutral, budget = (), "max_completion_tokens"
         elif self._is_dashscope or host == "openrouter.ai":
             neutral = ("modalities", "repetition_penalty", "presence_penalty")
@@ -73,19 +70,17 @@ class OpenAIChat(HostedModel):
         return {"refused_fields": refused} if refused else {}
 
     def _credentials(self) -> tuple[str, dict[str, str]]:
-        return settings.key(self.name, *self._key_names, optional=not self._needs_key), {}
+        return self._key(), {}
 
     def _connect(self) -> dict[str, Any]:
         key, headers = self._credentials()
         self._client = openai.OpenAI(
-            api_key=key or "none",
+            api_key=key,
             base_url=self._url,
             default_headers=headers,
             max_retries=0,
             timeout=httpx2.Timeout(base.TIMEOUT_SECONDS, connect=20),
-            http_client=openai.DefaultHttpxClient(
-                event_hooks={"response": [deadline.limit_reading]}
-            ),
+            http_client=openai.DefaultHttpxClient(event_hooks=self._hooks()),
         )
         return {"audio_part": self.audio_format, "stream": self._stream}
 
@@ -173,6 +168,7 @@ class Modal(OpenAIChat):
     """An endpoint on Modal, called as the benchmark's authors call Inkling."""
 
     provider = "modal"
+    key_issuers = (keys.MODAL,)
     attempts = 10
 
     def __init__(
@@ -203,12 +199,15 @@ class Modal(OpenAIChat):
             generation_args=generation_args,
             chat_template_args=chat_template_args,
         )
+        self.is_opaque = True  # An endpoint runs whatever its owner last deployed.
         if "inkling" in model.lower():
             self._effort, self.max_new_tokens = self._effort or "max", 4096
 
     def _credentials(self) -> tuple[str, dict[str, str]]:
-        name = settings.key(self.name, "MODAL_PROXY_TOKEN_ID")
-        secret = settings.key(self.name, "MODAL_PROXY_TOKEN_SECRET")
+        if not keys.MODAL.is_trusted_with_key(self._url):
+            return super()._credentials()
+        name = keys.key(self.name, "MODAL_PROXY_TOKEN_ID")
+        secret = keys.key(self.name, "MODAL_PROXY_TOKEN_SECRET")
         return f"{name}.{secret}", {"Modal-Key": name, "Modal-Secret": secret}
 
     def _wav(self, clip: Clip, request: Request) -> bytes:

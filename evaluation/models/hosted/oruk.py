@@ -10,6 +10,7 @@ import json
 import math
 import threading
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import httpx
@@ -17,7 +18,7 @@ import oruk
 
 from vocaleval._errors import InputError, describe
 from vocaleval.evaluation.core.requests import Reply, Request
-from vocaleval.evaluation.models.hosted import base, deadline, failures, settings
+from vocaleval.evaluation.models.hosted import base, deadline, failures, keys, settings
 from vocaleval.evaluation.models.hosted.base import HostedModel
 from vocaleval.evaluation.models.hosted.failures import ProviderError
 from vocaleval.evaluation.models.label_maps import UNMAPPED, Labels, is_emotion
@@ -32,6 +33,7 @@ class Oruk(HostedModel):
     """Answers with the highest continuous score among the task's classes."""
 
     provider = "oruk"
+    key_issuers = (keys.ORUK,)
     audio_format = "multipart"
     reads_text = False
 
@@ -53,8 +55,7 @@ class Oruk(HostedModel):
         return []
 
     def _connect(self) -> dict[str, Any]:
-        key = settings.key(self.name, "ORUK_API_KEY")
-        self._client = oruk.Oruk(key, base_url=self._url, max_retries=0)
+        self._client = oruk.Oruk(self._key(), base_url=self._url, max_retries=0)
         # The SDK's error drops Retry-After, so note it as each response passes.
         if http := getattr(self._client, "_client", None):
             http.event_hooks["response"] += [self._note_wait, deadline.limit_reading]
@@ -81,7 +82,9 @@ class Oruk(HostedModel):
             by_choice = {Labels().to(name, choices): score for name, score in scores.items()}
             if by_choice.keys() >= set(choices):
                 best = _highest(by_choice, choices)
-                return Reply(best, "stop", clip.duration_seconds, raw=raw, scores=scores)
+                reply = Reply(best, "stop", clip.duration_seconds, raw=raw, scores=scores)
+                served = document.get("model") if isinstance(document, dict) else None
+                return replace(reply, served_model=str(served) if served else None)
         raise ProviderError(f"the reply lacks a score for each of {choices}: {raw}", 200)
 
 

@@ -1,6 +1,5 @@
-"""Keys and addresses, from the environment or a ``.env`` file in the working directory."""
+"""Settings and addresses, from the environment or a ``.env`` file in the working directory."""
 
-import hashlib
 import io
 import ipaddress
 import os
@@ -10,35 +9,31 @@ from urllib.parse import unquote, urlsplit
 
 from dotenv import dotenv_values
 
-from vocaleval._errors import HIDDEN, InputError, hide, scrub
+from vocaleval._errors import HIDDEN, InputError, hidden_with_mark, hide, is_secret_variable, scrub
 from vocaleval.loaders.tables import read_text
 
-_KEY_VARIABLES = (
-    *("OPENAI_API_KEY", "OPENROUTER_API_KEY", "DASHSCOPE_API_KEY", "GEMINI_API_KEY"),
-    *("GOOGLE_API_KEY", "ORUK_API_KEY", "MODAL_PROXY_TOKEN_ID", "MODAL_PROXY_TOKEN_SECRET"),
-)
 _KEY_WORD = re.compile(r"(?<![a-z])(sk|(api)?keys?|tokens?|secret|password|auth)(?![a-z])", re.I)
 _URL = re.compile(r"([^/:]+://)?(?:[^/]*@)?([^/]*)(.*)", re.DOTALL)
 
 
 def setting(*names: str) -> str | None:
     """Return the first of these variables that is set. The environment outranks ``.env``."""
-    path = Path(".env")
-    text = read_text(path) if path.is_file() else ""
-    stored = dotenv_values(stream=io.StringIO(text, None), interpolate=False)
+    stored = _dotenv()
     values = ((os.environ.get(name) or stored.get(name) or "").strip() for name in names)
     return next(filter(None, values), None)
 
 
-def key(model: str, *names: str, optional: bool = False) -> str:
-    """Return a key, which from now on is kept out of every message and stored error."""
-    value = setting(*names) or ""
-    if not value and not optional:
-        raise InputError(f"{model} needs a key. Set {names[0]}, in the environment or in .env.")
-    if not (value.isascii() and value.isprintable()):
-        raise InputError(f"{names[0]} has a character that no key has. Copy it again.")
-    hide(value)
-    return value
+def hide_dotenv_keys() -> None:
+    """Keep the keys in ``.env`` out of every message, as those in the environment are."""
+    for name, value in _dotenv().items():
+        if value and is_secret_variable(name, value):
+            hide(value)
+
+
+def _dotenv() -> dict[str, str | None]:
+    path = Path(".env")
+    text = read_text(path) if path.is_file() else ""
+    return dotenv_values(stream=io.StringIO(text, None), interpolate=False)
 
 
 def address(url: str) -> str:
@@ -53,7 +48,7 @@ def address(url: str) -> str:
     if "@" in parts.netloc or parts.query:
         raise InputError(
             "The server's address has a password, a user or a query. Leave it out, and put "
-            "the key in the provider's variable, such as OPENAI_API_KEY."
+            "the key in VOCALEVAL_API_KEY."
         )
     for secret in _keys_in(parts.path):
         hide(secret)
@@ -73,20 +68,21 @@ def safe_url(url: str) -> str:
     return (scheme or "") + server + "/".join(HIDDEN if s in keys else s for s in path.split("/"))
 
 
-def safe_path(url: str) -> str:
-    """Return an address's path. Four digits of a hash tell one hidden part from another."""
-    path = urlsplit(url).path
-    marks = {s: f"[hidden {hashlib.sha256(s.encode()).hexdigest()[:4]}]" for s in _keys_in(path)}
-    return "/".join(marks.get(segment, segment) for segment in path.split("/")) or "/"
+def identifying_address(url: str) -> str:
+    """Return an address in which four digits of a hash tell one hidden part from another."""
+    parts = urlsplit(url)
+    marks = {secret: hidden_with_mark(secret) for secret in _keys_in(parts.path)}
+    path = "/".join(marks.get(segment, segment) for segment in parts.path.split("/"))
+    return f"{parts.scheme}://{host(url)}{f':{parts.port}' if parts.port else ''}{path}"
 
 
 def _keys_in(path: str) -> set[str]:
     """Return the segments of a path that hold a key, look like one, or follow a word like "key"."""
-    keys = [value for value in map(setting, _KEY_VARIABLES) if value and len(value) >= 6]
+    hide_dotenv_keys()
     found, previous = set(), ""
     for segment in path.split("/"):
         text = unquote(segment)
-        is_known = scrub(text) != text or any(value in text for value in keys)
+        is_known = scrub(text) != text
         is_named = len(text) >= 8 and (_KEY_WORD.search(text) or _KEY_WORD.fullmatch(previous))
         if is_known or is_named or _looks_random(text):
             found.add(segment)
@@ -104,7 +100,7 @@ def _looks_random(text: str) -> bool:
 
 
 def host(url: str) -> str:
-    """Name a server for the record. Its port, and its name for this machine, may change."""
+    """Return a server's host, with one name for this machine."""
     name = urlsplit(url).hostname or ""
     try:
         return "localhost" if ipaddress.ip_address(name).is_loopback else name

@@ -21,7 +21,6 @@ from vocaleval.evaluation.models.transformers.in_memory import InMemory
 from vocaleval.evaluation.models.transformers.inputs import Encoder, Inputs, is_batchable
 from vocaleval.evaluation.models.transformers.layers.audio_lm import AudioLMLayers
 from vocaleval.evaluation.models.transformers.precision import dtype_name
-from vocaleval.evaluation.models.transformers.sampling import SAMPLER_VERSION
 from vocaleval.loaders import launch
 
 # The fast path is imported on use, since an older Transformers lacks what it imports.
@@ -32,8 +31,8 @@ if TYPE_CHECKING:
 _log = logging.getLogger("vocaleval")
 
 _SCORED_IN_REASONING = (
-    "The chat template starts the model's reasoning, so --answer choices scored the first words "
-    "of that, and not an answer. Turn reasoning off, as with --chat-template-arg "
+    "The chat template starts the model's reasoning, so --answer choices would score the first "
+    "words of that, and not an answer. Turn reasoning off, as with --chat-template-arg "
     "enable_thinking=false."
 )
 
@@ -45,7 +44,6 @@ class TransformersModel(Model):
     is_deterministic = True
     sees_chat_template = True
     has_layers = True
-    sampler = SAMPLER_VERSION
 
     def __init__(
         self,
@@ -83,6 +81,8 @@ class TransformersModel(Model):
         try:
             checks.require_whole_prompt(self.name)
             self._plain.read_template(self._encoder.encode(example))
+            if self._plain.opening and isinstance(example.decoding, ChoiceDecoding):
+                raise InputError(_SCORED_IN_REASONING)
             self._choose_path(model, checks, own)
             checks.require_hearing(
                 self.name, self._fast_logits if self._engine else checks.plain_logits
@@ -180,13 +180,13 @@ class TransformersModel(Model):
         likelihoods = path.likelihoods(rows, self._answers)
         if not likelihoods.isfinite().all():
             raise ValueError("a likelihood is not finite; try --dtype bfloat16 or float32")
-        replies, caveat = [], _SCORED_IN_REASONING if self._plain.opening else None
+        replies = []
         for row, values in zip(rows, likelihoods.tolist(), strict=True):
             scores = dict(zip(requests[0].answers.choices, values, strict=True))
             tokens = row["input_ids"].shape[1] if isinstance(row, dict) else len(row)
             best = max(scores, key=scores.__getitem__)
             usage = {"input_tokens": tokens}
-            replies.append(Reply(best, usage=usage, choice_scores=scores, caveat=caveat))
+            replies.append(Reply(best, usage=usage, choice_scores=scores))
         return replies
 
     def _choose_path(self, model: Any, checks: StartupChecks, own: Iterable[Request]) -> None:

@@ -88,6 +88,12 @@ class Checkpoint:
         if not trust_remote_code:  # Such code may register a method of its own.
             precision.require_known_method(self.config, spec)
         self._own_adapter = self._find_own_adapter()
+        if self._own_adapter is not None and not needs_audio_adapter(self.config):
+            raise InputError(
+                f"{spec} has both whole weights and an adapter, and nothing shows whether those "
+                f"weights have the adapter merged in. If they have, remove {ADAPTER_CONFIG}. If "
+                "not, move the adapter's files to a folder of their own, and give that."
+            )
         self.is_classifier = is_classifier(self.config, self.config.architectures or ())
         self._loaded: tuple[Any, Any] | None = None
         self.is_encoder = probed and (self.is_classifier or is_encoder(self.config))
@@ -116,20 +122,11 @@ class Checkpoint:
         )
         if self._is_folder and self._own_adapter:
             content += f" with {self._own_adapter} {folder_hash(self._path / self._own_adapter)}"
-        # The first release dropped a quantised thinker's scales, so its replies are not reused.
-        if self._thinker_config():
-            content += " quantised"
         return {"content": content, "revision": self._revision, "precision": self._dtype}
 
     def caveats(self) -> list[str]:
-        """Warn of an adapter that may be in the weights already."""
-        if self._own_adapter is None or needs_audio_adapter(self.config):
-            return []
-        return [
-            f"{self.name} has both whole weights and an adapter, which is applied on top of them. "
-            "If those weights were saved after merging, it counts twice and the score is wrong. "
-            f"In that case remove {ADAPTER_CONFIG}, and run again into another folder."
-        ]
+        """Return nothing, since what could make a checkpoint's score wrong is refused."""
+        return []
 
     def precision(self) -> str:
         """Describe the precision of the model as it was loaded."""

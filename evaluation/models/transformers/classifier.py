@@ -37,8 +37,7 @@ class Classifier(Model):
         mapping = (
             f" with the label map {json.dumps(overrides, sort_keys=True)}" if overrides else ""
         )
-        contents = identity.keys() & {"content", "former_content"}
-        return identity | {key: identity[key] + mapping for key in contents}
+        return identity | {"content": identity["content"] + mapping}
 
     def caveats(self, example: Request) -> list[str]:
         """Report the classes that it cannot produce."""

@@ -18,6 +18,9 @@ from vocaleval.evaluation.models.transformers.precision import (
     precision_of,
 )
 
+# These change as a model is saved or trained, and change no reply.
+_BOOKKEEPING = ("_name_or_path", "architectures", "transformers_version", "use_cache")
+
 
 class InMemory:
     """Has the same interface as ``Checkpoint``."""
@@ -35,9 +38,10 @@ class InMemory:
         self._processor = processor
 
     def fingerprint(self) -> dict[str, Any]:
-        """Hash the weights as they are now, the template or labels, and any adapters' state."""
-        labels = self.config.id2label if self.is_classifier else None
-        digest = xxhash.xxh3_128(json.dumps(labels or self._template()).encode())
+        """Hash the weights as they are now, every setting, and any adapters' state."""
+        digest = xxhash.xxh3_128(
+            json.dumps(self._settings(), sort_keys=True, default=_plain).encode()
+        )
         for name, tensor in self._model.state_dict().items():
             digest.update(name.encode())
             if isinstance(tensor, torch.Tensor):
@@ -53,9 +57,6 @@ class InMemory:
             identity["content"] += (
                 f" adapters {xxhash.xxh3_64_hexdigest(json.dumps(states).encode())}"
             )
-            # The first release hashed the weights alone. Its runs most likely had all adapters on.
-            if not any(state["off"] for state in states):
-                identity["former_content"] = weights
         return identity
 
     def caveats(self) -> list[str]:
@@ -79,11 +80,23 @@ class InMemory:
     def release(self) -> None:
         """Leave the caller's model where it is."""
 
-    def _template(self) -> Any:
-        if self.is_encoder:
-            return None
+    def _settings(self) -> dict[str, Any]:
+        """Return what ``save_pretrained`` would write beside the weights."""
         processor = self._processor
-        return processor.chat_template or getattr(processor.tokenizer, "chat_template", None)
+        tokenizer = getattr(processor, "tokenizer", None)
+        parts = {
+            "config": self.config,
+            "generation": getattr(self._model, "generation_config", None),
+            "processor": processor,
+            "extractor": getattr(processor, "feature_extractor", None),
+        }
+        settings = {
+            name: {key: value for key, value in part.to_dict().items() if key not in _BOOKKEEPING}
+            for name, part in parts.items()
+            if hasattr(part, "to_dict")
+        }
+        templates = [getattr(part, "chat_template", None) for part in (processor, tokenizer)]
+        return settings | {"templates": templates, "tokenizer": tokenizer and _tokens(tokenizer)}
 
     def _offloaded(self, name: str) -> Any:
         """Fetch a tensor from wherever accelerate keeps it."""
@@ -109,3 +122,16 @@ class InMemory:
                 "off": sorted(held - active),
                 "scaling": str(scaling),
             }
+
+
+def _tokens(tokenizer: Any) -> dict[str, Any]:
+    """Describe a tokenizer, without the padding and truncation that it keeps from its last call."""
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    rules = json.loads(backend.to_str()) if backend else {"vocabulary": tokenizer.get_vocab()}
+    special = {name: getattr(tokenizer, f"{name}_token_id", None) for name in ("bos", "eos", "pad")}
+    return rules | special | {"padding": None, "truncation": None}
+
+
+def _plain(value: Any) -> Any:
+    """Return an array's values. The text of any other object may hold its address in memory."""
+    return value.tolist() if hasattr(value, "tolist") else type(value).__name__

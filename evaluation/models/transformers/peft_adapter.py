@@ -1,6 +1,5 @@
 """A PEFT adapter, on the model that it was trained on."""
 
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,6 @@ from vocaleval.evaluation.models.transformers.peft_loading import (
     require_peft,
 )
 from vocaleval.loaders.files import read_json
-
-_log = logging.getLogger("vocaleval")
 
 _PROCESSOR_FILES = ("processor_config.json", "preprocessor_config.json")
 _WEIGHT_FILES = tuple(
@@ -84,16 +81,17 @@ class AdapterCheckpoint(Checkpoint):
                     self._adapter, revision=self._commit or "main", config=self.config
                 )
         elif template := find_file(self._adapter, "chat_template.jinja", self._commit):
-            self._warn_if_unused(template, processor)
+            _require_same_template(template, processor)
         return apply_adapter(model, self.name, self._adapter, self._commit), processor
 
-    def _warn_if_unused(self, template: Path, processor: Any) -> None:
-        """Warn of a tokenizer's template that was edited for training. It may not take audio."""
-        holders = (processor, getattr(processor, "tokenizer", None))
-        known = [getattr(part, "chat_template", None) for part in holders]
-        if template.read_text(encoding="utf-8") not in known:
-            _log.warning(
-                "%s differs from the base model's chat template, and is not used. To use it, save "
-                "the whole processor beside the adapter, with that template.",
-                template,
-            )
+
+def _require_same_template(template: Path, processor: Any) -> None:
+    """Refuse a tokenizer's template that was edited for training. It may not take audio."""
+    holders = (processor, getattr(processor, "tokenizer", None))
+    known = [getattr(part, "chat_template", None) for part in holders]
+    if template.read_text(encoding="utf-8") not in known:
+        raise InputError(
+            f"{template} differs from the base model's chat template, and nothing shows which one "
+            "the adapter was trained with. To use it, save the whole processor beside the adapter, "
+            "with that template. To use the base model's, remove it."
+        )

@@ -5,7 +5,6 @@ its neighbours, and disturb the caller's random state. Here each request has its
 """
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -16,44 +15,29 @@ import transformers
 from vocaleval.evaluation.core.requests import Request
 from vocaleval.evaluation.models.transformers.devices import to_device
 
-#: Raise this whenever a seed would draw other tokens, and keep the older sampler for its runs.
-SAMPLER_VERSION = 2
 
+class Sampler:
+    """Samples for a batch of requests that share their decoding.
 
-class Sampler(ABC):
-    """Samples for a batch of requests that share their decoding."""
-
-    top_k: int | None = None
-    min_p: float | None = None
-
-    def __init__(self, requests: Sequence[Request]) -> None:
-        self._decoding = requests[0].decoding
-
-    def draw(self, logits: Any, requests: Iterable[int]) -> Any:
-        """Return a token for each row, given which request each row is for."""
-        scaled = logits.float() / self._decoding.temperature
-        if self.top_k:
-            scaled = transformers.TopKLogitsWarper(self.top_k)(None, scaled)
-        if self._decoding.top_p < 1:
-            scaled = transformers.TopPLogitsWarper(self._decoding.top_p)(None, scaled)
-        if self.min_p:
-            scaled = transformers.MinPLogitsWarper(self.min_p)(None, scaled)
-        return self._draw(scaled.softmax(dim=-1), requests)
-
-    @abstractmethod
-    def _draw(self, probabilities: Any, requests: Iterable[int]) -> Any: ...
-
-
-class _DeviceSampler(Sampler):
-    """Gumbel-max in two steps: first a block of the vocabulary, and then a token in that block.
-
+    It is Gumbel-max in two steps: first a block of the vocabulary, and then a token in that block.
     The logits stay on their device. The host makes only twice the square root of the
     vocabulary's size in random numbers a row, so a seed gives the same noise on every device.
     """
 
-    def __init__(self, requests: Sequence[Request]) -> None:
-        super().__init__(requests)
+    def __init__(self, requests: Sequence[Request], top_k: int | None, min_p: float | None) -> None:
+        self._decoding, self._top_k, self._min_p = requests[0].decoding, top_k, min_p
         self._generators = [np.random.default_rng(r.random_seed()) for r in requests]
+
+    def draw(self, logits: Any, requests: Iterable[int]) -> Any:
+        """Return a token for each row, given which request each row is for."""
+        scaled = logits.float() / self._decoding.temperature
+        if self._top_k:
+            scaled = transformers.TopKLogitsWarper(self._top_k)(None, scaled)
+        if self._decoding.top_p < 1:
+            scaled = transformers.TopPLogitsWarper(self._decoding.top_p)(None, scaled)
+        if self._min_p:
+            scaled = transformers.MinPLogitsWarper(self._min_p)(None, scaled)
+        return self._draw(scaled.softmax(dim=-1), requests)
 
     def _draw(self, probabilities: Any, requests: Iterable[int]) -> Any:
         rows, vocabulary = probabilities.shape
@@ -66,18 +50,6 @@ class _DeviceSampler(Sampler):
         block = (blocks.sum(-1) / first).argmax(-1)
         within = blocks[torch.arange(rows, device=blocks.device), block]
         return block * side + (within / second).argmax(-1)
-
-
-class _HostSampler(Sampler):
-    """Version 1, which only finishes the runs that it began."""
-
-    def __init__(self, requests: Sequence[Request]) -> None:
-        super().__init__(requests)
-        self._generators = [torch.Generator().manual_seed(r.random_seed()) for r in requests]
-
-    def _draw(self, probabilities: Any, requests: Iterable[int]) -> Any:
-        rows = zip(probabilities.cpu(), requests, strict=True)
-        return torch.cat([torch.multinomial(p, 1, generator=self._generators[n]) for p, n in rows])
 
 
 def next_tokens(logits: Any, sampler: Sampler | None, requests: Iterable[int]) -> list[int]:
@@ -96,10 +68,5 @@ def next_tokens(logits: Any, sampler: Sampler | None, requests: Iterable[int]) -
 def sampler_for(
     requests: Sequence[Request], top_k: int | None = None, min_p: float | None = None
 ) -> Sampler | None:
-    """Return the sampler that the requests' decoding names, or None if it is greedy."""
-    decoding = requests[0].decoding
-    if not decoding.temperature:
-        return None
-    sampler = _DeviceSampler(requests) if decoding.sampler else _HostSampler(requests)
-    sampler.top_k, sampler.min_p = top_k, min_p
-    return sampler
+    """Return a sampler for these requests, or None if their decoding is greedy."""
+    return Sampler(requests, top_k, min_p) if requests[0].decoding.temperature else None

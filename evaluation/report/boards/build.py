@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from vocaleval.evaluation.analysis.presentation import plots_of
+from vocaleval.evaluation.analysis.presentation import plots_of, served_as, status_of
 from vocaleval.evaluation.core.display import Bars
 from vocaleval.evaluation.core.task import PublishedScore, Task
 from vocaleval.evaluation.report.boards import groups
@@ -15,27 +15,35 @@ from vocaleval.evaluation.report.boards.values import (
     Entry,
     Score,
 )
-from vocaleval.evaluation.report.command import has_clip_interval
 from vocaleval.evaluation.report.listed import ListedRun
 
 _PUBLISHED_MARKS = {"human": ["people"], "tuned": ["fine-tuned"], "baseline": ["baseline"]}
-_USUAL_SETTINGS = ("official", "choices", "unknown", "full", "greedy-", "missing-")
+_USUAL_SETTINGS = ("official", "choices", "unknown", "full", "greedy-")
+# The board's title, or the run's status, has these.
+_UNMARKED = (
+    "data",
+    "items",
+    "clips",
+    "prompt",
+    "variant",
+    "choices",
+    "judge",
+    "unit",
+    "parser",
+    "version",
+)
 _COVERAGE = "Coverage is the share of {}."
 _TIES = (
-    "A run shares the rank above it, marked =, unless a run of that rank is significantly better, "
-    "by a paired test over clusters at the 5% level. Runs of different ranks need not differ "
-    "significantly. There is no correction for the number of pairs or tasks."
-)
-_SEVERAL_METRICS = (
-    "Ranks and verdicts are by {}. A pair's p-values have Holm's correction over its metrics."
+    "Ranks follow paired tests over clusters, at the 5% level with Holm's correction over all "
+    "pairs. An equals sign marks a tie, and a range gives the places that the tests leave open."
 )
 _NO_INTERVAL = (
     "A score has no interval if its items have fewer than five clusters, such as speakers."
 )
 _NOT_TESTED = "not tested"
 _NO_REPLIES = (
-    "A run marked 'not tested' is placed by its score alone, since its replies or its data could "
-    "not be read."
+    "A run marked 'not tested' ties with every run, since its replies or its data could not be "
+    "read."
 )
 _BY_SCORE = "Published figures come without replies, so they are placed by their scores alone."
 _APART = (
@@ -86,21 +94,21 @@ def _board(group: groups.Group, title: str) -> Board:
     if not scorer.is_ranked:
         notes.append("No value is better than another, so there is no ranking.")
         return Board(task, title, metrics, entries, (), by_category, notes)
-    if groups.follows_published_protocol(group.example):
+    if group.example.summary.official:
         published = [s for s in task.info.published if s.protocol == task.info.protocol]
         entries += map(_published_entry, published)
     entries += [*_majority(group.runs, metrics), *_chance(task, metrics[0])]
-    entries = ranked(_by_score(entries, metrics[0]), metrics, group.comparisons)
+    comparisons = group.comparisons(metrics[0])
+    entries = ranked(_by_score(entries, metrics[0]), metrics[0], comparisons)
     if len(metrics) > 1:
-        note = _SEVERAL_METRICS if group.comparisons else "Ranks are by {}."
-        notes.insert(0, note.format(metrics[0]))
-    if group.comparisons:
+        notes.insert(0, f"Ranks and verdicts are by {metrics[0]}.")
+    if comparisons:
         notes.append(_TIES)
     if any(_NOT_TESTED in entry.marks for entry in entries):
         notes.append(_NO_REPLIES)
     if any(entry.kind == PUBLISHED for entry in entries):
         notes.append(_BY_SCORE)
-    return Board(task, title, metrics, entries, group.comparisons, by_category, notes)
+    return Board(task, title, metrics, entries, comparisons, by_category, notes)
 
 
 def _by_score(entries: Sequence[Entry], metric: str) -> list[Entry]:
@@ -134,20 +142,18 @@ def _category_plot(run: ListedRun) -> Bars | None:
 
 
 def _marks(run: ListedRun) -> Iterator[str]:
-    """Name a run's state, and each setting that its board does not share."""
+    """Name a run's state, and each setting that is not the standard one."""
     summary = run.summary
     if run.unranked:
         yield run.unranked.status
-    if groups.follows_published_protocol(run) and not run.is_unfinished:
-        yield "official" if summary.official else "not official"
-    for name, value in run.signature.items():
-        is_usual = name in ("decoding", "audio") and value.startswith(_USUAL_SETTINGS)
-        if not (is_usual or name in (*groups.SHARED_FIELDS, "parser", "version")):
+    if summary.details["scope"] == {"data": "official", "sample_size": None} and not run.unranked:
+        yield status_of(summary)
+    if served := served_as(summary):
+        yield served
+    signature = run.signature.without(*_UNMARKED, *(["replies"] if run.unranked else []))
+    for name, value in signature.fields.items():
+        if not (name in ("decoding", "audio") and value.startswith(_USUAL_SETTINGS)):
             yield f"{name}: {value}"
-    if failed := summary.details["n_failed"]:
-        yield f"{failed:,} failed"
-    if has_clip_interval(summary):
-        yield "interval over clips"
 
 
 def _published_entry(score: PublishedScore) -> Entry:

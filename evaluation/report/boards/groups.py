@@ -1,57 +1,76 @@
 """Which runs can share a board, and the title that says what they share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import combinations
 
-from vocaleval._errors import InputError
-from vocaleval.evaluation.analysis.paired import Comparison, corrected, paired_tests
+from vocaleval.evaluation.analysis.paired import Comparison, other_audio, paired, tested
+from vocaleval.evaluation.core.signature import Signature
 from vocaleval.evaluation.core.task import MAIN_PROTOCOL
 from vocaleval.evaluation.report.listed import ListedRun, short_name
 from vocaleval.evaluation.storage.record import stored_source
 
-#: The fields of the signature that must be equal on a board.
-SHARED_FIELDS = ("data", "items", "prompt", "variant", "choices", "judge")
+# These describe a model, or how its result is shown. Every other field is equal on a board.
+_MAY_DIFFER = (
+    "reasoning",
+    "reasoning_effort",
+    "model_args",
+    "seed",
+    "parser",
+    "interval",
+    "version",
+)
+# These are known only once a run is finished and judged.
+_OF_REPLIES = ("replies", "clips", "audio", "doubtful", "judge", "unit")
 _PROMPTS = {"official": "", "ours": "vocaleval's own prompt", "unknown": "prompt not recorded"}
 
 
 @dataclass
 class Group:
-    """Runs in the order in which they were given, and the tests of each against earlier ones."""
+    """The runs of one board. The first shows what they all share."""
 
     runs: list[ListedRun]
-    comparisons: list[Comparison] = field(default_factory=list)
 
     @property
     def example(self) -> ListedRun:
-        """A run that shows what they all share. One that is not judged yet has no judge."""
-        return max(self.runs, key=lambda run: "judge" in run.signature)
+        """A run that shows what they all share."""
+        return self.runs[0]
 
-    def take(self, run: ListedRun) -> bool:
-        """Add a run and its paired tests, unless it was asked or judged otherwise than the rest."""
+    def takes(self, run: ListedRun) -> bool:
+        """Tell whether a run is like these. One without a rank need only be like them so far."""
         example = self.example
-        judges = {r.signature.get("judge") for r in (example, run)} - {None}
-        if _key(run) != _key(example) or len(judges) > 1:
+        if not run.unranked:
+            return _key(run) == _key(example)
+        ours, theirs = (_shared(one).without(*_OF_REPLIES) for one in (run, example))
+        if ours != theirs:
             return False
-        try:
-            found = [c for earlier in self.runs for c in _compared(earlier, run)]
-        except InputError:  # Their ids and labels are equal, but not their audio or clusters.
-            return False
-        self.runs.append(run)
-        self.comparisons += found
-        return True
+        return not (run.scored and example.scored and other_audio(run.scored, example.scored))
+
+    def comparisons(self, metric: str) -> list[Comparison]:
+        """Test every pair of ranked runs, with one correction over all the pairs."""
+        runs = [(run.name, run.scored) for run in self.runs if run.scored and not run.unranked]
+        return tested(
+            [
+                paired(first, second, (one, other), metrics=[metric])
+                for (one, first), (other, second) in combinations(runs, 2)
+            ]
+        ).comparisons
 
 
 def groups_of(runs: Sequence[ListedRun]) -> list[Group]:
     """Sort runs into groups. Those of one task stay together, the largest sample first."""
     groups: list[Group] = []
-    for run in runs:
-        if not any(group.take(run) for group in groups):
+    for run in sorted(runs, key=lambda run: run.unranked is not None):
+        if group := next((group for group in groups if group.takes(run)), None):
+            group.runs.append(run)
+        else:
             groups.append(Group([run]))
-    names = [group.example.task.name for group in groups]
+    names = [run.task.name for run in runs]
 
-    def place(group: Group) -> tuple[int, bool, int]:
-        task = group.example.task
-        return names.index(task.name), task.folder_name != task.name, -group.example.total
+    def place(group: Group) -> tuple[int, bool, bool, int]:
+        run = group.example
+        is_variant = run.task.folder_name != run.task.name
+        return names.index(run.task.name), is_variant, not run.summary.official, -run.total
 
     return sorted(groups, key=place)
 
@@ -68,29 +87,13 @@ def titles_of(groups: Sequence[Group]) -> list[str]:
     return titles
 
 
-def follows_published_protocol(run: ListedRun) -> bool:
-    """Tell whether a run had all of the official data, and the official prompt and judge."""
-    signature = run.signature
-    return (
-        run.summary.details["scope"] == {"data": "official", "sample_size": None}
-        and signature["prompt"] == "official"
-        and not run.task.scores_choices
-        and not run.missing_audio
-        and (run.task.judge is None or signature.get("judge", "").startswith("official"))
-    )
+def _shared(run: ListedRun) -> Signature:
+    return Signature(run.task.folder_name, run.signature.without(*_MAY_DIFFER).fields)
 
 
-def _key(run: ListedRun) -> tuple[object, ...]:
-    fields = (run.signature.get(name) for name in SHARED_FIELDS if name != "judge")
-    return (run.task.folder_name, run.missing_audio, *fields)
-
-
-def _compared(first: ListedRun, second: ListedRun) -> list[Comparison]:
-    """Return what ``compare`` finds for these two alone, if both are ranked."""
-    if not (first.scored and second.scored) or first.is_unfinished or second.is_unfinished:
-        return []
-    tests = paired_tests(first.scored, second.scored, first.name, second.name)
-    return [] if first.unranked or second.unranked else corrected([tests]).comparisons
+def _key(run: ListedRun) -> object:
+    """Official results are alike by definition, whichever tool made them."""
+    return run.task.folder_name if run.summary.official else _shared(run)
 
 
 def _title(run: ListedRun) -> str:
@@ -101,12 +104,10 @@ def _title(run: ListedRun) -> str:
     if task.scores_choices:
         name.append("choice scoring")
     facts = [_data(run), _selection(run)]
-    if not (prompt := run.signature["prompt"]).startswith("own-"):
+    if not (prompt := run.signature.get("prompt")).startswith("own-"):
         facts.append(_PROMPTS.get(prompt, f"prompt {prompt}"))
-    if run.missing_audio:
-        facts.append(f"{run.missing_audio:,} without audio")
     if judge := details.get("judge"):
-        facts.append(f"judged by {short_name(judge['name'])} ({run.signature['judge']})")
+        facts.append(f"judged by {short_name(judge['name'])} ({run.signature.get('judge')})")
     return f"{', '.join(name)}: {', '.join(filter(None, facts))}"
 
 
@@ -116,7 +117,7 @@ def _data(run: ListedRun) -> str:
         return "official data"
     source = stored_source(run.record) if run.record else run.scored and run.scored.data_source
     name = "" if not source or source.is_in_memory else f" '{short_name(source.location)}'"
-    return f"{kind} data{name} ({run.signature['data'].removeprefix('custom-')})"
+    return f"{kind} data{name} ({run.signature.get('data').removeprefix('custom-')})"
 
 
 def _selection(run: ListedRun) -> str:
@@ -131,18 +132,11 @@ def _selection(run: ListedRun) -> str:
 
 
 def _difference(group: Group, alike: Sequence[Group]) -> str:
-    signatures = [other.example.signature for other in alike]
-    own = group.example.signature
-    differing = [name for name in SHARED_FIELDS if len({s.get(name) for s in signatures}) > 1]
-    parts = [f"{name}:{own.get(name)}" for name in differing]
-    twins = [other for other in alike if _key(other.example) == _key(group.example)]
-    units = [_cluster_unit(other.example) for other in twins]
-    if units.count(unit := _cluster_unit(group.example)) > 1:
-        parts.append(f"with the audio and clusters of {group.example.name}")
-    elif len(twins) > 1:
-        parts.append(f"intervals and tests over {unit}")
-    return ", ".join(parts)
-
-
-def _cluster_unit(run: ListedRun) -> str:
-    return str(run.summary.details.get("interval", {}).get("unit"))
+    if group.example.summary.official:
+        return "official"
+    own = _shared(group.example)
+    differing = dict.fromkeys(
+        name for other in alike for name in own.differences(_shared(other.example))
+    )
+    parts = [f"{name}:{own.get(name)}" for name in differing if own.get(name)]
+    return ", ".join(parts) or ("standard settings" if differing else "not official")

@@ -12,40 +12,48 @@ from vocaleval.evaluation.report.boards.values import REFERENCE, Entry
 _UNTESTED = "not tested, since its replies or its data could not be read"
 
 
-def ranked(
-    entries: Sequence[Entry], metrics: Sequence[str], comparisons: Sequence[Comparison]
-) -> list[Entry]:
-    """Rank entries that are in the order of their scores on the first metric.
+def ranked(entries: Sequence[Entry], metric: str, comparisons: Sequence[Comparison]) -> list[Entry]:
+    """Give each entry the best and the worst place that it may have. They come in order of score.
 
-    A run shares the rank of the runs above it, until one that has that rank is significantly
-    better. An entry without replies cannot be tested, and takes its place by its score. No rank
-    is shared across such an entry, which would put a run ahead of a higher score.
+    The best is one more than the number of entries that are shown to be better, and the worst
+    follows from those that are shown to be worse. Both are then widened, if need be, so that a
+    lower score never has a better place. A published figure has no replies to test, and so counts
+    as better or worse by its score.
     """
-    tests = _Tests(metrics, comparisons)
+    tests = _Tests(comparisons)
     contenders = [entry for entry in entries if entry.kind != REFERENCE and not entry.unranked]
     runs = [entry for entry in contenders if entry.run and entry.run.scored]
-    letters = _letters(runs, tests)
-    found: dict[int, Entry] = {}
-    tied: list[Entry] = []
-    above: Entry | None = None
-    for position, entry in enumerate(contenders, 1):
-        if not any(entry is run for run in runs):
-            value = entry.scores[metrics[0]].value
-            rank = 1 + sum(other.scores[metrics[0]].value > value for other in contenders)
-            found[id(entry)] = replace(entry, rank=rank, verdict=_UNTESTED if entry.run else "")
-            tied = []
-            continue
-        winner = next((other for other in tied if tests.is_better(other, entry)), None)
-        # The run that decides its rank, and the one just above. The first run has one below.
-        rivals = [winner or (tied[0] if tied else above), above] if above else runs[1:2]
-        verdict = "; ".join(dict.fromkeys(tests.verdict(entry, rival) for rival in rivals))
-        if winner:
-            tied = []
-        place = found[id(tied[0])].rank if tied else position
-        found[id(entry)] = replace(entry, rank=place, verdict=verdict, letters=letters[entry.name])
-        tied.append(entry)
-        above = entry
+
+    def is_better(entry: Entry, other: Entry) -> bool:
+        if entry.run and other.run:
+            return tests.is_better(entry, other)
+        return entry.scores[metric].value > other.scores[metric].value
+
+    best = [1 + sum(is_better(other, entry) for other in contenders) for entry in contenders]
+    worst = [
+        len(contenders) - sum(is_better(entry, other) for other in contenders)
+        for entry in contenders
+    ]
+    letters, found = _letters(runs, tests), {}
+    for at, entry in enumerate(contenders):
+        found[id(entry)] = replace(
+            entry,
+            rank=min(best[at:]),
+            rank_worst=max(worst[: at + 1]),
+            verdict=_verdict(entry, runs, tests) if entry.run else "",
+            letters=letters.get(entry.name, ()) if entry.run else (),
+        )
     return [found.get(id(entry), entry) for entry in entries]
+
+
+def _verdict(entry: Entry, runs: Sequence[Entry], tests: "_Tests") -> str:
+    """Set a run against the nearest that is better, and against its neighbour."""
+    at = next((at for at, run in enumerate(runs) if run is entry), None)
+    if at is None:
+        return _UNTESTED
+    winners = [other for other in runs[:at] if tests.is_better(other, entry)]
+    rivals = [*winners[-1:], runs[at - 1]] if at else runs[1:2]
+    return "; ".join(dict.fromkeys(tests.verdict(entry, rival) for rival in rivals))
 
 
 def _letters(runs: Sequence[Entry], tests: "_Tests") -> dict[str, list[str]]:
@@ -66,23 +74,20 @@ def _letters(runs: Sequence[Entry], tests: "_Tests") -> dict[str, list[str]]:
 
 
 class _Tests:
-    """Each pair's test on the first of some metrics that it was tested on."""
+    """Each pair's test."""
 
-    def __init__(self, metrics: Sequence[str], comparisons: Sequence[Comparison]) -> None:
-        self._tests = {
-            frozenset((test.baseline, test.candidate)): test
-            for metric in reversed(metrics)
-            for test in comparisons
-            if test.metric == metric
-        }
+    def __init__(self, comparisons: Sequence[Comparison]) -> None:
+        self._tests = {frozenset((test.baseline, test.candidate)): test for test in comparisons}
 
     def is_better(self, entry: Entry, other: Entry) -> bool:
-        test = self._tests[frozenset((entry.name, other.name))]
-        return test.verdict == (BETTER if test.candidate == entry.name else WORSE)
+        test = self._tests.get(frozenset((entry.name, other.name)))
+        return test is not None and test.verdict == (
+            BETTER if test.candidate == entry.name else WORSE
+        )
 
     def verdict(self, entry: Entry, other: Entry) -> str:
         test = self._tests[frozenset((entry.name, other.name))]
-        if test.verdict == TOO_LITTLE_DATA:
+        if test.verdict == TOO_LITTLE_DATA or test.p_value is None:
             return f"tied with {other.name} ({test.verdict})"
         p = format_p(test.p_value)
         p = f"p < {p[1:]}" if p.startswith("<") else f"p = {p}"

@@ -117,7 +117,12 @@ def _credits(board: Board) -> list[str]:
 def _row(board: Board, entry: Entry, by_category: bool) -> dict[str, Any]:
     run, unranked = entry.run, entry.unranked
     row: dict[str, Any] = {"task": board.task.name, "board": board.title}
-    row |= {"rank": entry.rank, "name": entry.name, "kind": entry.kind}
+    row |= {
+        "rank": entry.rank,
+        "rank_worst": entry.rank_worst,
+        "name": entry.name,
+        "kind": entry.kind,
+    }
     row |= {"metric": board.metrics[0], **_columns("score", entry.scores.get(board.metrics[0]))}
     row |= {
         "coverage": entry.coverage,

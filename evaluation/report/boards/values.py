@@ -30,7 +30,8 @@ class Entry:
         marks: What sets it apart from the board's standard, each in a few words.
         credit: Who published it.
         run: The run behind it.
-        rank: Its place, which it shares with the runs above unless one is significantly better.
+        rank: The best place that the tests allow it.
+        rank_worst: The worst.
         verdict: What the paired tests say of it and its neighbours.
         letters: Two tested runs share a letter unless one is significantly better.
     """
@@ -43,6 +44,7 @@ class Entry:
     credit: str = ""
     run: ListedRun | None = None
     rank: int | None = None
+    rank_worst: int | None = None
     verdict: str = ""
     letters: Sequence[str] = ()
 
@@ -122,11 +124,14 @@ class Board:
         return found
 
     def rank_of(self, entry: Entry) -> str:
-        """Show an entry's rank, after an equals sign if it is shared."""
-        if entry.rank is None:
+        """Show an entry's places: one, a tie such as ``=2``, or a range such as ``1-3``."""
+        best, worst = entry.rank, entry.rank_worst
+        if best is None or worst is None:
             return ""
-        is_shared = sum(other.rank == entry.rank for other in self.entries) > 1
-        return f"={entry.rank}" if is_shared else str(entry.rank)
+        if best == worst:
+            return str(best)
+        tied = sum((other.rank, other.rank_worst) == (best, worst) for other in self.entries)
+        return f"={best}" if tied == worst - best + 1 else f"{best}-{worst}"
 
     def marks_of(self, entry: Entry) -> list[str]:
         """List an entry's marks, with the number of its source if it is published."""

@@ -60,9 +60,10 @@ def answer(call, provider):
     elif provider.thinking_tokens:
         thoughts = {"reasoning_content" if server == "dashscope" else "reasoning": "Perhaps angry?"}
 
+    served = provider.served or call.body["model"]
     if call.body.get("stream"):
-        return 200, _stream(call, text or "", thoughts, finish, usage)
-    reply = completion(text, finish, **thoughts) | {"usage": usage}
+        return 200, _stream(call, text or "", thoughts, finish, usage, served)
+    reply = completion(text, finish, **thoughts) | {"usage": usage, "model": served}
     if call.spoke:
         reply["choices"] += completion(None, audio={"data": _SPEECH, "transcript": ""})["choices"]
     return 200, reply
@@ -107,7 +108,7 @@ def _usage(call, provider, server):
     return {"prompt_tokens": 5 + audio, "completion_tokens": 2, "prompt_tokens_details": details}
 
 
-def _stream(call, text, thoughts, finish, usage):
+def _stream(call, text, thoughts, finish, usage, served):
     deltas = [{name: part} for name, said in thoughts.items() for part in (said[:4], said[4:])]
     deltas += [{"content": text[:2]}, {"content": text[2:]}]
     chunks = [{"choices": [{"delta": delta, "finish_reason": None}]} for delta in deltas]
@@ -116,4 +117,4 @@ def _stream(call, text, thoughts, finish, usage):
         chunks.append({"modality": "audio", "choices": [{"delta": {"content": _SPEECH}}]})
     if call.body.get("stream_options", {}).get("include_usage"):
         chunks.append({"choices": [], "usage": usage})
-    return events(*chunks, "[DONE]")
+    return events(*(chunk | {"model": served} for chunk in chunks), "[DONE]")

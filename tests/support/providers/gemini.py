@@ -53,7 +53,7 @@ def answer(call, provider):
             del reply["candidates"][0]["content"]["parts"][0]
     if thoughts:
         reply["usageMetadata"]["thoughtsTokenCount"] = min(thoughts, budget)
-    return 200, reply
+    return 200, reply | {"modelVersion": provider.served or "gemini-3.8-flash"}
 
 
 def _invalid(message):

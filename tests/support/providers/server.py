@@ -39,6 +39,7 @@ class StandInProvider:
 
     def __init__(self, say=lambda call: "neutral", latency=0):
         self.say, self.latency = say, latency
+        self.served = None  # The model that responses name, if not the one that is asked for.
         self.server = "vllm"  # See the module `chat`.
         self.thinking_tokens = 0
         self.window_seconds = math.inf  # The server drops the audio after this.

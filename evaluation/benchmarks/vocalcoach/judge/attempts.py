@@ -9,7 +9,7 @@ from vocaleval.evaluation.core.hashing import judge_job_id
 from vocaleval.evaluation.core.requests import JudgeDecoding, Question, Response
 from vocaleval.evaluation.inference.jobs import Workload
 from vocaleval.evaluation.inference.session import Session
-from vocaleval.evaluation.storage.journal import Journal
+from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.metrics.vocalcoach.claims import reply_object
 
 _ATTEMPTS = 3
@@ -22,8 +22,9 @@ class Attempts:
         failures: What went wrong in each attempt, by the name of each job that has no verdict.
     """
 
-    def __init__(self, session: Session, journal: Journal, max_tokens: int | None) -> None:
-        self._session, self._journal, self._max_tokens = session, journal, max_tokens
+    def __init__(self, session: Session, folder: RunFolder, max_tokens: int | None) -> None:
+        self._session, self._folder, self._max_tokens = session, folder, max_tokens
+        self._journal = folder.journal
         self._used: dict[str, Response] = {}
         self._settled: set[str] = set()
         self.failures: dict[str, list[str]] = {}
@@ -32,6 +33,8 @@ class Attempts:
         """Return the first valid reply's object for each job of one phase that has one."""
         keys = {name: judge_job_id(job.system, job.document) for name, job in jobs.items()}
         distinct = {keys[name]: job for name, job in jobs.items()}
+        if distinct:
+            self._session.verify(self._workload(distinct, 0, label), self._folder)
         pending = {
             key: job
             for key, job in distinct.items()
@@ -44,7 +47,7 @@ class Attempts:
             self._journal.forget({row.id for key in spent for row in self._rows(key)})
         for attempt in range(_ATTEMPTS):
             if pending:
-                self._ask(pending, attempt, f"{label}, attempt {attempt + 1}" if attempt else label)
+                self._session.ask(self._workload(pending, attempt, label), self._folder)
             pending = {key: job for key, job in pending.items() if self._verdict(key, job) is None}
 
         found = {key: self._verdict(key, job) for key, job in distinct.items()}
@@ -58,7 +61,12 @@ class Attempts:
         """Add up the tokens of every attempt behind the verdicts so far."""
         return dict(sum((Counter(row.usage) for row in self._used.values()), Counter()))
 
-    def _ask(self, jobs: Mapping[str, Job], attempt: int, label: str) -> None:
+    def served_models(self) -> list[str]:
+        """Name the models that a server answered those attempts with. One may be unnamed."""
+        replies = (row for row in self._used.values() if row.finish_reason in ("stop", "length"))
+        return sorted({row.served_model or "" for row in replies})
+
+    def _workload(self, jobs: Mapping[str, Job], attempt: int, label: str) -> Workload:
         phase = next(iter(jobs.values())).phase
         budget = self._max_tokens or BUDGETS[phase][attempt]
         decoding = JudgeDecoding(budget, json_mode=phase != "correction")
@@ -66,7 +74,8 @@ class Attempts:
             Question(f"{key}-{attempt + 1}", (job.document,), system=job.system)
             for key, job in jobs.items()
         ]
-        self._session.ask(Workload(label, questions, decoding, prefetch=1), self._journal)
+        name = f"{label}, attempt {attempt + 1}" if attempt else label
+        return Workload(name, questions, decoding, prefetch=1)
 
     def _rows(self, key: str) -> list[Response]:
         rows = (self._journal.rows.get(f"{key}-{n + 1}") for n in range(_ATTEMPTS))

@@ -2,8 +2,8 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +12,15 @@ from vocaleval.evaluation.benchmarks.vocalcoach.judge import jobs, store
 from vocaleval.evaluation.benchmarks.vocalcoach.judge.attempts import Attempts
 from vocaleval.evaluation.benchmarks.vocalcoach.judge.protocol import model_deviations
 from vocaleval.evaluation.benchmarks.vocalcoach.judge.wording import Wording, load_wording
-from vocaleval.evaluation.core.hashing import digest, judge_id
+from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.options import given
-from vocaleval.evaluation.core.scores import Judgement
+from vocaleval.evaluation.core.scores import Judgement, Summary
+from vocaleval.evaluation.core.signature import Signature
 from vocaleval.evaluation.inference.session import Session
 from vocaleval.evaluation.models.registry import get_model
 from vocaleval.evaluation.storage import layout
-from vocaleval.evaluation.storage.journal import Journal
-from vocaleval.loaders import files
+from vocaleval.evaluation.storage.folder import RunFolder, repeat_refused
+from vocaleval.evaluation.storage.unnamed import unnamed_folder
 from vocaleval.loaders.selection import derangement
 from vocaleval.metrics.vocalcoach.claims import Claim, Claims, Judgments, Review, read_claims
 from vocaleval.metrics.vocalcoach.verdicts import all_missed
@@ -41,6 +42,7 @@ class Judge:
         judge_concurrency: int | None = None,
         mismatched: bool = False,
         judge_prompts: str | Path | None = None,
+        accept_changes: bool = False,
     ) -> None:
         if hasattr(judge, "state_dict"):
             raise InputError("A judge is a spec or a function. Wrap a loaded model in a function.")
@@ -48,6 +50,7 @@ class Judge:
         self._model = get_model(
             judge,
             judge=True,
+            accept_changes=accept_changes,
             base_url=judge_url,
             concurrency=whole_number("judge_concurrency", judge_concurrency),
             reasoning_effort=None if effort == "off" else effort,
@@ -75,50 +78,76 @@ class Judge:
         Raises:
             RunError: Some job has no valid verdict after its three attempts.
         """
-        fingerprint = self._model.fingerprint()
-        about, source_files = self._about(fingerprint), fingerprint.get("source_files", {})
-        if folder is None:
-            return self._judge(reviews, Journal(), about, None)
-        if store.has_other_source(layout.judge_folder(folder, about["id"]), source_files):
-            about["id"] = digest((about["id"], source_files))[:12]
-        own = layout.judge_folder(folder, about["id"])
-        with files.exclusive(own), closing(Journal(own / layout.RESPONSES)) as journal:
-            # An earlier command may have loaded the weights, and found their true precision.
-            about["precision"] = store.begin(own, about, source_files).get(
-                "precision", about["precision"]
-            )
-            has_replies = any(not row.failed for row in journal.rows.values())
-            if caveats := store.note_endpoint(own, self._model.endpoint(), has_replies):
-                about["caveats"] = caveats
-            judgement = self._judge(reviews, journal, about, own)
+        model = self._model
+        if folder is None and model.is_hosted:
+            with unnamed_folder(self.id, [(r.id, r.reply, r.said) for r in reviews]) as folder:
+                return self.judge(reviews, folder)
+        own = RunFolder(
+            folder and layout.judge_folder(folder, self.id),
+            {
+                "started": store.now(),
+                "judge": self._about(),
+                "precision": model.identity.get("precision"),
+            },
+            self._identity,
+            name=layout.JUDGE_RECORD,
+            accept_changes=model.is_vouched_for,
+        )
+        with own.held():
+            if earlier := own.earlier:
+                self._refuse_repeat(reviews, own.path)
+                own.record |= {
+                    k: earlier[k] for k in ("started", "finished", "judge") if k in earlier
+                }
+            judgement = self._judge(reviews, own)
             store.finish(own, judgement)
             return judgement
 
-    def _about(self, fingerprint: Mapping[str, Any]) -> dict[str, Any]:
-        """Describe the judge. Each wording has its own id, and so its own stored verdicts."""
-        settings = {
-            "content": fingerprint["content"],
-            "precision": fingerprint.get("precision"),
+    @cached_property
+    def id(self) -> str:
+        """The name of its folder. Another model, server, budget or wording has another."""
+        return digest(sorted(self._identity.fields.items()))[:12]
+
+    def has_given(self, summary: Summary) -> bool:
+        """Tell whether a result has all of this judge's verdicts."""
+        is_own = (summary.details.get("judge") or {}).get("id") == self.id
+        return is_own and (not self._mismatched or "listening_gap" in summary.metrics)
+
+    @cached_property
+    def _identity(self) -> Signature:
+        wording = self._wording.fingerprint if self._wording else "ours"
+        settings = {"budget": str(self._max_tokens), "wording": wording}
+        return Signature("judge", self._model.identity | settings)
+
+    def _refuse_repeat(self, reviews: Sequence[Review], place: Path | None) -> None:
+        if not (place and self._model.is_opaque) or self._model.is_vouched_for:
+            return
+        if stored := store.latest_judgement(reviews, place):
+            has_control = any(r.mismatched is not None for r in stored.verdicts.values())
+            if has_control or not self._mismatched:
+                raise repeat_refused(place, self._model.name, "vocaleval score, without --judge")
+
+    def _about(self) -> dict[str, Any]:
+        about: dict[str, Any] = {
+            "id": self.id,
+            "name": self._model.name,
+            "messages": "ours",
+            "content": self._model.identity["model"],
+            "precision": self._model.identity.get("precision"),
             "max_tokens": self._max_tokens,
         }
-        name = judge_id(fingerprint["content"], fingerprint.get("precision"), self._max_tokens)
-        about = {"id": name, "name": self._model.name, "messages": "ours", **settings}
         if self._options:
             about["options"] = self._options
         if self._wording is None:
             return about
         return about | {
-            "id": digest((name, self._wording.fingerprint))[:12],
             "messages": "official" if self._wording.is_official else "other",
             "wording": self._wording.fingerprint,
             "deviations": self._deviations,
         }
 
-    def _judge(
-        self, reviews: Sequence[Review], journal: Journal, about: dict[str, Any], kept: Path | None
-    ) -> Judgement:
-        session = Session(self._model)
-        attempts = Attempts(session, journal, self._max_tokens)
+    def _judge(self, reviews: Sequence[Review], folder: RunFolder) -> Judgement:
+        attempts = Attempts(Session(self._model), folder, self._max_tokens)
         prose = {r.id: jobs.extraction_job(r.reply or "") for r in reviews if r.claims is None}
         split = _by_recording(attempts, prose, "extraction")
         reviews = [
@@ -140,7 +169,7 @@ class Judge:
                 "--mismatched needs two replies with diagnoses in one subset; there are none."
             )
         if attempts.failures:
-            raise RunError(_failure_message(attempts.failures, kept))
+            raise RunError(_failure_message(attempts.failures, folder.path))
         judged = {
             r.id: replace(
                 r,
@@ -151,9 +180,16 @@ class Judge:
             )
             for r in reviews
         }
-        precision = session.precision or about["precision"]
-        spent = {"precision": precision, "extracted": len(prose), "usage": attempts.usage()}
-        return Judgement(judged, about | spent)
+        about = self._about() | {"precision": folder.record["precision"]}
+        about |= {"extracted": len(prose), "usage": attempts.usage()}
+        if self._model.is_hosted:
+            about["served_models"] = attempts.served_models()
+        if caveats := folder.record.get("resume_caveats"):
+            about["caveats"] = [f"The judge: {caveat}" for caveat in caveats]
+        # The same judge may be asked at another address, and another at the same.
+        known = self._identity.without("address").fields
+        about["fingerprint"] = digest([sorted(known.items()), about.get("served_models")])[:12]
+        return Judgement(judged, about)
 
 
 def _place_of(prompts: str | Path | None) -> str | None:

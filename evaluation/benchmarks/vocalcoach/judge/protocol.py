@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import filterfalse
 from typing import Any
 
 from vocaleval.evaluation.benchmarks.vocalcoach.judge.jobs import BUDGETS, CONTEXT_CLAIMS
@@ -34,6 +35,11 @@ def judge_deviations(judge: Mapping[str, Any]) -> list[str]:
         )
     elif judge["messages"] != "official":
         deviations.append("The judge's messages are not those of the authors' evaluator 0.2.0.")
+    # Only a judge that was asked has a `content`. A replay has checked its own responses.
+    if "content" in judge and judge["messages"] == "official":
+        served = judge.get("served_models", [""])
+        for name in filterfalse(_is_official, served):
+            deviations.append(f"The judge answered as {name or 'no model'!r}, not {_MODEL}.")
     if budget := judge.get("max_tokens"):
         deviations.append(f"The judge had {budget} tokens a reply, not the official budgets.")
     if judge.get("extracted"):
@@ -47,7 +53,8 @@ def judge_deviations(judge: Mapping[str, Any]) -> list[str]:
 def judge_signature(judge: Mapping[str, Any]) -> str:
     """Return ``official``, ``ours`` or ``other``, with the start of the judge's hash."""
     kind = "other" if judge_deviations(judge) else "official"
-    return f"{'ours' if judge['messages'] == 'ours' else kind}-{judge['id'][:7]}"
+    fingerprint = judge.get("fingerprint", judge["id"])  # A replay's id is its fingerprint.
+    return f"{'ours' if judge['messages'] == 'ours' else kind}-{fingerprint[:7]}"
 
 
 def model_deviations(spec: object, name: str, effort: str | None) -> list[str]:
@@ -115,10 +122,10 @@ def _attempt_deviations(
     # OpenAI's client sends what is under extra_body beside the other settings.
     sent = attempt["request"] | _fields(attempt["request"].get("extra_body"))
     asked = sent.pop("model", None)
-    answered = _fields(attempt.get("response")).get("model") or asked
+    answered = _fields(attempt.get("response")).get("model")
     if asked not in _MODEL_NAMES:
         yield f"the judge is not {_MODEL_NAMES[0]}", f": {asked!r:.60}"
-    elif _MODEL not in str(answered).lower():
+    elif not _is_official(str(answered)):
         yield f"the judge is not {_MODEL_NAMES[0]}", f": {answered!r:.60}"
     if (tokens := sent.pop(_BUDGET_KEYS[phase], None)) != budget:
         yield "the token budgets are not the official ones", f": {tokens!r:.20}"
@@ -138,3 +145,8 @@ def _judgments_in(attempt: dict[str, Any]) -> Any:
 
 def _fields(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
+
+
+def _is_official(served: str) -> bool:
+    """Tell whether a response names the official judge, after any owner or path."""
+    return served.lower().rstrip("/").rpartition("/")[2] == _MODEL

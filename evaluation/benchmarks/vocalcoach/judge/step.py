@@ -9,7 +9,7 @@ from vocaleval.evaluation.benchmarks.vocalcoach.judge.judge import Judge
 from vocaleval.evaluation.benchmarks.vocalcoach.judge.replay import replay
 from vocaleval.evaluation.benchmarks.vocalcoach.reviews import reviews_of
 from vocaleval.evaluation.core import options as binding
-from vocaleval.evaluation.core.scores import Judgement, Predictions
+from vocaleval.evaluation.core.scores import Judgement, Predictions, Summary
 from vocaleval.metrics.vocalcoach.claims import Review
 
 
@@ -35,6 +35,10 @@ class ClaimsJudgeStep:
     def asks_model(self) -> bool:
         """True if a judge was named."""
         return self._judge is not None
+
+    def has_given(self, summary: Summary) -> bool:
+        """Tell whether a stored result already has all that the judge would add."""
+        return self._judge is None or self._judge.has_given(summary)
 
     def check(self) -> None:
         """Read a hosted judge's key."""

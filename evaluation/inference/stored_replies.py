@@ -1,0 +1,83 @@
+"""Whether stored replies still stand: for this audio, and for this model."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from itertools import chain, compress, zip_longest
+
+from vocaleval._errors import InputError, RunError
+from vocaleval.evaluation.core.requests import Question, Response
+from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.storage.folder import RunFolder
+from vocaleval.loaders.audio import audio_hash
+from vocaleval.loaders.prefetch import prefetch
+from vocaleval.loaders.sources import Source
+
+# A function that differs on one reply in seven is noticed 19 times in 20.
+_SPOT_CHECKS = 20
+
+
+def has_changed(source: Source, question: Question, row: Response) -> bool:
+    """Tell whether audio files differ from what was answered. A deleted file does not count."""
+    if not (question.files and row.audio_hash):
+        return False
+    try:
+        return audio_hash(map(source.read, question.files)) != row.audio_hash
+    except InputError:
+        return False
+
+
+def require_same_audio(folder: RunFolder, source: Source, questions: Sequence[Question]) -> None:
+    """Refuse a folder that answered some of these questions about other audio."""
+    if folder.earlier is None:
+        return
+    rows, start = folder.journal.rows, f"{folder.path} holds another run: the data differs, for the"
+    remedy = "Choose another --out, or restore the data to resume it."
+    for question in questions:
+        if question.files and (spans := rows[question.id].spans) != question.spans:
+            raise InputError(
+                f"{start} segment of {question.id!r} was {spans or 'the whole file'} and is now "
+                f"{question.spans or 'the whole file'}. {remedy}"
+            )
+    earlier = folder.earlier["data"]
+    if source.revision and source == Source(earlier["location"], earlier["revision"]):
+        # A Hub commit's files cannot change.
+        questions = [q for q in questions if any(map(os.path.isabs, q.files))]
+    with closing(prefetch(lambda q: has_changed(source, q, rows[q.id]), questions)) as changed:
+        for question in compress(questions, changed):
+            names = " or ".join(question.files)
+            raise InputError(
+                f"{start} audio of {names} has changed since it was answered. {remedy}"
+            )
+
+
+def spot_checks(model: Model, questions: Sequence[Question], folder: RunFolder) -> list[Question]:
+    """Choose the stored replies to ask an opaque model for again.
+
+    A server's replies may vary, so only the model that it names is compared. Any new reply shows
+    that. A function's own replies are compared, with each distinct one taking its turn.
+    """
+    stored = [question for question in questions if question.id in folder.inherited]
+    if model.is_hosted:
+        return stored[:1] if len(stored) == len(questions) else []
+    by_reply: dict[str | None, list[Question]] = {}
+    for question in stored:
+        by_reply.setdefault(folder.journal.rows[question.id].response, []).append(question)
+    return list(filter(None, chain.from_iterable(zip_longest(*by_reply.values()))))[:_SPOT_CHECKS]
+
+
+def require_same_replies(model: Model, again: Sequence[Response], folder: RunFolder) -> None:
+    """Refuse a folder whose stored replies the model no longer gives."""
+    if all(row.failed for row in again):
+        raise RunError(
+            f"The stored replies in {folder.path} could not be checked against {model.name}. Fix "
+            f"the error and rerun to resume. The error: {again[0].error}"
+        )
+    for row in again:
+        stored = folder.journal.rows[row.id].response
+        if not (model.is_hosted or row.failed or row.response == stored):
+            raise InputError(
+                f"{folder.path} holds another run: {model.name} answered {row.id!r} with "
+                f"{stored!r:.80}, and now answers {row.response!r:.80}. Choose another --out. "
+                "If it is the same model, and its replies vary, pass --accept-changes."
+            )
