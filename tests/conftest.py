@@ -2,6 +2,7 @@ import gc
 import os
 import shutil
 import uuid
+from pathlib import Path
 
 # Before any library reads them. The test processes share the cores, so each keeps to one thread.
 os.environ.update(
@@ -16,6 +17,7 @@ os.environ.update(
 import pytest
 from hypothesis import settings
 
+from support import python
 from support.hub import StandInHub
 from support.other_releases import affect_release, coach_release
 from support.providers import VARIABLES, StandInProvider
@@ -26,6 +28,8 @@ settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=
 settings.load_profile("seeded")
 # With torch and transformers loaded, each full collection walks millions of objects.
 gc.set_threshold(50_000)
+
+REAL_HUB = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
 
 # These files take longest, so they start first.
 LONGEST = (
@@ -52,20 +56,37 @@ def release(tmp_path):
     return write_release(tmp_path / "release")
 
 
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    """A stand-in Hub, which the client in this process talks to, with an empty cache."""
+def point_clients_at(server, monkeypatch):
     from huggingface_hub import constants, file_download, hf_api
 
-    server = StandInHub()
     template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
+    monkeypatch.setenv("HF_ENDPOINT", server.url)
     monkeypatch.setattr(constants, "ENDPOINT", server.url)
     monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
     # An older client keeps a copy.
     monkeypatch.setattr(file_download, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
+    monkeypatch.setattr(hf_api.api, "endpoint", server.url)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def empty_hub():
+    """Keep every test, and the processes that it starts, away from the real Hub."""
+    server = StandInHub()
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        point_clients_at(server, monkeypatch)
+        yield
+    server.close()
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A stand-in Hub, which the client in this process talks to, with an empty cache."""
+    from huggingface_hub import constants, hf_api
+
+    server = StandInHub()
+    point_clients_at(server, monkeypatch)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hf" / "hub"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-    monkeypatch.setattr(hf_api.api, "endpoint", server.url)
     # Transformers 4 has neither of these.
     monkeypatch.setattr(
         "transformers.utils.hub.hf_api", lambda: hf_api.HfApi(server.url), raising=False
@@ -78,16 +99,13 @@ def hub(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def small_lm():
-    """The demo's model. Its parts are downloaded once, into the usual cache."""
-    from vocaleval import RunError
-    from vocaleval.evaluation.models.transformers.small_lm import small_audio_lm
-
-    try:
-        return small_audio_lm()
-    except RunError as error:
-        if os.environ.get("CI"):
-            raise
-        pytest.skip(str(error))
+    """The demo's model. Its parts are downloaded once, from the real Hub into the usual cache."""
+    program = "import vocaleval; print(vocaleval.small_audio_lm())"
+    done = python("-c", program, env={"HF_ENDPOINT": REAL_HUB})
+    if done.returncode and not os.environ.get("CI"):
+        pytest.skip(done.stderr.splitlines()[-1])
+    assert done.returncode == 0, done.stderr
+    return Path(done.stdout.splitlines()[-1])
 
 
 @pytest.fixture
