@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from vocaleval._errors import InputError, RunError
 from vocaleval.loaders.dataset import AudioFile, Dataset, Item, fingerprint, index_items
 from vocaleval.loaders.sources import Data, Source, inside_release, open_source
 from vocaleval.loaders.tables import Row, read_table
@@ -21,13 +22,20 @@ def open_release(data: Data = None) -> Dataset:
     source, index = open_source(data, OFFICIAL, *_INDEXES)
     rows = read_table(source.fetch(index), [["audio_id"], ["required_emotion"]])
     items = index_items(rows, _item)
-    difference = None
+    labels = fingerprint(items, "label")
     if Counter(item.columns["label"] for item in items) != dict.fromkeys(LABELS, 40):
         difference = f"its {len(items)} clips are not the official 280, forty to an emotion"
-    elif source != OFFICIAL:
-        # No hash of its ids is published, so a copy cannot be told from a look-alike.
-        difference = f"it was not read from {OFFICIAL.location} at the pinned revision"
-    return Dataset(source, items, fingerprint(items, "label"), difference)
+        return Dataset(source, items, labels, difference)
+    return Dataset(source, items, labels, None if source == OFFICIAL else _difference(labels))
+
+
+def _difference(labels: str) -> str | None:
+    """Compare a copy's ids and labels with the Hub's, since no hash of them is published."""
+    try:
+        official = open_release().fingerprint
+    except (InputError, RunError) as error:
+        return f"its labels could not be compared with the Hub's. {error}".removesuffix(".")
+    return None if labels == official else "its ids and labels are not the official ones"
 
 
 def _item(row: Row) -> Item:

@@ -65,7 +65,6 @@ class Outcomes:
         """Say how many items got no reply, and why."""
         if len(self.replies) == self.total:
             return None
-        first = f"{self.failed[0].id}: {str(self.failed[0].error)[:300]!r}" if self.failed else ""
         causes = _counted(
             (self.absent, "are absent"),
             (
@@ -73,10 +72,14 @@ class Outcomes:
                 f"have missing audio (`vocaleval data check {task.name}` says where to get it, "
                 "for --audio-dir)",
             ),
-            (len(self.failed), f"requests failed (the first, {first})"),
+            (len(self.failed), "failed"),
         )
         lacking = f"{self.total - len(self.replies)} of {self.total} {task.info.noun}"
-        return f"{lacking} got no reply: {', and '.join(causes)}."
+        sentence = f"{lacking} got no reply: {', and '.join(causes)}."
+        if not self.failed:
+            return sentence
+        error = " ".join(str(self.failed[0].error).split())[:300].removesuffix(".")
+        return f"{sentence} The first error, of {self.failed[0].id}: {error}."
 
     def deviations(self, task: Task) -> list[str]:
         """Describe the replies that are not known to follow the protocol."""

@@ -36,7 +36,8 @@ def compare(
         ),
     ] = None,
     margin: Annotated[
-        float | None, typer.Option(metavar="POINTS", help="The drop that the gate tolerates.")
+        float | None,
+        typer.Option(metavar="POINTS", help="The drop that the gate tolerates. It turns it on."),
     ] = None,
     as_json: options.Json = False,
 ) -> None:
@@ -55,7 +56,7 @@ def compare(
     warn(*found.warnings)
     for failure in found.failures or ():
         print(printable(failure), file=sys.stderr)
-    if fail_on_regression and found.failures:
+    if found.failures:
         raise typer.Exit(1)
 
 

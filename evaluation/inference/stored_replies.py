@@ -54,12 +54,12 @@ def require_same_audio(folder: RunFolder, source: Source, questions: Sequence[Qu
 def spot_checks(model: Model, questions: Sequence[Question], folder: RunFolder) -> list[Question]:
     """Choose the stored replies to ask an opaque model for again.
 
-    A server's replies may vary, so only the model that it names is compared. Any new reply shows
-    that. A function's own replies are compared, with each distinct one taking its turn.
+    A server's replies may vary, so only the model that it names is compared, which one reply
+    shows. A function's own replies are compared, with each distinct one taking its turn.
     """
     stored = [question for question in questions if question.id in folder.inherited]
     if model.is_hosted:
-        return stored[:1] if len(stored) == len(questions) else []
+        return stored[:1]
     by_reply: dict[str | None, list[Question]] = {}
     for question in stored:
         by_reply.setdefault(folder.journal.rows[question.id].response, []).append(question)

@@ -55,8 +55,8 @@ class FunctionModel(Model):
             text = self._function(replace(request, parts=parts))
         except SystemExit as exit:
             raise RunError(
-                f"{self.name} called sys.exit ({describe(exit)}), so the run has no result. Make "
-                "it return a reply, or raise an exception to fail one request, and rerun."
+                f"{self.name} called sys.exit ({describe(exit)}), which stops the run. Make it "
+                "return a reply, or raise an exception to fail one request, and rerun."
             ) from None
         if not isinstance(text, str):
             raise TypeError(f"{self.name} returned {type(text).__name__}. Return a string.")

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from vocaleval._errors import RunError
+from vocaleval._errors import InputError, RunError
 from vocaleval.evaluation.analysis.outcomes import Outcomes, scorable
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core.scores import Predictions
@@ -90,11 +90,9 @@ def execute(
         try:
             runs = execution.run(judges)
         except RunError as error:
-            if place or not (kept := execution.rescue()):
+            if place or not (where := execution.rescue()):
                 raise
-            raise RunError(
-                f"{error} The replies are kept in {kept}. Give it as --out to use them."
-            ) from None
+            raise RunError(f"{error} {where}") from None
     return runs if out else [replace(run, folder=None) for run in runs]
 
 
@@ -176,9 +174,9 @@ class Execution:
         with ExitStack() as stack:
             for step in self._steps:
                 stack.enter_context(step.folder.held())
-            self._refuse_repeat(judges, to_see)
             for step in self._steps:
                 self._check_audio(step)
+            self._refuse_repeat(judges, to_see)
             self._cache_other_tasks()
             runs, unfinished = {}, []
             for at, step in enumerate(self._steps):
@@ -194,18 +192,21 @@ class Execution:
                     runs[at] = self._finish(step, judges[step.plan.task.name])
             return [runs[at] for at in sorted(runs)]
 
-    def rescue(self) -> Path | None:
-        """Store the replies of a run that has no folder, and return where, if there are any."""
+    def rescue(self) -> str | None:
+        """Store the replies of a run that has no folder, if there are any, and say where."""
         if not (steps := [step for step in self._steps if step.folder.journal.replies]):
             return None
-        with unnamed_folder(self._model.identity, resumes=False) as out:
-            for step in steps:
-                with step.plan.folder(self._model, out).held() as folder:
-                    folder.record["data"] = step.folder.record["data"]
-                    folder.attachments[layout.ITEMS] = _items(step)
-                    folder.begin(step.folder.true_precision, {})
-                    folder.journal.extend(list(step.folder.journal.rows.values()))
-        return out
+        try:
+            with unnamed_folder(self._model.identity, resumes=False) as out:
+                for step in steps:
+                    with step.plan.folder(self._model, out).held() as folder:
+                        folder.record["data"] = step.folder.record["data"]
+                        folder.attachments[layout.ITEMS] = _items(step)
+                        folder.begin(step.folder.true_precision, {})
+                        folder.journal.extend(list(step.folder.journal.rows.values()))
+        except InputError as error:
+            return str(error)
+        return f"The replies are kept in {out}. Give it as --out to use them."
 
     def _refuse_repeat(self, judges: Mapping[str, JudgeStep], to_see: str | None) -> None:
         """Refuse to give an opaque model the score that it had, without asking it anything."""
@@ -228,9 +229,8 @@ class Execution:
             folder, plan.dataset.source, list(map(plan.task.prompt.question, answered))
         )
         if step.is_answered and folder.earlier and folder.earlier["data"]["official"]:
-            step.dataset = replace(
-                plan.dataset, difference=None
-            )  # That was shown when it was heard.
+            # That was shown when the audio was heard.
+            step.dataset = replace(plan.dataset, difference=None)
         else:
             step.dataset = with_audio_checked(plan.task, plan.dataset, [*answered, *plan.playable])
         difference = step.dataset.difference
