@@ -24,6 +24,8 @@ SPEAKER_COLUMNS = (
 )
 #: The ``cluster_by`` which says that no two recordings share a speaker.
 NO_CLUSTERS = "none"
+#: Where an item whose audio is embedded in its table keeps the speaker in that audio's path.
+SPEAKER_IN_PATH = "speaker_in_path"
 SPEAKER, RECORDING, AUDIO = "speaker", "source recording", "audio"
 
 _RECORDING_COLUMNS = ("source_clip_id", "audio_id")
@@ -167,7 +169,10 @@ def _speakers(items: Sequence[Item]) -> tuple[Sequence[str | None], str]:
         cells = [_cell(item, column) for item in items]
         if any(cells) and cells != [item.columns.get("label") for item in items]:
             return list(map(speaker_key, cells)), _unit_of(column)
-    named = [speaker_in_corpus(item.audio[-1].name) if item.audio else None for item in items]
+    named = [
+        _cell(item, SPEAKER_IN_PATH) or speaker_in_corpus(item.audio[-1].name if item.audio else "")
+        for item in items
+    ]
     unit = "speakers in the file names"
     if not all(named):
         unit = f"recordings and {unit}" if any(named) else "recordings"

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from vocaleval._errors import HIDDEN, TOKEN, InputError, hidden_with_mark, hide, scrub
@@ -17,10 +17,14 @@ _OWN_OPTIONS = {
     **dict.fromkeys(("max_output_tokens", "maxOutputTokens"), "max_new_tokens"),
     "topP": "top_p",
 }
-_SECRET_NAME = re.compile(
-    r".*(secret|pass(word|wd|phrase)|credential|auth|bearer|cookie|header|session|signature).*"
-    r"|.*key|(?!(eos|bos|pad|stop)_).*token|pass|pwd|sig|jwt",
+# A credential may change between launches. Any other value must still tell two runs apart.
+_CREDENTIAL = re.compile(
+    r".*(secret|pass(word|wd|phrase)|credential|authorization|bearer|cookie|api.?key).*"
+    r"|(.*(access|api|auth|hf).?)?token|auth|pass|pwd|sig|jwt",
     re.IGNORECASE,
+)
+_MAYBE_CREDENTIAL = re.compile(
+    r".*(auth|header|session|signature).*|.*key|(?!(eos|bos|pad|stop)_).*token", re.IGNORECASE
 )
 
 
@@ -38,23 +42,24 @@ def checked(option: str, arguments: Any) -> dict[str, Any]:
     return dict(arguments)
 
 
-def recorded(value: Any, is_secret: bool = False) -> Any:
-    """Return arguments as ``run.json`` holds them, without what is named or shaped like a key."""
+def recorded(value: Any, names: Sequence[str] = ()) -> Any:
+    """Return arguments as ``run.json`` holds them, without what is named or shaped like a key.
+
+    ``names`` are those of the arguments that the value is nested in.
+    """
     if isinstance(value, list | tuple):
-        return [recorded(entry, is_secret) for entry in value]
+        return [recorded(entry, names) for entry in value]
     if isinstance(value, Mapping):
-        return {
-            str(name): recorded(value[name], is_secret or bool(_SECRET_NAME.fullmatch(str(name))))
-            for name in sorted(value)
-        }
+        return {str(name): recorded(value[name], [*names, str(name)]) for name in sorted(value)}
+    is_credential = any(map(_CREDENTIAL.fullmatch, names))
+    is_suspect = is_credential or any(map(_MAYBE_CREDENTIAL.fullmatch, names))
+    if is_suspect and isinstance(value, int) and value >= 100_000:  # A key of digits alone.
+        value = str(value)
     if not isinstance(value, str):
         return value
-    if is_secret:
+    if is_suspect or TOKEN.search(value := scrub(value)):
         hide(value)
-        return HIDDEN
-    if TOKEN.search(value := scrub(value)):
-        hide(value)
-        return hidden_with_mark(value)  # It may as well name a voice or an adapter.
+        return HIDDEN if is_credential else hidden_with_mark(value)
     return value
 
 

@@ -43,6 +43,9 @@ class Signature:
     def __str__(self) -> str:
         return "|".join([self.name, *(f"{key}:{value}" for key, value in self.fields.items())])
 
+    def __hash__(self) -> int:
+        return hash((self.name, frozenset(self.fields.items())))
+
     def get(self, field: str) -> str:
         """Return a field, which is empty where it does not apply."""
         return self.fields.get(field, "")

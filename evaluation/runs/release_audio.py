@@ -46,6 +46,6 @@ def _difference(task: Task, dataset: Dataset, items: Sequence[Item]) -> str | No
     if not wrong:
         return None
     return (
-        f"its ids and labels are the official ones, but {len(wrong):,} audio files are not, such "
-        f"as {wrong[0]}"
+        f"its ids and labels are the official ones, but the audio is not, in {len(wrong):,} of the "
+        f"files, such as {wrong[0]}"
     )

@@ -60,17 +60,24 @@ def require_whole_recordings(dataset: Dataset) -> None:
     """Refuse rows that mean a stretch of their recording, since each recording is played whole."""
     for item in dataset.items:
         try:
-            length = float(item.columns["end"]) - float(item.columns["start"])
-        except (KeyError, TypeError, ValueError):
+            length = _time(item.columns["end"]) - _time(item.columns["start"])
+        except (KeyError, ValueError):
             continue
         seconds = inventory.total_seconds(dataset.source, [item])
         # The times may be seconds or milliseconds, of a recording that was cut at them already.
-        if all(abs(length / unit - seconds) > _SEGMENT_TOLERANCE_SECONDS for unit in (1, 1000)):
+        tolerance = min(_SEGMENT_TOLERANCE_SECONDS, seconds / 10)
+        if all(abs(length / unit - seconds) > tolerance for unit in (1, 1000)):
             raise InputError(
                 f"{item.id!r} lasts {seconds:.1f} s, and has a start and an end that would not cut "
                 "it. Save each segment as a file of its own, or to play recordings whole, rename "
                 "those columns."
             )
+
+
+def _time(cell: object) -> float:
+    """Read a number or ``[h:]m:s``, with a decimal point or comma."""
+    parts = reversed(str(cell).replace(",", ".").split(":"))
+    return sum(float(part) * 60**place for place, part in enumerate(parts))
 
 
 def _recodes_label(column: str, items: Sequence[Item]) -> bool:

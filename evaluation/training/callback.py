@@ -105,9 +105,11 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
         self._trainer, self._processor = trainer, copy.deepcopy(processor)
         self._batch_size = batch_size
         plan = Plan.of(chosen, chosen.dataset.load(data_for(chosen, data), True), category, limit)
+        notice = plan.missing_notice("are left out of every evaluation")
         if not (items := chosen.sampling.complete(plan.playable)):
-            notice = plan.missing_notice("are left out")
             raise InputError(f"No audio was found for the selected items. {notice}")
+        if notice:
+            _log.warning("%s", notice)
         dataset = with_audio_checked(chosen, plan.dataset, items)
         self._plan = replace(plan, items=items, dataset=dataset).for_model(
             self._model(), max_new_tokens

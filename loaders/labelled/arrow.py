@@ -24,6 +24,7 @@ from vocaleval.loaders.labelled.listing import (
 from vocaleval.loaders.labelled.splits import choose_split
 from vocaleval.loaders.labelled.tables import rows_in_split
 from vocaleval.loaders.sources import IN_MEMORY, Source
+from vocaleval.loaders.speakers import SPEAKER_IN_PATH, speaker_in_corpus
 from vocaleval.loaders.suffixes import is_audio
 from vocaleval.loaders.tables import Row, normalise_name
 
@@ -134,6 +135,8 @@ def _listing(
         if is_embedded:
             file = f"row {at} of {' '.join(filter(None, (split, column)))}"
             embedded[file] = at
+            if speaker := speaker_in_corpus(path or ""):
+                row.values[SPEAKER_IN_PATH] = speaker
         elif not path:
             raise InputError(f"{row.where}: {column} is empty. Filter out the row.")
         else:

@@ -14,8 +14,11 @@ from vocaleval._keywords import for_reader
 HIDDEN = "[hidden]"
 _SECRET_VARIABLE = re.compile(r"KEY|TOKEN(?!IZER)|SECRET|PASSWORD", re.IGNORECASE)
 _SECRET_SHAPE = re.compile(r"\b(?:sk-|hf_|AIza)[\w-]{20,}|(?<=Bearer )[\w.~+/=-]{8,}")
-#: A long run of letters and digits together, as a generated token has and a word has not.
-TOKEN = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*+\d)(?=\d*+[A-Za-z])[A-Za-z0-9]{16,}")
+#: A UUID, or a long run of letters and digits together, as a generated token has and no word has.
+TOKEN = re.compile(
+    r"(?<![A-Za-z0-9])(?:[0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}"
+    r"|(?=[A-Za-z]*+\d)(?=\d*+[A-Za-z])[A-Za-z0-9]{16,})"
+)
 # An address, or the path that an HTTP client quotes after "url:".
 _ADDRESS = re.compile(r"(?:(?<=://)|(?<=url: )(?=/))[^\s'\"<>]+")
 _QUOTED = re.compile(r"""(?<![\w\\])(?:'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")""")

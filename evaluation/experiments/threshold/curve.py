@@ -146,8 +146,9 @@ def _half_width_over_speakers(trials: Sequence[Trial], total: Floats) -> float |
     from scipy.special import stdtrit
 
     speakers = sorted({trial.speaker for trial in trials})
-    if (count := len(speakers)) < MIN_CLUSTERS:
+    if sum(map(bool, speakers)) < MIN_CLUSTERS:  # The unknown ones may be any of the others.
         return None
+    count = len(speakers)
     parts = (_log_likelihood([t for t in trials if t.speaker == name]) for name in speakers)
     medians = [_quantiles(_posterior(total - part), [0.5])[0] for part in parts]
     return float(stdtrit(count - 1, 0.975) * math.sqrt((count - 1) * np.var(medians)))

@@ -98,9 +98,9 @@ def run_threshold(
                 # The next round's strengths depend on these answers.
                 if failed and not (partial and folder.journal.replies):
                     raise RunError(
-                        f"There is no result, since {len(failed)} requests failed. Fix the cause "
-                        "and rerun to ask those again, or pass --partial to leave them out. The "
-                        f"first error: {failed[0].error}"
+                        f"There is no result, since {len(failed)} of the requests failed. Fix the "
+                        "cause and rerun to ask those again, or pass --partial to leave them out. "
+                        f"The first error: {failed[0].error}"
                     )
                 rows = folder.journal.rows
             folder.save()

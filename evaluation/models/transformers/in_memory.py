@@ -19,7 +19,14 @@ from vocaleval.evaluation.models.transformers.precision import (
 )
 
 # These change as a model is saved or trained, and change no reply.
-_BOOKKEEPING = ("_name_or_path", "architectures", "transformers_version", "use_cache")
+_BOOKKEEPING = (
+    *("_name_or_path", "architectures", "transformers_version", "use_cache"),
+    *("dtype", "torch_dtype"),
+)
+_TOKENIZER_SETTINGS = (
+    *("bos_token_id", "eos_token_id", "pad_token_id"),
+    *("split_special_tokens", "clean_up_tokenization_spaces"),
+)
 
 
 class InMemory:
@@ -91,7 +98,7 @@ class InMemory:
             "extractor": getattr(processor, "feature_extractor", None),
         }
         settings = {
-            name: {key: value for key, value in part.to_dict().items() if key not in _BOOKKEEPING}
+            name: _without_bookkeeping(part.to_dict())
             for name, part in parts.items()
             if hasattr(part, "to_dict")
         }
@@ -124,12 +131,18 @@ class InMemory:
             }
 
 
+def _without_bookkeeping(settings: Any) -> Any:
+    if not isinstance(settings, dict):
+        return settings
+    return {k: _without_bookkeeping(v) for k, v in settings.items() if k not in _BOOKKEEPING}
+
+
 def _tokens(tokenizer: Any) -> dict[str, Any]:
     """Describe a tokenizer, without the padding and truncation that it keeps from its last call."""
     backend = getattr(tokenizer, "backend_tokenizer", None)
     rules = json.loads(backend.to_str()) if backend else {"vocabulary": tokenizer.get_vocab()}
-    special = {name: getattr(tokenizer, f"{name}_token_id", None) for name in ("bos", "eos", "pad")}
-    return rules | special | {"padding": None, "truncation": None}
+    settings = {name: getattr(tokenizer, name, None) for name in _TOKENIZER_SETTINGS}
+    return rules | settings | {"padding": None, "truncation": None}
 
 
 def _plain(value: Any) -> Any:

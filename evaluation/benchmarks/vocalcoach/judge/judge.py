@@ -125,7 +125,9 @@ class Judge:
         if stored := store.latest_judgement(reviews, place):
             has_control = any(r.mismatched is not None for r in stored.verdicts.values())
             if has_control or not self._mismatched:
-                raise repeat_refused(place, self._model.name, "vocaleval score, without --judge")
+                raise repeat_refused(
+                    place, self._model.name, "vocaleval score vocalcoach-claims DIR"
+                )
 
     def _about(self) -> dict[str, Any]:
         about: dict[str, Any] = {
