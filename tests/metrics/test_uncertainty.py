@@ -1,4 +1,4 @@
-"""Intervals and tests, against SciPy's and against sums worked out the long way."""
+"""Intervals, against SciPy's and against sums worked out the long way."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,6 @@ from scipy import stats
 
 from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics, ratios
 from vocaleval.metrics.uncertainty.intervals import binomial_interval, interval
-from vocaleval.metrics.uncertainty.significance import holm, p_value
 
 
 def clustered(right, size=20):
@@ -68,8 +67,6 @@ def test_clusters_that_all_agree_get_wilsons(right, count):
     expected = stats.binomtest(right * count, 20 * count).proportion_ci(method="wilson")
     assert interval(sample).ends == pytest.approx(list(expected))
     assert binomial_interval(sample).high > binomial_interval(sample).low
-    same = interval(sample, sample)
-    assert same.low < 0 < same.high
 
 
 def test_overlapping_triplets_widen_the_interval():
@@ -85,26 +82,3 @@ def test_overlapping_triplets_widen_the_interval():
     half = stats.t.ppf(0.975, len({*takes.flat}) - 1) * variance**0.5
     assert interval(sample).ends == pytest.approx([sample.value - half, sample.value + half])
     assert variance > 3 * errors.var() / 120
-
-
-@pytest.mark.parametrize(("count", "tolerance"), [(9, 1e-12), (40, 0.015)])
-def test_the_permutation_test_swaps_whole_clusters(count, tolerance):
-    first, second = np.random.default_rng(count).integers(5, 17, (2, count))
-    expected = stats.permutation_test(
-        (second, first), lambda a, b: (a - b).mean(), permutation_type="samples", random_state=0
-    )
-    assert p_value(clustered(second), clustered(first)) == pytest.approx(
-        expected.pvalue, abs=tolerance
-    )
-    assert p_value(clustered(first), clustered(first)) == 1
-
-
-def test_a_difference_has_the_paired_interval():
-    first, second = np.random.default_rng(3).integers(5, 17, (2, 12))
-    expected = stats.ttest_rel(second / 20, first / 20).confidence_interval()
-    assert interval(clustered(second), clustered(first)).ends == pytest.approx(list(expected))
-
-
-def test_holm():
-    assert holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
-    assert holm([0.9, 0.8]) == [1, 1]

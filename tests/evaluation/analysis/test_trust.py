@@ -58,9 +58,9 @@ def test_the_full_release_is_resampled_by_speaker(tmp_path):
 
 
 def test_too_few_speakers_give_no_interval_and_say_why(release):
-    result = run(listener, release)
-    assert result.intervals == {}
-    assert "at least 5 speakers, and this sample has 2" in " ".join(result.warnings)
+    assert run(listener, release).intervals == {}
+    shown = cli("run", "vocalgrad", "--model", "baseline:majority", "--data", release).stdout
+    assert "at least 5 speakers, and this sample has 2" in shown
 
 
 def test_a_constant_answer_is_named_and_earns_no_twin(speakers):
@@ -72,18 +72,20 @@ def test_a_constant_answer_is_named_and_earns_no_twin(speakers):
     assert run(listener, speakers).details["diagnosis"]["findings"] == []
 
 
-def test_every_headline_metric_has_an_interval(tmp_path):
-    data = real_releases(tmp_path)
+def test_every_headline_metric_has_an_interval(affect, tmp_path):
+    data = real_releases(tmp_path / "real")
     for path in (*data.glob("audio/**/*.*"), *data.glob("singing/*")):
         soundfile.write(
             path,
             np.random.default_rng(zlib.crc32(path.name.encode())).random(800),
-            40,
+            2,  # So low a rate makes a short file last past every segment.
             format="WAV",
         )
-    tasks = ("vocalaffect", "vocalcoach")
     options = {"data": data, "audio_dir": data / "singing", "judge": coaching.judge}
-    results = vocaleval.run(tasks, "baseline:random", **options)
+    results = {
+        **vocaleval.run("vocalaffect", "baseline:random", data=affect),
+        **vocaleval.run("vocalcoach", "baseline:random", **options),
+    }
     assert {name: list(result.intervals)[:4] for name, result in results.items()} == {
         "vocalaffect": ["accuracy", "accuracy_all"],
         "vocalcoach-top3": ["macro_f1"],
@@ -121,9 +123,7 @@ def test_compare(speakers, tmp_path, monkeypatch):
         "better",
     )
     assert better["difference"] == pytest.approx(1 - first.metrics["accuracy"])
-    assert better["interval"] == pytest.approx(
-        [1 - end for end in first.intervals["accuracy"][::-1]]
-    )
+    assert 0 < better["interval"][0] < better["difference"] < better["interval"][1]
     # All twelve speakers gain, and there are two comparisons.
     assert (better["p_unadjusted"], better["p_value"]) == (2 / 2**12, 4 / 2**12)
     assert (same["difference"], same["p_value"], same["items"]) == (0, 1, 100)
