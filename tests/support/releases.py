@@ -91,6 +91,20 @@ def write_release(folder, rows=None, audio=True):
     return folder
 
 
+def make_official(folder, hub, monkeypatch, **storage):
+    """Let a small release be the official one: its ids are those, and the stand-in Hub has it."""
+    from vocaleval.loaders import vocalgrad
+    from vocaleval.loaders.dataset import Dataset, Item, fingerprint
+
+    kept = ("category", "label", "tier", "curve", "direction", "speaker_id")
+    rows = csv.DictReader((folder / "metadata.csv").read_text().splitlines())
+    items = [Item(row_id(row), (), {name: row[name] for name in kept}) for row in rows]
+    index = Dataset(vocalgrad.OFFICIAL, items, fingerprint(items, "label"), None)
+    monkeypatch.setattr(vocalgrad, "official_index", lambda: index)
+    hub.serve(vocalgrad.OFFICIAL.location, folder, vocalgrad.OFFICIAL.revision, **storage)
+    return folder
+
+
 def listener(request):
     """A model that gets every clip of these releases right."""
     first, last = np.array_split(request.audio[0].samples, 2)

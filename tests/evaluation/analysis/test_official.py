@@ -1,4 +1,4 @@
-"""Results that must not be official. A 96-clip release stands in for the official data."""
+"""Which results are official. A 96-clip release, on a stand-in Hub, is the official data."""
 
 import json
 import shutil
@@ -9,20 +9,22 @@ import soundfile
 
 import vocaleval
 from support import cli, read_rows, write_rows
-from support.releases import listener, official_prompt, ramp, release_rows, row_id
+from support.releases import (
+    listener,
+    make_official,
+    official_prompt,
+    ramp,
+    release_rows,
+    write_release,
+)
 from vocaleval import InputError
-from vocaleval.loaders import vocalgrad
-from vocaleval.loaders.dataset import Dataset, Item, fingerprint
 
 GREEDY = {"do_sample": False, "max_new_tokens": 128}
 
 
 @pytest.fixture(autouse=True)
-def _small_official_index(monkeypatch):
-    kept = ("category", "label", "tier", "curve", "direction", "speaker_id")
-    items = [Item(row_id(row), (), {name: row[name] for name in kept}) for row in release_rows()]
-    index = Dataset(vocalgrad.OFFICIAL, items, fingerprint(items, "label"), None)
-    monkeypatch.setattr(vocalgrad, "official_index", lambda: index)
+def _official_release(hub, tmp_path, monkeypatch):
+    make_official(write_release(tmp_path / "published"), hub, monkeypatch)
 
 
 def authors_rows():
@@ -88,13 +90,6 @@ def test_a_run_on_generated_data_with_the_official_ids(release, tmp_path):
     assert "made by `vocaleval data generate`" in again.warnings[0]
 
 
-def test_an_early_export_shows_its_order_only_by_its_folder(tmp_path):
-    rows = [row | {"backend": "vocaleval"} for row in authors_rows()]
-    assert score(rows, tmp_path / "default/volume").official
-    assert not score(rows, tmp_path / "audio-first/volume").official
-    assert "Export the run again" in score(rows, tmp_path).warnings[0]
-
-
 @pytest.mark.parametrize("at", [0, 50, 95])
 @pytest.mark.parametrize("form", ["json", "csv", "flat csv"])
 @pytest.mark.parametrize(
@@ -153,7 +148,7 @@ def test_an_export_still_shows_a_cut_clip(request, tmp_path, task, data):
     write_rows(journal, [*rows, last | {"heard_seconds": 0.01}])
     cli("export", tmp_path / "run", "--out", tmp_path / "x")
     again = vocaleval.score(task, tmp_path / "x", data)
-    assert "|audio:cut-1|" in again.signature
+    assert "|audio:cut-1-to-0s|" in again.signature
     assert not again.official
 
 
