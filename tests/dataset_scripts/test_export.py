@@ -11,6 +11,7 @@ from support import cli, coaching, python, read_rows
 from support.other_releases import coach, empath
 from support.releases import listener, official_prompt, release_rows, row_id
 from vocaleval import InputError
+from vocaleval.evaluation.core.signature import Signature
 from vocaleval.dataset_scripts.export import shards
 
 PLAIN = """
@@ -92,11 +93,10 @@ def test_every_task_scores_as_its_source_does(task, affect, singing, tmp_path):
     expected = vocaleval.run(task, model, **source, **judge)[task]
     shutil.rmtree(singing["audio_dir"])
     found = vocaleval.run(task, model, data=tmp_path / "out", **judge)[task]
-    assert (found.metrics, found.intervals, found.signature) == (
-        expected.metrics,
-        expected.intervals,
-        expected.signature,
-    )
+    assert (found.metrics, found.intervals) == (expected.metrics, expected.intervals)
+    # A cropped segment is exported as a file of its own, which has another hash.
+    differences = Signature.parse(found.signature).differences(Signature.parse(expected.signature))
+    assert differences == (["clips"] if task == "vocalcoach-segment" else [])
     rows = datasets.load_dataset(str(tmp_path / "out"), split="test", cache_dir=tmp_path / "cache")
     assert all(row["audio"] and row["prompt"] for row in rows)
     assert str(tmp_path) not in (tmp_path / "out/vocaleval.json").read_text()

@@ -59,7 +59,7 @@ def test_layout_and_skipped_files(speech, tmp_path):
         "ann_02__ann_008__jump__high__down",
     ]
     assert rows[0]["file_name"] == "audio/00000/volume__ann_01__ann_007__linear__low__up.wav"
-    assert (rows[0]["sentence_id"], rows[-1]["speaker_id"]) == ("007", "song (2)")
+    assert (rows[0]["sentence_id"], rows[-1]["speaker_id"]) == ("007", "")
     assert "time? Answer" in rows[0]["prompt"]
     assert float(rows[0]["onset_sec"]) == pytest.approx(0.4, abs=0.02)
     info = soundfile.info(out / rows[-1]["file_name"])
@@ -74,7 +74,7 @@ def test_resuming_and_extending_give_the_set_of_one_pass(speech, tmp_path):
     whole, pieces = tmp_path / "whole", tmp_path / "pieces"
     generate(speech, whole, categories=["background_noise", "volume"])
     generate(speech, pieces, categories=["background_noise"], max_sources=2)
-    assert {row["speaker_id"] for row in index(pieces)} == {"ann", "song (2)"}
+    assert {row["source_clip_id"] for row in index(pieces)} == {"ann_007", "song (2)"}
 
     kept, lost, cut = (pieces / row["file_name"] for row in index(pieces)[:3])
     written = kept.stat().st_mtime_ns
@@ -94,7 +94,7 @@ def test_resuming_and_extending_give_the_set_of_one_pass(speech, tmp_path):
         vocaleval.load_dataset("vocalgrad", pieces)
 
 
-def test_metadata_gives_speakers_and_transcripts_which_stay_text(speech, tmp_path, caplog):
+def test_metadata_gives_speakers_and_transcripts_which_stay_text(speech, tmp_path):
     table = tmp_path / "speakers.csv"
     lines = [
         "Title",
@@ -105,12 +105,11 @@ def test_metadata_gives_speakers_and_transcripts_which_stay_text(speech, tmp_pat
     ]
     table.write_text("\r\n".join(lines), encoding="utf-8-sig")
     generate(speech, tmp_path / "set", categories=["volume"], metadata=table)
-    assert "no row for 1 files, such as ann_008.FLAC" in caplog.text
     rows = vocaleval.load_dataset("vocalgrad", tmp_path / "set")
     assert set(zip(rows["speaker_id"], rows["source_text"], strict=True)) == {
         ("007", "=1+1"),
         ("../NA", "a; é"),
-        ("ann", ""),
+        ("", ""),  # The table has no row for ann_008, and no speaker called ann.
     }
     assert "'=1+1" in {row["source_text"] for row in index(tmp_path / "set")}
     assert {row["file_name"].count("/") for row in rows} == {2}

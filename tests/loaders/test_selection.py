@@ -4,6 +4,8 @@ from itertools import islice
 
 import pytest
 
+import vocaleval
+from support.releases import release_rows, write_release
 from vocaleval.loaders.selection import balanced_order
 from vocaleval.loaders.vocalgrad import CATEGORIES, official_index
 
@@ -50,3 +52,13 @@ def test_the_choice_is_nested_and_ignores_the_files_order():
 def test_irregular_data_gives_every_item_once():
     items = random.Random(1).sample(official_index().items, 333)
     assert sorted(item.id for item in order(items)) == sorted(item.id for item in items)
+
+
+def test_recordings_take_turns_where_the_speakers_are_unknown(tmp_path):
+    """The generator leaves `speaker_id` empty for speech that names no speakers."""
+    rows = release_rows(("volume",), [(f"s{n}_01", f"s{n}_001") for n in range(6)])
+    rows = [row | {"speaker_id": "", "source_clip_id": row["speaker_id"]} for row in rows]
+    data = write_release(tmp_path, rows)
+    result = vocaleval.run("vocalgrad", "baseline:random", data=data, limit=6)["vocalgrad"]
+    about = result.details["interval"]
+    assert (about["clusters"], about["unit"]) == (6, "recordings")

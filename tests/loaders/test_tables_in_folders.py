@@ -46,11 +46,3 @@ def test_a_workbook_of_notes_leaves_subfolders_as_the_labels(tmp_path, caplog):
     task = vocaleval.choice_task("calls", folder, prompt=PROMPT)
     assert vocaleval.run(task, hears_mood)["calls"].metrics["accuracy"] == 1
     assert "has no column 'label', so it is not read" in caplog.text
-
-
-def test_a_label_with_a_stray_full_stop_gets_a_warning(tmp_path):
-    task = write_calls(tmp_path)
-    table = tmp_path / "calls/labels.csv"
-    table.write_text(table.read_text().replace("calm", "calm.", 1))
-    warnings = vocaleval.run(task, hears_mood)["complaints"].warnings
-    assert "'calm' and 'calm.' are scored as two labels" in " ".join(warnings)

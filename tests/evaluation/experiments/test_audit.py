@@ -6,7 +6,9 @@ import sys
 import types
 
 import pytest
+from scipy import stats
 
+import vocaleval
 from support import cli
 from support.other_releases import coach, empath
 from support.releases import listener
@@ -42,20 +44,34 @@ def test_a_model_that_listens(audit, release, tmp_path):
     assert heard[96:192] == [(length, False) for length, _ in heard[:96]]
     assert sorted(heard[192:288]) == sorted(heard[:96])
 
-    assert audit(model, release, "--out", tmp_path / "run") == found
+    again = ("--out", tmp_path / "run", "--accept-changes")
+    assert audit(model, release, *again) == found
     assert len(heard) == 4 * 96
-    assert (
-        audit(model, release, "--out", tmp_path / "run", "--seed", 1)["conditions"]
-        != found["conditions"]
-    )
+    assert audit(model, release, *again, "--seed", 1)["conditions"] != found["conditions"]
     assert len(heard) == 5 * 96
+
+
+def test_a_functions_finished_audit_is_not_repeated(release, tmp_path):
+    options = {"data": release, "limit": 4, "out": tmp_path}
+    vocaleval.audit("vocalgrad", listener, **options)
+    with pytest.raises(vocaleval.InputError, match="already holds this work, finished"):
+        vocaleval.audit("vocalgrad", listener, **options)
+
+
+def test_the_controls_are_corrected_together(audit, release):
+    """Silence loses the 6 rising clips of 12, which alone would be significant: 2 / 2**6."""
+    found = audit(listener, release, "--limit", 12)
+    assert found["conditions"]["other_audio"]["loss"] <= 0.5  # So no control has a lower p-value.
+    assert found["conditions"]["silence"]["p_value"] == 3 * 2 / 2**6
+    assert found["uses_audio"] is False
 
 
 def test_a_model_that_ignores_the_audio(audit, release):
     found = audit("baseline:majority", release)
     assert (found["uses_audio"], found["finding"]) == (False, "changes_nothing")
+    errors = stats.norm.isf(0.05 / 3 / 2) + stats.norm.ppf(0.8)  # One of three tests, at 80% power.
     # Two independent coins on 96 clips differ with a standard error of 7.2 points.
-    assert found["detectable_effect"] == pytest.approx(2.8 * (0.5 / 96) ** 0.5, rel=0.02)
+    assert found["detectable_effect"] == pytest.approx(errors * (0.5 / 96) ** 0.5, rel=0.02)
 
 
 def test_a_model_that_guesses(audit, release):
@@ -97,9 +113,11 @@ def test_a_request_that_fails_under_a_control_is_not_evidence(audit, release):
         samples = request.audio[0].samples
         return "increase" if samples.any() or len(samples) > 9000 else 1 / 0
 
-    found = audit(fragile, release)
+    with pytest.raises(vocaleval.RunError, match="28 of 96 clips got no reply"):
+        vocaleval.audit("vocalgrad", fragile, data=release)
+    found = audit(fragile, release, "--partial")
     assert (found["finding"], found["conditions"]["silence"]["loss"]) == ("changes_nothing", 0)
-    assert "28 clips failed" in found["warnings"][0]
+    assert "leaves out 28 clips" in found["warnings"][0]
 
 
 def test_the_other_benchmarks(audit, affect, singing):
@@ -124,4 +142,4 @@ def test_the_other_benchmarks(audit, affect, singing):
 def test_the_table(release):
     shown = cli("audit", "vocalgrad", "--model", "baseline:majority", "--data", release).stdout
     assert "another item's audio" in shown
-    assert "could have detected a gain of about 20 points" in shown
+    assert "could have detected a gain of about 24 points" in shown

@@ -176,7 +176,37 @@ def test_a_probe_cannot_score_by_remembering_speakers(encoder, tmp_path):
     assert apart.probes[0]["accuracy"] < 0.75
     assert mixed.probes[0]["accuracy"] > 0.9
     assert not apart.warnings
-    assert "names no speakers" in mixed.warnings[0]
+    assert mixed.verdicts[0]["finding"] == "unknown_speakers"
+
+
+@pytest.mark.parametrize(
+    ("column", "cluster_by", "finding", "clusters"),
+    [
+        ("talker", None, "kept", 6),
+        ("who", None, "unknown_speakers", 24),
+        ("who", "none", "kept", 24),
+    ],
+)
+def test_a_finding_needs_known_speakers(encoder, tmp_path, column, cluster_by, finding, clusters):
+    write_task(tmp_path, range(6), each=4)
+    table = tmp_path / "labels.csv"
+    table.write_text(table.read_text().replace("who", column))
+    task = vocaleval.choice_task("t", table, prompt="?", cluster_by=cluster_by)
+    (verdict,) = vocaleval.probe(task, encoder).verdicts
+    assert (verdict["finding"], verdict["clusters"]) == (finding, clusters)
+
+
+@pytest.mark.parametrize(
+    ("categories", "finding"), [(6, "lost_in_encoder"), (7, "too_little_data")]
+)
+def test_the_categories_are_corrected_together(categories, finding):
+    """All eight speakers lose the cue, which has p = 2 / 2**8 in one category alone."""
+    groups, labels = np.arange(160) // 20, np.arange(160) % 2
+    sample = Sample(labels, groups, groups % 5, "speakers", 128, verdicts=categories)
+    probes = {Site("log_mel"): np.ones(160, bool), Site("encoder", 0): labels == 0}
+    verdict = verdict_of(sample, probes, None)
+    assert verdict["finding"] == finding
+    assert verdict["p_value"] == (6 * 2 / 2**8 if categories == 6 else None)
 
 
 @pytest.mark.parametrize("recipe", ["logistic", "authors"])
@@ -259,21 +289,23 @@ def test_neither_features_nor_fits_are_reused_for_another_model(task, encoder, t
     deaf = transformers.WhisperModel.from_pretrained(encoder)
     torch.nn.init.zeros_(deaf.encoder.conv1.weight)
     extractor = transformers.AutoFeatureExtractor.from_pretrained(encoder)
-    with pytest.raises(InputError, match="another probe: the model's fingerprint was"):
+    with pytest.raises(InputError, match="another run: the model's fingerprint was"):
         vocaleval.probe(task, deaf, processor=extractor, out=tmp_path)
     shutil.rmtree(tmp_path / "ramps@probe/features")
     found = vocaleval.probe(task, deaf, processor=extractor, out=tmp_path)
     assert [probe["accuracy"] for probe in found.probes] == [1, 0.5, 0.5]
 
 
-def test_broken_files_are_left_out_of_a_rerun_too(encoder, tmp_path):
+def test_broken_files_give_no_result_unless_they_are_left_out(encoder, tmp_path):
     task = write_task(tmp_path, range(7), each=8)
     for path in tmp_path.glob("*_[012].wav"):
         path.write_bytes(b"not audio")
+    with pytest.raises(vocaleval.RunError, match="no result, since 21 clips failed"):
+        vocaleval.probe(task, encoder, out=tmp_path / "out")
     for _ in range(2):
-        found = vocaleval.probe(task, encoder, out=tmp_path / "out")
+        found = vocaleval.probe(task, encoder, out=tmp_path / "out", partial=True)
         assert found.clips == 35
-        assert "21 clips failed, and are left out. The first, " in found.warnings[0]
+        assert "leaves clips out: 21 clips failed. The first, " in found.warnings[0]
 
 
 def test_too_small_a_disk_is_refused_before_any_work(task, encoder, monkeypatch):

@@ -1,6 +1,7 @@
 """Thresholds of listeners whose limit is known, and the clips that they are played."""
 
 import json
+import shutil
 from collections import Counter
 
 import numpy as np
@@ -96,6 +97,33 @@ def test_speakers_and_recordings_as_people_bring_them(tones, tmp_path, caplog):
     assert "Skipped: The 10 s of" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("names", "known", "status"),
+    [
+        ("a_1 b_1 c_1 d_1 e_1 e_2", 5, "measured"),
+        ("a_1 b_1 c_1 d_1 D_2 d_3", 4, "undecided"),
+        ("a_1 b_1 c_1 d_1 memo note", 4, "undecided"),
+        ("one two three four five six", 0, "undecided"),
+        (" ".join(f"19-198-000{take}" for take in range(6)), 1, "undecided"),
+    ],
+    ids=["five", "four", "four and unknown ones", "unknown", "one in LibriSpeech"],
+)
+def test_a_threshold_needs_five_known_speakers(tones, tmp_path, names, known, status):
+    for path, name in zip(sorted(tones.iterdir()), names.split(), strict=True):
+        shutil.copyfile(path, tmp_path / f"{name}.wav")
+    found = vocaleval.threshold(hears_from(7), tmp_path, category="volume", trials=48)
+    assert found.speakers == known
+    assert found.thresholds[0]["status"] == status
+    assert (found.thresholds[0]["threshold"] is None) == (status == "undecided")
+
+
+def test_copies_of_one_recording_are_one_speaker(tones, tmp_path):
+    for name in "abcdef":
+        shutil.copyfile(tones / "s0_1.wav", tmp_path / f"{name}_1.wav")
+    found = vocaleval.threshold(hears_from(7), tmp_path, category="volume", trials=24)
+    assert (found.speakers, found.thresholds[0]["status"]) == (1, "undecided")
+
+
 def test_trials_are_balanced_seeded_and_resumed(tones, tmp_path):
     asked = []
 
@@ -113,17 +141,19 @@ def test_trials_are_balanced_seeded_and_resumed(tones, tmp_path):
 
     asked.clear()
     volume(listener, tones, trials=48, out=tmp_path)
-    assert volume(listener, tones, trials=72, out=tmp_path) == whole
-    assert volume(listener, tones, trials=72, out=tmp_path) == whole
+    assert volume(listener, tones, trials=72, out=tmp_path, accept_changes=True) == whole
+    assert volume(listener, tones, trials=72, out=tmp_path, accept_changes=True) == whole
     assert len(asked) == 72
+    with pytest.raises(InputError, match="already holds this work, finished"):
+        volume(listener, tones, trials=72, out=tmp_path)
     assert len(read_rows(tmp_path / "vocalgrad@threshold/replies/vocalgrad/responses.jsonl")) == 72
-    with pytest.raises(InputError, match="another seed"):
+    with pytest.raises(InputError, match=r"\bseed\b"):
         volume(listener, tones, out=tmp_path, seed=1)
     with pytest.raises(InputError, match="holds another run"):
         volume("baseline:random", tones, out=tmp_path)
 
 
-def test_failed_requests_are_left_out_and_asked_again(tones, tmp_path):
+def test_partial_leaves_failed_requests_out_until_they_are_asked_again(tones, tmp_path):
     calls = []
 
     def flaky(request):
@@ -132,13 +162,28 @@ def test_failed_requests_are_left_out_and_asked_again(tones, tmp_path):
             raise TimeoutError("no reply")
         return hears_from(5)(request)
 
-    found = vocaleval.threshold(flaky, tones, category="volume", trials=72, out=tmp_path)
+    options = {"category": "volume", "trials": 72, "out": tmp_path, "partial": True}
+    found = vocaleval.threshold(flaky, tones, **options)
     assert found.thresholds[0]["trials"] == 68
-    assert "2 requests failed" in found.warnings[0]
-    assert volume(flaky, tones, trials=72, out=tmp_path)["trials"] == 72
+    assert "leaves out 2 failed requests" in found.warnings[0]
+    assert "|replies:partial-70-of-72|" in found.signature
+    assert volume(flaky, tones, trials=72, out=tmp_path, accept_changes=True)["trials"] == 72
     assert len(calls) == 74
     with pytest.raises(RunError, match="ZeroDivisionError"):
-        volume(lambda request: 1 / 0, tones)
+        volume(lambda request: 1 / 0, tones, partial=True)
+
+
+def test_a_failed_request_leaves_no_result_until_it_is_answered(tones, tmp_path):
+    calls = []
+
+    def flaky(request):
+        calls.append(1)
+        return 1 / 0 if len(calls) == 30 else hears_from(5)(request)
+
+    with pytest.raises(RunError, match="There is no result, since 1 of the requests"):
+        volume(flaky, tones, trials=48, out=tmp_path)
+    assert not (tmp_path / "vocalgrad@threshold/thresholds.json").exists()
+    assert volume(flaky, tones, trials=48, out=tmp_path) == volume(hears_from(5), tones, trials=48)
 
 
 def test_a_hosted_model(tones, provider):

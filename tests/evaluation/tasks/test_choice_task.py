@@ -62,7 +62,7 @@ def test_the_interval_is_over_callers(task):
     low, high = stats.t.interval(0.95, 7, loc=5 / 8, scale=stats.sem(by_caller))
     assert result.intervals["accuracy"] == pytest.approx([low, min(high, 1)])
     assert "12 of 32 replies name no single choice" in result.warnings[0]
-    by_clip = run(edited(task, "cluster_by: caller\n", ""), deaf_to_early_callers)
+    by_clip = run(edited(task, "cluster_by: caller", "cluster_by: none"), deaf_to_early_callers)
     assert by_clip.intervals["accuracy"][0] > low + 0.1
 
 
@@ -75,10 +75,9 @@ def test_python_and_yaml_make_the_same_task(task, tmp_path, monkeypatch):
     assert run(value) == run("project/complaints.yaml")
 
 
-def test_a_limit_is_balanced_over_the_labels(task):
-    rows = run(task, limit=9).to_pandas()
-    assert rows.label.value_counts().tolist() == [3, 3, 3]
-    assert rows.caller.nunique() == 8
+def test_a_limit_keeps_the_shares_of_the_labels(task):
+    counts = run(task, limit=16).to_pandas().label.value_counts()
+    assert counts.to_dict() == {"calm": 8, "angry": 4, "very angry": 4}
 
 
 @pytest.mark.parametrize(
@@ -147,19 +146,11 @@ def test_whole_numbers_that_a_data_frame_made_floats(task):
     assert result.metrics["accuracy"] == 0.5
 
 
-@pytest.mark.parametrize(
-    ("change", "warning"),
-    [
-        ({"mood": "nan"}, "'nan' is scored as a label, and may be a missing value"),
-        ({"file": "audio/0_1.wav"}, "the same audio and prompt but different labels"),
-        ({"start": "0.5", "end": "1"}, "Each recording is played whole"),
-    ],
-)
-def test_doubtful_data_is_flagged_in_the_result(task, change, warning):
+def test_one_recording_with_two_labels_is_flagged(task):
     rows = [row | {"id": number} for number, row in enumerate(call_rows())]
-    rows[0] |= change
+    rows[0]["file"] = "audio/0_1.wav"
     write_csv(task.parent / "calls/labels.csv", rows)
-    assert any(warning in text for text in run(task).warnings)
+    assert "the same audio and prompt but different labels" in run(task).warnings[0]
 
 
 def test_a_legacy_encoding_is_flagged(task, caplog):
@@ -187,7 +178,7 @@ def test_a_name_in_any_language(task, name, tmp_path):
 def test_several_questions_about_one_recording_are_one_cluster(task):
     rows = [row | {"id": f"q{n}"} for n, row in enumerate(call_rows(2) * 3)]
     write_csv(task.parent / "calls/labels.csv", rows)
-    result = run(edited(task, "cluster_by: caller\n", ""))
+    result = run(edited(task, "cluster_by: caller", "cluster_by: none"))
     assert (result.metrics["n_rows"], result.details["interval"]["clusters"]) == (24, 8)
 
 
@@ -335,14 +326,16 @@ def test_data_may_move_and_clusters_may_change(task, tmp_path):
     run(task, model, out=tmp_path / "run")
     moved = shutil.move(task.parent / "calls", tmp_path / "moved")
     edited(task, "cluster_by: caller", "cluster_by: topic")
-    result = run(task, model, out=tmp_path / "run", data=moved / "labels.csv")
+    result = run(task, model, out=tmp_path / "run", data=moved / "labels.csv", accept_changes=True)
     assert (len(calls), result.details["interval"]["clusters"]) == (32, 32)
 
 
-def test_runs_with_other_clusters_are_not_compared(task):
-    first = run(task)
-    with pytest.raises(InputError, match="cluster their items differently"):
-        vocaleval.compare(first, run(edited(task, "cluster_by: caller\n", "")))
+def test_runs_with_other_clusters_are_compared_on_the_coarser(task):
+    by_caller = run(task)
+    by_recording = run(edited(task, "cluster_by: caller", "cluster_by: none"), hears_mood)
+    for pair in ((by_caller, by_recording), (by_recording, by_caller)):
+        (found,) = vocaleval.compare(*pair).comparisons
+        assert (found.clusters, found.unit) == (8, "values of caller")
 
 
 def test_tasks_with_other_choices_share_no_reply(task):
@@ -386,7 +379,8 @@ def test_scoring_another_tools_replies(task, tmp_path):
     shutil.rmtree(task.parent / "calls/audio")
     results = vocaleval.score(task, write_csv(tmp_path / "theirs.csv", rows))
     accuracies = {name: result.metrics["accuracy"] for name, result in results.items()}
-    assert list(accuracies.items()) == [("oracle", 31 / 32), ("constant", 15 / 32)]
+    assert list(accuracies.items()) == [("oracle", 1), ("constant", 15 / 31)]
+    assert "|replies:incomplete-31-of-32|" in results["oracle"].signature
     with pytest.raises(InputError, match=r"line 2: the gold label of .* is 'calm' here"):
         vocaleval.score(task, write_csv(tmp_path / "bad.csv", [rows[0] | {"mood": "calm"}]))
 

@@ -52,7 +52,7 @@ def test_changed_audio_is_what_the_model_hears(release, streaming, tmp_path):
     result = run(rows.map(backwards), out=tmp_path)
     assert result.metrics["accuracy"] == 0
     assert result.signature != run(release).signature
-    assert run(rows.map(backwards), out=tmp_path).metrics == result.metrics
+    assert run(rows.map(backwards), out=tmp_path, accept_changes=True).metrics == result.metrics
     with pytest.raises(InputError, match="data"):
         run(rows, out=tmp_path)
 
