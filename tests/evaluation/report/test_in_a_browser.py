@@ -34,7 +34,8 @@ def folder(three_runs, tmp_path_factory):
     singing = {"data": coach_release(folder / "coach", folder / "extra"), "out": out}
     singing["audio_dir"] = folder / "extra"
     coaching.add_claims(singing["data"])
-    vocaleval.run("vocalgrad", sloppy, name="<i>model</i>", data=data, out=out)
+    with pytest.raises(vocaleval.RunError, match="Out of memory"):
+        vocaleval.run("vocalgrad", sloppy, name="<i>model</i>", data=data, out=out)
     vocaleval.run("vocalgrad", listener, variant="cross-attribute", data=data, limit=36, out=out)
     vocaleval.run("vocalaffect", empath, data=affect_release(folder / "affect"), out=out)
     vocaleval.run("vocalcoach-claims", coaching.oracle, judge=coaching.judge, **singing)

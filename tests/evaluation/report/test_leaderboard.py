@@ -69,7 +69,7 @@ def test_an_interval_over_clips_is_kept(three_runs, tmp_path):
     ends = stored_result(tmp_path / "a/vocalgrad")["intervals"]["accuracy"]
     assert ends != stored_result(three_runs / "strong/vocalgrad")["intervals"]["accuracy"]
     assert [row.score_low, row.score_high] == ends
-    assert row.marks == "interval over clips"
+    assert row.marks == "interval: clip"
 
 
 def test_an_unfinished_run_has_no_rank_and_its_command_resumes_it(three_runs, tmp_path):
@@ -81,7 +81,7 @@ def test_an_unfinished_run_has_no_rank_and_its_command_resumes_it(three_runs, tm
     assert stopped.status == "unfinished"
     assert pandas.isna(stopped["rank"])
     assert pandas.isna(stopped.score)
-    assert "It stopped after 287 of 576 clips." in stopped.note
+    assert "It stopped with replies to 287 of 576 clips." in stopped.note
     assert "strong" not in "".join(rows.verdict.dropna())
 
     assert cli(*shlex.split(stopped.note.partition("To resume it: vocaleval")[2])).exit_code == 0
@@ -201,23 +201,30 @@ def test_an_unfinished_own_task_asks_for_its_task_file(tmp_path):
 def test_other_clusters_are_named_in_the_title(tmp_path):
     task = write_calls(tmp_path)
     vocaleval.run(task, hears_mood, name="a", out=tmp_path / "runs/a")
-    task.write_text(re.sub("cluster_by.*\n", "", task.read_text()))
+    task.write_text(re.sub("cluster_by.*", "cluster_by: none", task.read_text()))
     vocaleval.run(task, hears_mood, name="b", out=tmp_path / "runs/b")
     boards = run_rows(tmp_path / "runs").board
     assert "caller" in boards["a"]
-    assert "tests over recordings" in boards["b"]
+    assert "unit:recordings" in boards["b"]
 
 
-def test_runs_without_their_data_are_marked_as_not_tested(release, tmp_path):
+def test_runs_are_ranked_and_tested_without_their_data(release, tmp_path):
     for name in ("strong", "twin"):
         vocaleval.run("vocalgrad", getattr(scripted, name), data=release, out=tmp_path / "r" / name)
-    assert "fewer than five clusters" in cli("leaderboard", tmp_path / "r").stdout
+    shown = cli("leaderboard", tmp_path / "r").stdout
+    assert "fewer than five clusters" in shown
+    assert "too little data to tell" in " ".join(shown.split())
     shutil.rmtree(release)
-    assert run_rows(tmp_path / "r").marks.tolist() == ["not tested"] * 2
-    assert (
-        "is placed by its score alone"
-        in cli("leaderboard", tmp_path / "r", "--format", "latex").stdout
-    )
+    assert cli("leaderboard", tmp_path / "r").stdout == shown
+
+
+def test_a_run_that_cannot_be_tested_ties_with_every_other(three_runs, tmp_path):
+    runs = shutil.copytree(three_runs, tmp_path / "runs")
+    shutil.rmtree(runs / "twin")
+    (runs / "weaker/vocalgrad/responses.jsonl").unlink()
+    rows = run_rows(runs)
+    assert rows.marks["weaker"] == "not tested"
+    assert rows["rank"].tolist() == [1, 1]
 
 
 @pytest.mark.parametrize(
@@ -235,13 +242,13 @@ def test_a_name_shows_no_private_folders(name, shown):
     assert short_name(name) == shown
 
 
-def test_no_rank_is_shared_across_a_published_score(three_runs):
+def test_a_published_score_between_two_tied_runs_settles_neither(three_runs):
     runs = [three_runs / "strong", three_runs / "twin"]
     scores = [stored_result(run / "vocalgrad")["metrics"]["accuracy"] for run in runs]
     (board,) = leaderboards(runs, None, False)
     between = Entry("paper", "published", {"accuracy": Score(sum(scores) / 2)})
-    entries = ranked([board.entries[0], between, board.entries[1]], ["accuracy"], board.comparisons)
-    assert [entry.rank for entry in entries] == [1, 2, 3]
+    entries = ranked([board.entries[0], between, board.entries[1]], "accuracy", board.comparisons)
+    assert [(entry.rank, entry.rank_worst) for entry in entries] == [(1, 2), (2, 2), (2, 3)]
     assert entries[2].verdict.startswith("tied with strong")
 
 

@@ -53,24 +53,24 @@ def test_runs_share_a_letter_unless_compare_tells_them_apart(three_runs):
         assert bool(letters[first] & letters[second]) == (test.verdict == "no clear difference")
 
 
-def test_the_figures_of_an_unfinished_run_say_so(affect, tmp_path):
-    vocaleval.run("vocalaffect", empath, data=affect, out=tmp_path / "run")
-    stop(tmp_path / "run/vocalaffect", 9)
-    vocaleval.report(tmp_path / "run", figures=tmp_path / "figures")
-    own = list((tmp_path / "figures").glob("vocalaffect-python*.svg"))
-    assert own
-    assert all("(unfinished)" in path.read_text() for path in own)
+def test_an_unfinished_run_has_no_figures_of_its_own(affect, tmp_path):
+    for name in ("done", "stopped"):
+        vocaleval.run("vocalaffect", empath, name=name, data=affect, out=tmp_path / "runs" / name)
+    stop(tmp_path / "runs/stopped/vocalaffect", 9)
+    vocaleval.report(tmp_path / "runs", figures=tmp_path / "figures")
+    assert list((tmp_path / "figures").glob("vocalaffect-done*.svg"))
+    assert not list((tmp_path / "figures").glob("*stopped*"))
 
 
-def test_a_leaderboards_figure_shows_coverage_and_failures(release, tmp_path):
-    def fails_on_echo(request):
-        return 1 / 0 if "echo" in request.text else listener(request)
+def test_a_leaderboards_figure_shows_coverage_and_marks(release, tmp_path):
+    def unsure_of_echo(request):
+        return "Hm." if "echo" in request.text else listener(request)
 
-    run = vocaleval.run("vocalgrad", fails_on_echo, name="flaky", data=release)
+    run = vocaleval.run("vocalgrad", unsure_of_echo, name="shy", data=release, interval="clip")
     vocaleval.report(run, figures=tmp_path / "figures")
     plotted = read_csv(tmp_path / "figures/leaderboard-vocalgrad-accuracy.csv")
-    assert "flaky† (coverage 50.0%)" in [row["name"] for row in plotted]
-    assert "†flaky: 48 failed." in read_csv(tmp_path / "figures/index.csv")[0]["note"]
+    assert "shy† (coverage 50.0%)" in [row["name"] for row in plotted]
+    assert "†shy: interval: clip." in read_csv(tmp_path / "figures/index.csv")[0]["note"]
 
 
 def test_latex_escapes_names():

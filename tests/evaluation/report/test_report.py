@@ -93,17 +93,15 @@ def test_each_moved_set_can_be_given_a_place(release, affect, report, tmp_path):
     speech, moods = release.rename(tmp_path / "speech"), affect.rename(tmp_path / "moods")
     page = report(run)
     assert "100.0%" in page
-    assert cards(page) == []
-    assert "is shown from its stored result" in page
+    assert len(cards(page)) == 11
+    assert "data:audio/" not in page
     assert "--data" in page
     for places in ([speech, moods], [f"vocalaffect={moods}", f"vocalgrad={speech}"]):
         page = report(run, *(f"--data={place}" for place in places))
         assert page.count('src="data:audio/') == 11
         assert f"--data {moods}" in page
 
-    refused = cli("report", run, "--data", tmp_path / "nowhere", "--out", tmp_path / "x.html")
-    assert refused.exit_code == 2
-    assert "nowhere" in refused.stderr
+    assert "nowhere was not used" in report(run, "--data", tmp_path / "nowhere")
 
 
 def test_data_replaces_a_set_whose_audio_is_gone(release, report, tmp_path):
