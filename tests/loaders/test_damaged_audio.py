@@ -178,7 +178,8 @@ def test_a_run_fails_that_row_alone_and_data_check_names_it(tmp_path, content, m
     task = write_calls(tmp_path)
     (tmp_path / "calls/audio/0_1.wav").write_bytes(content())
 
-    vocaleval.run(task, hears_mood, out=tmp_path / "run")
+    with pytest.raises(vocaleval.RunError, match="1 of 32 clips got no reply"):
+        vocaleval.run(task, hears_mood, out=tmp_path / "run")
     rows = read_rows(tmp_path / "run/complaints/responses.jsonl")
     (error,) = [row["error"] for row in rows if row["response"] is None]
     assert re.search(f"0_1.wav .*{message}", error)

@@ -112,8 +112,8 @@ def test_with_everything_cached_an_offline_cluster_makes_no_request(hub, release
 def test_a_file_that_the_hub_lacks_fails_its_row_alone(hub, release):
     (release / release_rows()[3]["file_name"]).unlink()
     hub.serve("lab/set", release)
-    result = vocaleval.run("vocalgrad", listener, data="lab/set")["vocalgrad"]
-    assert (result.metrics["n_correct"], result.metrics["n_error"]) == (95, 1)
+    result = vocaleval.run("vocalgrad", listener, data="lab/set", partial=True)["vocalgrad"]
+    assert (result.metrics["n_correct"], result.details["n_failed"]) == (95, 1)
     assert cli("data", "download", "vocalgrad", "--data", "lab/set").exit_code == 2
 
 

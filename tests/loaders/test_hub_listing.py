@@ -199,8 +199,8 @@ def test_files_outside_xet_are_still_asked_for_by_name(xet, small, cache):
 
 def test_a_file_that_the_listing_lacks_fails_its_row_alone(xet, small):
     (small / NAMES[-1]).unlink()
-    metrics = vocaleval.run("vocalgrad", listener, data=DATA)["vocalgrad"].metrics
-    assert (metrics["n_correct"], metrics["n_error"]) == (11, 1)
+    result = vocaleval.run("vocalgrad", listener, data=DATA, partial=True)["vocalgrad"]
+    assert (result.metrics["n_correct"], result.details["n_failed"]) == (11, 1)
     status, report = check()
     assert (status, report["missing"]) == (2, [NAMES[-1]])
     assert report["hashes_compared"] == 11

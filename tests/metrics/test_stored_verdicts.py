@@ -17,7 +17,7 @@ def test_the_last_judge_to_finish_is_read(tmp_path):
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
-        ("judge.json", '"format_version": 1', '"format_version": 99', "format version 99"),
+        ("judge.json", '"format_version": 2', '"format_version": 99', "format version 99"),
         ("judge.json", "{", "[", "does not describe a judge"),
         ("verdicts.jsonl", "COARSE_HIT", "HIT", r"line 1: .*invalid_label"),
         ("verdicts.jsonl", '"reply"', '"other"', "a field is missing"),
