@@ -15,8 +15,9 @@ from support import cli
 from support.other_releases import emotion_of, hertz_of, write_tone
 from support.providers import KEY, ORUK_LABELS, VARIABLES, candidate, completion, events
 from support.providers.chat import error
-from support.providers.running import SPECS, every_provider, rows, runner
+from support.providers.running import SPECS, every_provider, pose_as, rows, runner
 from vocaleval import InputError, RunError
+from vocaleval.evaluation.models.hosted import keys
 
 
 @pytest.fixture
@@ -25,11 +26,11 @@ def run(provider, affect):
 
 
 @every_provider
-def test_a_whole_run_and_nothing_is_paid_for_twice(spec, run, provider):
+def test_a_whole_run_resumes_and_repeats_only_one_request(spec, run, provider):
     run(spec, limit=5)
     result = run(spec)
     assert (result.metrics["accuracy"], result.metrics["coverage"]) == (1, 1)
-    assert len(provider.calls) == 14
+    assert len(provider.calls) == 14 + 1  # That shows which model the server has.
     if spec != "oruk_resonance_2":
         audio = 7 * (25 + 38)
         counts = {"input_tokens": 14 * 5 + audio, "output_tokens": 14 * 2, "audio_tokens": audio}
@@ -54,6 +55,8 @@ def test_the_openai_request(run, provider, affect):
 
 def test_openai_itself_takes_the_newer_name_for_the_budget(run, provider, monkeypatch):
     monkeypatch.setattr("vocaleval.evaluation.models.hosted.openai_chat._OPENAI", provider.url)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    pose_as(keys.OPENAI, provider, monkeypatch)
     provider.server = "openai"
     run("openai:m", limit=1, base_url=None, reasoning_effort="low", temperature=0.5)
     (body,) = (call.body for call in provider.calls)
@@ -145,14 +148,14 @@ BLOCKED = ("", "blocked", None)
 def test_each_outcome_is_recorded_as_what_it_is(run, provider, spec, response, expected):
     provider.script = [response]
     run = partial(run, max_new_tokens=128)  # An empty reply would otherwise get room to reason.
-    result = run(spec, limit=2, concurrency=1)
+    result = run(spec, limit=2, concurrency=1, partial=True)
     (row,) = [r for r in rows() if r["response"] != emotion_of(*provider.calls[1].clips[0])]
     text, finish, cause = expected
     assert (row["response"], row["finish_reason"]) == (text, finish)
     assert cause in row["error"] if cause else row["error"] is None
     assert result.details["n_blocked"] == (finish == "blocked")
     assert result.details["n_ended_at_budget"] == (finish == "length")
-    run(spec, limit=2)
+    run(spec, limit=2, accept_changes=True)
     assert len(provider.calls) == (3 if cause else 2)
 
 
@@ -236,10 +239,13 @@ def test_a_server_that_is_down_is_named(run, provider):
 
 def test_failures_cannot_flatter_a_model(run, provider):
     provider.script = [(408, error("timed out"))] * 7 * 6
-    result = run("openai:m", concurrency=1)
+    with pytest.raises(RunError, match=r"7 of 14 clips got no reply.*timed out"):
+        run("openai:m", concurrency=1)
+    assert not Path("run/vocalaffect/results.json").exists()
+    result = vocaleval.score("vocalaffect", "run")
     shown = [result.metrics[key] for key in ("accuracy", "accuracy_all", "coverage")]
     assert shown == [1, 0.5, 0.5]
-    assert any("7 of 14 requests failed and are left out" in w for w in result.warnings)
+    assert "|replies:incomplete-7-of-14|" in result.signature
 
 
 def test_concurrency_is_the_number_of_requests_in_flight(run, provider):
@@ -252,8 +258,9 @@ def test_concurrency_is_the_number_of_requests_in_flight(run, provider):
 def test_a_first_attempt_is_not_paid_for_again_when_its_retry_fails(run, provider, release):
     provider.script = [(200, completion("increase")), (200, completion("Hm")), (400, error("no"))]
     provider.say = lambda call: "decrease"
-    for _ in range(2):
-        result = run("openai:m", "vocalgrad", data=release, limit=2, concurrency=1)
+    with pytest.raises(RunError, match="1 of 2 clips got no reply"):
+        run("openai:m", "vocalgrad", data=release, limit=2, concurrency=1)
+    result = run("openai:m", "vocalgrad", data=release, limit=2, accept_changes=True)
     assert [call.body["max_tokens"] for call in provider.calls] == [128, 128, 256, 256]
     assert result.details["usage"]["output_tokens"] == 3 * 2
 
@@ -269,11 +276,11 @@ def test_a_dry_run_counts_and_sends_nothing(run, provider, affect, singing, monk
     run("openai:m", limit=7)
     done = {row["id"]: row["audio_seconds"] for row in rows()}
     provider.calls.clear()
-    monkeypatch.delenv("OPENAI_API_KEY")
+    monkeypatch.delenv("VOCALEVAL_API_KEY")
     printed = cli(
         *("run", "vocalaffect", "vocalcoach", "--model", "openai:m", "--out", "run", "--dry-run"),
         *("--data", f"vocalaffect={affect}", "--data", f"vocalcoach={singing['data']}"),
-        *("--audio-dir", singing["audio_dir"], "--base-url", provider.url, "--json"),
+        *("--audio-dir", singing["audio_dir"], "--base-url", f"{provider.url}/v1", "--json"),
     )
     found = {
         k: (v["requests"], v["audio_minutes"] * 60) for k, v in json.loads(printed.stdout).items()
@@ -297,7 +304,7 @@ def test_setting_up_wrongly(run, provider, release, monkeypatch):
     assert "hunter2" not in str(caught.value)
     with pytest.raises(InputError, match="stream=True does not apply"):
         run("gemini_3_8_flash", stream=True)
-    monkeypatch.delenv("GEMINI_API_KEY")
+    pose_as(keys.GEMINI, provider, monkeypatch)
     with pytest.raises(InputError, match="Set GEMINI_API_KEY"):
         run("gemini_3_8_flash")
     monkeypatch.delitem(sys.modules, "vocaleval.evaluation.models.hosted.oruk")

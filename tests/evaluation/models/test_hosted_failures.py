@@ -100,9 +100,36 @@ def test_an_unfinished_reply_is_asked_again(run, provider, spec, body):
     assert len(provider.calls) == 2
 
 
+@pytest.mark.parametrize(
+    ("spec", "body"),
+    [
+        (OPENAI, ""),
+        (OPENAI, {}),
+        (OPENAI, {"choices": []}),
+        (OPENAI, {"choices": [{"finish_reason": "stop"}]}),
+        (OPENAI, {"choices": [{"message": None, "finish_reason": "stop"}]}),
+        (OPENAI, {"choices": [{"message": {}, "finish_reason": "stop"}]}),
+        (OPENAI, events({"choices": [{"delta": {}, "finish_reason": "stop"}]}, "[DONE]")),
+        (OPENAI, events("[DONE]")),
+        (GEMINI, ""),
+        (GEMINI, {}),
+        (GEMINI, candidate("")),
+        ("oruk_resonance_2", ""),
+        ("oruk_resonance_2", {}),
+    ],
+)
+def test_status_200_with_no_message_leaves_the_run_without_a_score(run, provider, spec, body):
+    provider.script = [None, *[(200, body)] * 6]
+    with pytest.raises(RunError, match="1 of 2 clips got no reply"):
+        run(spec, limit=2, concurrency=1)
+    assert not Path("run/vocalaffect/results.json").exists()
+    provider.script = []
+    assert run(spec, limit=2).metrics["accuracy_all"] == 1
+
+
 def test_a_reply_that_is_never_finished_fails_its_row(run, provider):
     provider.script = [(200, completion("sad", "abort"))] * 6
-    assert run(OPENAI, limit=2, concurrency=1).details["n_failed"] == 1
+    assert run(OPENAI, limit=2, concurrency=1, partial=True).details["n_failed"] == 1
     assert "'abort'" in stored()
 
 
@@ -187,8 +214,8 @@ def test_geminis_quota_for_a_minute_is_waited_out(run, provider):
 def test_openrouters_cause_is_shown(run, provider, status):
     metadata = {"raw": json.dumps(error("Audio is too short")), "provider_name": "OpenAI"}
     provider.script = [(status, error("Provider returned error", code=400, metadata=metadata))]
-    result = run(OPENAI, limit=2)
-    assert any("Audio is too short" in warning for warning in result.warnings)
+    with pytest.raises(RunError, match="Audio is too short"):
+        run(OPENAI, limit=2)
 
 
 @every_provider
@@ -214,14 +241,14 @@ def test_a_trickling_reply_is_abandoned_and_asked_again(spec, run, provider, mon
 )
 def test_an_echoed_key_is_not_stored(run, provider, spec, response):
     provider.script = [response]
-    run(spec, limit=2)
+    run(spec, limit=2, partial=True)
     assert "[hidden]" in stored()
     assert KEY[:8] not in stored()
 
 
 def test_a_placeholder_key_does_not_change_an_answer(run, provider, monkeypatch):
     monkeypatch.setattr("vocaleval._errors._secrets", set())
-    monkeypatch.setenv("OPENAI_API_KEY", "surprised")
+    monkeypatch.setenv("VOCALEVAL_API_KEY", "surprised")
     provider.script = [(200, completion("surprised"))]
     run(OPENAI, limit=1)
     assert rows()[0]["response"] == "surprised"

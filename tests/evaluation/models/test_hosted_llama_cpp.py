@@ -14,7 +14,6 @@ import pytest
 import vocaleval
 from support import read_rows
 from vocaleval import RunError
-from vocaleval.evaluation.models.hosted.audio_usage import NO_COUNT
 
 GGUF = os.environ.get("VOCALEVAL_GGUF", "")
 pytestmark = [
@@ -52,7 +51,7 @@ def is_ready(port):
 @pytest.fixture
 def run(affect, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("OPENAI_API_KEY", "test-key-for-llama")
+    monkeypatch.setenv("VOCALEVAL_API_KEY", "test-key-for-llama")
 
     def run(url, out, stream=False, **fields):
         # An untrained model may end its reply at once.
@@ -74,7 +73,7 @@ def test_the_reply_is_greedy_whatever_the_servers_own_penalties(run):
     assert streamed["response"] == plain["response"]
     assert penalised["response"] != plain["response"]
     assert streamed["usage"] == plain["usage"]
-    assert any(NO_COUNT in warning for warning in result.warnings)
+    assert result.details["served_models"] == [plain["served_model"]]
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,13 @@ import math
 import numpy as np
 import pytest
 
-from support.providers import KEY, candidate, completion, events
+from support.other_releases import write_tone
+from support.providers import candidate, completion, events
 from support.providers.chat import error
 from support.providers.running import rows, runner
 from vocaleval import InputError, RunError
 from vocaleval.evaluation.core.requests import Decoding, Reply, Request
-from vocaleval.evaluation.models.hosted.audio_usage import NO_COUNT, NO_RATE, AudioUsage
+from vocaleval.evaluation.models.hosted.audio_usage import UNPROVEN, AudioUsage
 from vocaleval.evaluation.models.registry import get_model
 from vocaleval.loaders.audio import Clip
 
@@ -66,7 +67,7 @@ def test_threads_that_are_refused_together_all_succeed(run, provider):
 )
 def test_another_400_withdraws_nothing(run, provider, message):
     provider.script = [(400, error(message))]
-    assert run(OPENAI, limit=2, concurrency=1).details["n_failed"] == 1
+    assert run(OPENAI, limit=2, concurrency=1, partial=True).details["n_failed"] == 1
     assert provider.calls[0].body.keys() == provider.calls[1].body.keys()
 
 
@@ -196,10 +197,9 @@ def test_a_field_that_only_vertex_takes_stops_the_run(ask):
 
 @pytest.mark.parametrize("server", ["vllm", "openai"])
 def test_dropped_audio_fails_the_row(run, provider, server):
-    provider.server = server
-    run(OPENAI, limit=1)
+    provider.server, provider.script = server, [(200, completion("sad"))]
     provider.window_seconds = 0
-    assert run(OPENAI, limit=3).details["n_failed"] == 2
+    assert run(OPENAI, limit=3, partial=True).details["n_failed"] == 2
     assert "no audio tokens" in next(row["error"] for row in rows() if row["error"])
 
 
@@ -208,15 +208,17 @@ def test_cut_audio_is_counted_as_cut(ask, provider, spec):
     provider.window_seconds = 30
     replies = ask(spec, 45, 4, 6.3, 11, 29, 45, 32)
     assert [reply.heard_seconds for reply in replies] == [*[None] * 5, 30, None]
-    assert [reply.caveat for reply in replies] == [NO_RATE, *[None] * 5, NO_RATE]
+    assert [reply.caveat for reply in replies] == [UNPROVEN, *[None] * 5, UNPROVEN]
 
 
-def test_the_result_says_when_usage_cannot_show_what_was_heard(run, provider):
-    assert not [warning for warning in run(OPENAI, out="a").warnings if "audio tokens" in warning]
+def test_without_a_count_of_audio_tokens_only_a_long_clip_is_doubtful(run, provider, affect):
     provider.itemises_usage = False
+    assert "doubtful" not in run(OPENAI, out="short").signature
+    write_tone(affect / "audio/010.wav", 100, seconds=31)
     result = run(OPENAI)
+    assert "|doubtful:1|" in result.signature
+    assert f"1 of 14 replies: {UNPROVEN}" in " ".join(result.warnings)
     assert result.details["n_cut_clips"] == 0
-    assert any(NO_COUNT in warning for warning in result.warnings)
 
 
 @pytest.mark.parametrize(
@@ -237,19 +239,3 @@ def test_whole_clips_are_never_called_cut(count):
         for seconds in np.exp(random.uniform(math.log(0.3), math.log(200), 60)):
             reply = Reply("", usage={"audio_tokens": count(seconds)})
             assert usage.checked(reply, [seconds]).heard_seconds is None
-
-
-def test_the_endpoint_tells_servers_apart_and_the_fingerprint_is_as_released():
-    model = get_model(OPENAI, base_url="https://host.example/v1", audio_part="audio_url")
-    assert model.fingerprint() == {"content": "m at host.example"}
-    assert model.endpoint() == {
-        "provider": "openai",
-        "port": "443",
-        "path": "/v1",
-        "audio format": "audio_url",
-    }
-    specs = {"gemini:m": KEY, "modal:m": "a1b2c3d4e5", "oruk:m": "f6a7b8c9d0"}
-    found = [get_model(s, base_url=f"https://h:8/{key}").endpoint() for s, key in specs.items()]
-    assert [endpoint["provider"] for endpoint in found] == ["gemini", "modal", "oruk"]
-    assert len({endpoint["path"] for endpoint in found}) == 3
-    assert not [key for key in specs.values() if key in str(found)]

@@ -5,6 +5,7 @@ import pytest
 import vocaleval
 from support import read_rows
 from support.other_releases import emotion_of
+from vocaleval.evaluation.models.hosted.keys import Provider
 
 SPECS = {
     "openai:m": "/v1",
@@ -25,6 +26,15 @@ def runner(provider, affect):
         return vocaleval.run(task, spec, **options)[task]
 
     return run
+
+
+def pose_as(issuer, provider, monkeypatch):
+    """Have the stand-in taken for a provider's own host, which a test never contacts."""
+
+    def serves(self, url):
+        return self is issuer and url.startswith(provider.url)
+
+    monkeypatch.setattr(Provider, "serves", serves)
 
 
 def rows():
