@@ -196,12 +196,17 @@ def test_an_adapters_own_processor_is_used(lora):
     assert_scores_of(*lora)
 
 
-def test_a_template_that_is_saved_without_its_processor_gets_a_warning(lora, caplog):
+def test_the_base_models_template_may_lie_beside_an_adapter(lora):
     folder, _, processor = lora
-    for prefix, warnings in (("", 0), ("Listen. ", 1)):
-        (folder / "chat_template.jinja").write_text(prefix + processor.chat_template)
-        assert_scores_of(*lora)
-        assert caplog.text.count("differs from the base model's chat template") == warnings
+    (folder / "chat_template.jinja").write_text(processor.chat_template)
+    assert_scores_of(*lora)
+
+
+def test_another_template_that_is_saved_without_its_processor_is_refused(lora, release, tmp_path):
+    folder, _, processor = lora
+    (folder / "chat_template.jinja").write_text("Listen. " + processor.chat_template)
+    with pytest.raises(InputError, match=r"chat_template\.jinja differs from the base model's"):
+        saved.run(folder, release, tmp_path / "run")
 
 
 @pytest.mark.parametrize(
@@ -247,12 +252,21 @@ def test_an_adapter_without_its_weights_is_refused(lora):
         assert_scores_of(*lora)
 
 
-def test_an_adapter_beside_whole_weights_is_applied_once(lora, tmp_path):
-    folder, model, processor = lora
-    shutil.copytree(folder, tmp_path / "base", dirs_exist_ok=True)
-    assert_scores_of(tmp_path / "base", model, processor)
-    (caveat,) = get_model(tmp_path / "base").caveats(saved.REQUEST)
-    assert "If those weights were saved after merging" in caveat
+def test_an_adapter_beside_whole_weights_is_refused(lora, hub, tmp_path):
+    both = shutil.copytree(lora[0], tmp_path / "base", dirs_exist_ok=True)
+    hub.serve("lab/both", both)
+    for spec in (both, "lab/both"):
+        with pytest.raises(InputError, match="has both whole weights and an adapter"):
+            get_model(spec)
+
+
+def test_merged_weights_run_once_the_adapters_config_is_removed(base, tmp_path):
+    """The refusal gives this remedy. The adapter's weights stay, and are not applied."""
+    adapted = train(base[0], tmp_path / "base", tmp_path / "base", target_modules=["q_proj"])
+    merged = adapted.merge_and_unload()
+    merged.save_pretrained(tmp_path / "base")
+    (tmp_path / "base" / CONFIG).unlink()
+    assert_scores_of(tmp_path / "base", merged, base[1])
 
 
 @pytest.fixture

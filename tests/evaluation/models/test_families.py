@@ -1,5 +1,6 @@
 """Every audio language model class of Transformers, as a bfloat16 checkpoint."""
 
+import copy
 import json
 import re
 from dataclasses import replace
@@ -33,6 +34,8 @@ REFUSED = {
 }
 # Their processors take one clip per prompt.
 JOINED = ("audioflamingo3", "musicflamingo", "glmasr", "nemo_speechlm", "fun_asr_nano")
+# Their templates end inside an open <think> block.
+OPEN_REASONING = ("dots3_note", "nemo_speechlm", "nemotron_h_omni")
 # They generate audio, and answer no question in text.
 SPEAK_OR_PLAY = ("moshi", "musicgen", "musicgen_melody")
 FIRST, SECOND = Clip(ramp(1.2), 8000), Clip(ramp(2.0, rising=False, seed=1), 8000)
@@ -71,11 +74,20 @@ def publish(family, folder):
 def family(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     model, processor = publish(request.param, folder)
-    return SimpleNamespace(name=request.param, folder=folder, library=(model, processor))
+    options, answering = {}, processor
+    if request.param in OPEN_REASONING:
+        options, answering = (
+            {"chat_template_args": {"enable_thinking": False}},
+            copy.copy(processor),
+        )
+        answering.chat_template = "{% set enable_thinking = false %}" + processor.chat_template
+    return SimpleNamespace(
+        name=request.param, folder=folder, options=options, library=(model, answering)
+    )
 
 
-def started(folder, example):
-    adapter = get_model(folder, batch_size=1, fast_path=False)
+def started(folder, example, **options):
+    adapter = get_model(folder, batch_size=1, fast_path=False, **options)
     adapter.start(example)
     return adapter
 
@@ -93,7 +105,7 @@ def as_one_clip(rate):
 
 
 def test_a_run_gives_the_librarys_likelihoods(family, data, tmp_path):
-    rows, record = saved.run(family.folder, data, tmp_path)
+    rows, record = saved.run(family.folder, data, tmp_path, **family.options)
     dtypes = {str(parameter.dtype) for parameter in family.library[0].parameters()}
     assert {f"torch.{name}" for name in record["precision"].split("+")} == dtypes
     # The shorter clip is the one that a batch pads.
@@ -114,7 +126,7 @@ def test_a_pair_and_a_system_prompt_reach_the_model_in_one_prefill(family):
         with pytest.raises(InputError, match="Found system messages"):
             started(family.folder, PAIR)
         request = heard = replace(PAIR, system=None)
-    adapter = started(family.folder, request)
+    adapter = started(family.folder, request, **family.options)
     model, passes = adapter._weights.load()[0], []
     head = next(module for name, module in model.named_modules() if name.endswith("lm_head"))
     head.register_forward_hook(lambda *_: passes.append(1))
@@ -126,10 +138,17 @@ def test_a_pair_and_a_system_prompt_reach_the_model_in_one_prefill(family):
 
     (written,) = adapter.generate([replace(request, decoding=Decoding(3))])
     text, _ = plain(*family.library, replace(heard, decoding=Decoding(3)))
-    if family.name in ("dots3_note", "nemo_speechlm", "nemotron_h_omni"):  # These start <think>.
-        assert (written.reasoning, written.text) == (text.strip(), "")
-    else:
-        assert written.text == text
+    assert written.text == text
+
+
+@pytest.mark.parametrize("name", OPEN_REASONING)
+def test_a_template_that_opens_reasoning_gives_reasoning_and_no_choices(name, data, tmp_path):
+    library, request = publish(name, tmp_path / "model"), replace(SINGLE, decoding=Decoding(3))
+    (written,) = started(tmp_path / "model", request).generate([request])
+    assert (written.reasoning, written.text) == (plain(*library, request)[0].strip(), "")
+    with pytest.raises(InputError, match=r"starts the model's reasoning.*enable_thinking"):
+        saved.run(tmp_path / "model", data, tmp_path / "run")
+    assert not list(tmp_path.glob("run/*/results.json"))
 
 
 def test_training_finds_the_family_from_the_processor(family):

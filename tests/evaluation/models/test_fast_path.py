@@ -268,7 +268,8 @@ def test_a_clip_whose_logits_overflow_fails_alone(qwen, release, tmp_path, optio
         return output.where(inputs[0].amax((1, 2), keepdim=True) < 4, torch.inf)
 
     qwen[0].model.audio_tower.conv1.register_forward_hook(overflow)
-    rows, _ = run(*qwen, release, tmp_path, category="volume", max_new_tokens=1, **options)
+    options = options | {"category": "volume", "max_new_tokens": 1, "partial": True}
+    rows, _ = run(*qwen, release, tmp_path, **options)
     assert "the logits are not finite" in rows[0]["error"]
     assert [row["error"] for row in rows[1:]] == [None] * 47
 

@@ -3,9 +3,11 @@
 import accelerate
 import peft
 import pytest
+import transformers
+from tokenizers.normalizers import Lowercase
 
 from support import tiny_models
-from support.tiny_models import saved
+from support.tiny_models import parts, saved
 from vocaleval import InputError
 from vocaleval.evaluation.models.registry import get_model
 
@@ -86,16 +88,63 @@ def test_granite_does_not_switch_a_disabled_adapter_on(release, tmp_path):
     assert fingerprint(model, processor) == before
 
 
-def test_a_run_that_did_not_record_its_adapters_state_keeps_a_warning(qwen, release, tmp_path):
-    adapted = peft.get_peft_model(qwen[0], lora())
-    _, record = saved.run(adapted, release, tmp_path / "run", processor=qwen[1], limit=1)
-    assert record["caveats"] == []
-    (path,) = tmp_path.glob("run/*/run.json")
-    saved.edit_json(path, model={"name": "old", "content": record["model"]["former_content"]})
-    for limit in (2, 3):
-        _, record = saved.run(adapted, release, tmp_path / "run", processor=qwen[1], limit=limit)
-        (caveat,) = record["caveats"]
-        assert "did not record whether the model's adapters were on" in caveat
+CHANGES = {
+    "config": lambda model, _: setattr(model.config.text_config, "rms_norm_eps", 0.1),
+    "end of reply": lambda model, _: setattr(model.generation_config, "eos_token_id", [5]),
+    "suppressed": lambda model, _: setattr(model.generation_config, "suppress_tokens", [5]),
+    "vocabulary": lambda _, p: p.tokenizer.add_tokens(["increase"]),
+    "end token": lambda _, p: setattr(p.tokenizer, "eos_token", "<|audio_eos|>"),
+    "normaliser": lambda _, p: setattr(p.tokenizer.backend_tokenizer, "normalizer", Lowercase()),
+    "special tokens": lambda _, p: setattr(p.tokenizer, "split_special_tokens", True),
+    "padding value": lambda _, p: setattr(p.feature_extractor, "padding_value", 0.5),
+    "template": lambda _, p: setattr(p, "chat_template", "Listen. " + p.chat_template),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_each_setting_is_in_the_fingerprint(change, qwen):
+    before = fingerprint(*qwen)
+    CHANGES[change](*qwen)
+    assert fingerprint(*qwen) != before
+
+
+@pytest.mark.parametrize("change", ["suppressed", "vocabulary", "padding value"])
+def test_the_same_weights_with_other_settings_get_no_old_replies(change, qwen, release, tmp_path):
+    options = {"processor": qwen[1], "limit": 1}
+    saved.run(qwen[0], release, tmp_path / "run", **options)
+    CHANGES[change](*qwen)
+    with pytest.raises(InputError, match="holds another run: the model's fingerprint"):
+        saved.run(qwen[0], release, tmp_path / "run", accept_changes=True, **options)
+
+
+@pytest.mark.parametrize("family", [*tiny_models.FAMILIES, "granite_speech"])
+def test_running_or_saving_a_model_keeps_its_fingerprint(family, release, tmp_path):
+    model, processor = tiny_models.build(family, tmp_path)
+    before = fingerprint(model, processor)
+    options = {"processor": processor, "answer": None, "max_new_tokens": 1}
+    saved.run(model, release, tmp_path / "run", **options)
+    assert fingerprint(model, processor) == before
+    model.save_pretrained(tmp_path / "checkpoint")
+    processor.save_pretrained(tmp_path / "checkpoint")
+    assert fingerprint(model, processor) == before
+
+
+def test_granites_audio_processor_is_in_the_fingerprint(tmp_path):
+    model, processor = tiny_models.build("granite_speech", tmp_path)
+    before = fingerprint(model, processor)
+    processor.audio_processor.sampling_rate = 8000
+    assert fingerprint(model, processor) != before
+
+
+def test_a_classifiers_extractor_is_in_the_fingerprint():
+    config = transformers.WhisperConfig(**parts.WHISPER_LIKE, id2label={0: "happy", 1: "sad"})
+    model = transformers.WhisperForAudioClassification(config)
+    first, same, other = (
+        fingerprint(model, transformers.WhisperFeatureExtractor(padding_value=value))
+        for value in (0.0, 0.0, 0.5)
+    )
+    assert first == same
+    assert first != other
 
 
 def test_offloaded_weights_are_hashed_as_if_they_were_loaded(qwen, tmp_path):

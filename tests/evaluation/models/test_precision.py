@@ -46,7 +46,7 @@ def test_resuming_needs_the_same_true_precision(undeclared, release, tmp_path, m
 
     run(1)
     assert run(2, dtype="bfloat16").metrics["n_rows"] == 2
-    with pytest.raises(InputError, match="was bfloat16 and is now float32"):
+    with pytest.raises(InputError, match=r"the precision .* is now float32"):
         run(3, dtype="float32")
 
     monkeypatch.setattr(Checkpoint, "precision", lambda _: "bfloat16, dequantised from fp8")

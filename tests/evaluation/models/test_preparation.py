@@ -20,7 +20,6 @@ from vocaleval.evaluation.models.transformers.families import family_of
 from vocaleval.evaluation.models.transformers.fast.log_mel import LogMel
 from vocaleval.evaluation.models.transformers.fast.prompts import Prompts
 from vocaleval.evaluation.models.transformers.inputs import Encoder
-from vocaleval.evaluation.storage.journal import Journal
 from vocaleval.loaders.sources import Source
 
 
@@ -78,17 +77,15 @@ class Waiting(Model):
 
 def run(model, release, ahead):
     questions = [Question(row_id(row), (AudioFile(row["file_name"]),)) for row in release_rows()]
-    journal = Journal()
     work = Workload("test", questions, Decoding(1), None, Source(str(release)), ahead)
-    Session(model, quiet=True).ask(work, journal)
-    return journal
+    return Session(model, quiet=True).ask(work)
 
 
 def test_the_whole_next_window_is_prepared_while_the_model_answers(release):
     model = Waiting()
-    journal = run(model, release, ahead=2)
+    rows = run(model, release, ahead=2)
     assert model.was_ready
-    assert [row.response for row in journal.rows.values()] == ["up"] * 96
+    assert [row.response for row in rows] == ["up"] * 96
 
 
 class Interrupted(Model):

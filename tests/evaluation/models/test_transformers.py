@@ -74,7 +74,8 @@ def test_changing_the_audio_changes_the_logits(family, monkeypatch):
 def test_cut_clips_are_counted_and_awkward_lengths_spare_their_batch(family, tmp_path):
     name, model, processor = family
     lengths = (478_400, 481_600, 768_000, 480_000, 480_001, 160, 0)
-    result = run(model, processor, clips_of(tmp_path / "data", *lengths), out=tmp_path / "run")
+    data = clips_of(tmp_path / "data", *lengths)
+    result = run(model, processor, data, out=tmp_path / "run", partial=True)
     rows = read_rows(tmp_path / "run/vocalgrad/responses.jsonl")
     window = 30 if name in ("qwen2_audio", "qwen2_5_omni", "gemma3n") else np.inf
     for row, samples in zip(rows[:5], lengths, strict=False):
