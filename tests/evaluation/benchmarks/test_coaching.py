@@ -72,29 +72,41 @@ def test_the_scores_and_the_judges_requests(run, hosted, provider, tmp_path):
     assert airy["id"] == f"ann2:{airy['block_id']}:c1"
     assert last["model_prescriptions"][1]["target_diagnosis"]["text"] == "airy"
 
-    for again in (run(**hosted), run(), vocaleval.score(TASK, tmp_path / "run", **hosted)):
-        assert again == result
+    folder, vouched = tmp_path / "run", hosted | {"accept_changes": True}
+    assert vocaleval.score(TASK, folder) == result
+    assert vocaleval.score(TASK, folder, **vouched) == result
+    assert run(**vouched) == result
     assert len(provider.calls) == 12
 
 
 def test_without_a_judge_the_printed_command_finishes_the_job(run, singing, tmp_path):
     model, data = "python:support.coaching:template", singing["data"]
-    done = cli(
-        "run", "vocalcoach", "--model", model, "--data", data, "--out", tmp_path / "a b", "--json"
-    )
+    options = ("--data", data, "--audio-dir", singing["audio_dir"], "--out", tmp_path / "a b")
+    done = cli("run", "vocalcoach", "--model", model, *options, "--json")
     result = json.loads(done.stdout)[TASK]
     assert (done.exit_code, result["metrics"]["dx_hit"], result["metrics"]["rx_emitted"]) == (
         0,
         None,
-        4,
+        12,
     )
-    assert result["details"]["diversity"]["diagnoses"]["unique_rate"] == 0.5
+    assert result["details"]["diversity"]["diagnoses"]["unique_rate"] == 2 / 12
     command = shlex.split(re.search(r"To finish: vocaleval (.*) SPEC", done.stderr)[1])
     assert re.search(
         r"vocally_inappropriate_rate +50.0%", cli(*command, "python:support.coaching:judge").stdout
     )
     stored = json.loads((tmp_path / "a b" / TASK / "results.json").read_text())
-    assert stored["metrics"]["dx_hit"] == 2 / 12  # Four recordings had no audio.
+    assert stored["metrics"]["dx_hit"] == 0.5  # The issue that all recordings share.
+
+
+def test_the_printed_command_keeps_a_partial_run_partial(run, singing, tmp_path):
+    """Four of the six recordings have no audio."""
+    options = ("--data", singing["data"], "--out", tmp_path / "run", "--partial")
+    done = cli("run", TASK, "--model", "python:support.coaching:template", *options)
+    command = shlex.split(re.search(r"To finish: vocaleval (.*) SPEC", done.stderr)[1])
+    assert cli(*command, "python:support.coaching:judge").exit_code == 0
+    stored = json.loads((tmp_path / "run" / TASK / "results.json").read_text())
+    assert stored["metrics"]["dx_hit"] == 2 / 4
+    assert "|replies:partial-2-of-6|" in stored["signature"]
 
 
 def test_a_group_skips_claims_where_the_data_has_none(singing, caplog):
@@ -115,7 +127,10 @@ def test_only_feedback_about_the_recording_opens_a_gap(run, model, gap, unique):
 
 def test_mismatches_stay_in_their_subset_and_a_lost_reply_opens_no_gap(run, singing, tmp_path):
     (singing["audio_dir"] / "deep/9.wav").unlink()
-    assert run(template, judge=judge, mismatched=True).metrics["listening_gap"] == 0
+    with pytest.raises(RunError, match="1 of 6 recordings got no reply"):
+        run(template)
+    result = vocaleval.score(TASK, tmp_path / "run", judge=judge, mismatched=True)
+    assert result.metrics["listening_gap"] == 0
     (path,) = (tmp_path / "run").rglob("verdicts.jsonl")
     partners = {row["id"]: row["mismatched_id"] for row in read_rows(path) if row["reply"]}
     assert (partners["solo"], partners["song (2)"]) == ("song (2)", "solo")
@@ -148,7 +163,7 @@ def test_three_attempts_then_no_score_and_only_that_job_is_asked_again(
     assert budgets == [2048, 4096, 4096, 4096, 8192, 8192]
     provider.say = lambda call: verdict(call.texts[0])
     assert cli(*command).exit_code == 0
-    assert len(provider.calls) == 16 + 2
+    assert len(provider.calls) == 16 + 2 + 1  # One finished job is repeated, to see who answers.
 
 
 def test_an_error_or_a_cut_reply_uses_an_attempt_and_a_rate_limit_does_not(run, hosted, provider):
@@ -290,7 +305,10 @@ def test_a_sheet_for_a_coach_and_a_second_judge(run, tmp_path):
     assert "correction: 66.7% of 18, kappa 0.400" in shown
     assert cli("judge", "agree", folder).stdout == shown
     assert headlines(vocaleval.score(TASK, folder)) == ORACLE
-    assert vocaleval.score(TASK, folder, judge=harsh_judge).metrics["dx_hit"] == 0.5
+    assert (
+        vocaleval.score(TASK, folder, judge=harsh_judge, accept_changes=True).metrics["dx_hit"]
+        == 0.5
+    )
     stored = [
         json.loads(p.read_text())["metrics"]["dx_hit"]
         for p in folder.glob("*/judges/*/results.json")
@@ -298,7 +316,9 @@ def test_a_sheet_for_a_coach_and_a_second_judge(run, tmp_path):
     assert sorted(stored) == [0.5, 1]
 
 
-def test_killed_while_judging_it_repeats_no_finished_job(run, hosted, provider, tmp_path):
+def test_killed_while_judging_it_repeats_one_job_to_see_who_answers(
+    run, hosted, provider, tmp_path
+):
     run()
     reached, go_on = threading.Event(), threading.Event()
 
@@ -317,7 +337,7 @@ def test_killed_while_judging_it_repeats_no_finished_job(run, hosted, provider, 
         process.kill()
     go_on.set()
     assert headlines(vocaleval.score(TASK, tmp_path / "run", **hosted)) == ORACLE
-    assert len(provider.calls) == 12 + 1
+    assert len(provider.calls) == 12 + 1 + 1  # The job that was in flight, and the check.
 
 
 def test_a_local_judge_loads_after_the_model_has_gone_and_knows_its_context(
@@ -400,7 +420,8 @@ def test_data_stats(run, singing, affect, release):
     assert report["vocalaffect"]["seconds"]["total"] == 7 * 2.5
     assert report["vocalgrad"]["counts"] == {"clips": 96, "speakers": 2}
     assert "blocks_with_several_tags" in cli(*arguments).stdout
-    top3 = cli("run", "vocalcoach-top3", "--model", "baseline:majority", "--data", singing["data"])
+    options = ("--data", singing["data"], "--audio-dir", singing["audio_dir"])
+    top3 = cli("run", "vocalcoach-top3", "--model", "baseline:majority", *options)
     assert re.search(r"majority +experts", top3.stdout)
 
 

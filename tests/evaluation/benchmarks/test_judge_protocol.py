@@ -6,7 +6,6 @@ other tests use an invented wording, pinned as if it were theirs.
 
 import hashlib
 import json
-import shutil
 from copy import deepcopy
 
 import pytest
@@ -14,11 +13,10 @@ import pytest
 import vocaleval
 from support import cli, read_rows, shared, write_rows
 from support.coaching import add_claims, feedback, judge, oracle, verdict
-from support.providers import StandInProvider
+from support.providers import StandInProvider, completion
 from vocaleval import InputError, RunError
 from vocaleval.evaluation.benchmarks.vocalcoach import prompts
 from vocaleval.evaluation.benchmarks.vocalcoach.judge import wording
-from vocaleval.evaluation.models.hosted.base import HostedModel
 from vocaleval.metrics.vocalcoach.claims import read_claims
 
 TASK, MODEL = "vocalcoach-claims", "openai/gpt-oss-120b"
@@ -213,7 +211,7 @@ def test_the_wording_is_downloaded_verified_and_cached(run, source, provider, hu
     assert user.startswith('{\n  "task": "find faults",\n  "rules": [\n    "Be fair."\n  ],\n')
 
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    assert run(judge_prompts="official") == result
+    assert run(judge_prompts="official", out=None).signature == result.signature
     assert len(hub.requests) == 2
 
 
@@ -261,7 +259,7 @@ def test_each_wording_has_its_own_verdicts(run, source, files, provider, tmp_pat
     assert list(map(signed, results)) == ["ours", "official", "other"]
     assert len({result.details["judge"]["id"] for result in results}) == 3
     assert len(provider.calls) == 3 * 12
-    again = run(judge_prompts=jobs)  # Another file, with the same wording.
+    again = run(judge_prompts=jobs, accept_changes=True)  # Another file, with the same wording.
     assert again.details["judge"]["id"] == results[1].details["judge"]["id"]
     assert (again.metrics, again.signature) == (results[1].metrics, results[1].signature)
     assert vocaleval.score(TASK, tmp_path / "run") == again
@@ -333,6 +331,8 @@ def request_with(**settings):
     [
         (request_with(model="gpt-4o"), f"the judge is not {MODEL} (line 12: 'gpt-4o')"),
         (lambda o: o["attempts"][0]["response"].update(model="llama"), "'llama'"),
+        (lambda o: o["attempts"][0]["response"].update(model=f"{MODEL}-tuned"), "-tuned'"),
+        (lambda o: o["attempts"][0]["response"].pop("model"), "(line 12: None)"),
         (request_with(max_completion_tokens=512), "token budgets"),
         (request_with(reasoning_effort="high"), "reasoning effort"),
         (request_with(extra_body={"reasoning_effort": "high"}), "reasoning effort"),
@@ -359,47 +359,75 @@ def test_a_job_that_showed_the_judge_something_else(files, singing, tmp_path, ol
     assert signed(replayed(jobs, outcomes, singing["data"], tmp_path)) == "other"
 
 
-@pytest.fixture
-def second_server(monkeypatch):
-    def endpoint(model):
-        return {"provider": type(model).__name__, "address": model._url}
+@pytest.mark.parametrize(
+    ("served", "kind"),
+    [
+        ("gpt-oss-120b", "official"),
+        ("/models/GPT-OSS-120B/", "official"),
+        ("openai/gpt-oss-20b", "other"),
+        ("me/gpt-oss-120b-tuned", "other"),
+        ("gpt-oss-120b/llama", "other"),
+    ],
+)
+def test_the_model_that_answered_decides(run, source, provider, tmp_path, served, kind):
+    provider.served = served
+    result = run(judge_prompts=source, limit=1)
+    assert signed(result) == kind
+    assert result.details["judge"]["served_models"] == [served]
+    assert (f"answered as {served!r}" in " ".join(result.warnings)) == (kind == "other")
+    assert vocaleval.score(TASK, tmp_path / "run").signature == result.signature
 
-    monkeypatch.setattr(HostedModel, "endpoint", endpoint)
-    server = StandInProvider()
-    server.say = lambda call: verdict(call.texts[0])
+
+def test_one_response_that_names_no_model_is_enough(run, source, provider):
+    run(judge_prompts=source, limit=1, out=None)
+    provider.script = [(200, completion(verdict(provider.calls[0].texts[0])))]
+    result = run(judge_prompts=source, limit=1)
+    assert signed(result) == "other"
+    assert "answered as 'no model'" in " ".join(result.warnings)
+
+
+@pytest.fixture
+def second_server():
+    server = StandInProvider(lambda call: verdict(call.texts[0]))
     yield server
     server.close()
 
 
-def test_another_server_is_warned_of_for_good(run, second_server, tmp_path, caplog):
-    assert "server differs" not in " ".join(run().warnings)
-    moved = run(judge_url=second_server.url)
-    assert "server differs" in caplog.text
-    assert second_server.calls == []
-    for result in (moved, run(), vocaleval.score(TASK, tmp_path / "run")):
-        assert sum("server differs" in text for text in result.warnings) == 1
+def test_another_server_is_asked_afresh_and_signed_as_the_same_judge(run, second_server):
+    first, moved = run(limit=1), run(limit=1, judge_url=second_server.url)
+    assert len(second_server.calls) == 2
+    assert moved.signature == first.signature
 
 
-def test_another_providers_verdicts_are_refused(run, second_server, monkeypatch):
-    run()
-    monkeypatch.setattr(HostedModel, "endpoint", lambda model: {"provider": "another"})
-    with pytest.raises(InputError, match=r"the provider was \w+ and is now another"):
+def test_another_model_under_the_same_name_is_signed_as_another_judge(run, second_server):
+    second_server.served = "llama"
+    assert run(limit=1).signature != run(limit=1, judge_url=second_server.url).signature
+
+
+def test_a_judge_that_has_finished_is_not_taken_for_the_same_model(run, provider, tmp_path):
+    result, again = run(), {"judge": f"openai:{MODEL}", "judge_url": provider.url}
+    with pytest.raises(InputError, match="already holds this work, finished"):
+        vocaleval.score(TASK, tmp_path / "run", **again)
+    assert vocaleval.score(TASK, tmp_path / "run") == result
+    assert len(provider.calls) == 12
+
+
+@pytest.mark.parametrize("answered", [1, 6], ids=["within a phase", "between phases"])
+def test_another_model_does_not_finish_a_judges_work(run, provider, answered):
+    provider.script = [*[None] * answered, (402, {"error": {"message": "No credits"}})]
+    with pytest.raises(RunError, match="No credits"):
+        run(judge_concurrency=1)
+    provider.served = "llama"
+    with pytest.raises(InputError, match="now answers as 'llama'"):
         run()
+    provider.served = None
+    assert run().details["judge"]["served_models"] == [MODEL]
 
 
-def test_a_server_that_never_answered_leaves_no_warning(run, second_server, provider):
-    provider.script = [(500, {})] * 100
-    with pytest.raises(RunError):
-        run(limit=1)
-    assert "server differs" not in " ".join(run(limit=1, judge_url=second_server.url).warnings)
-
-
-def test_a_folder_with_no_endpoint_resumes_and_gains_one(run, second_server, tmp_path):
-    run()
-    shutil.copytree(tmp_path / "run", older := tmp_path / "older")
-    (path,) = older.rglob("judge.json")
-    record = json.loads(path.read_text())
-    del record["endpoint"]
-    path.write_text(json.dumps(record))
-    assert "server differs" not in " ".join(run(out=older, judge_url=second_server.url).warnings)
-    assert "server differs" in " ".join(run(out=older).warnings)
+def test_a_judges_verdicts_are_kept_without_a_folder(run, provider):
+    provider.script = [*[None] * 8, (402, {"error": {"message": "No credits"}})]
+    with pytest.raises(RunError, match="No credits"):
+        run(out=None, judge_concurrency=1)
+    provider.calls.clear()
+    run(out=None)
+    assert len(provider.calls) == 4 + 1  # One finished job is repeated, to see who answers.

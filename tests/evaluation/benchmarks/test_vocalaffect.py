@@ -9,7 +9,7 @@ import vocaleval
 from support import cells, cli, read_rows, tiny_models
 from support.other_releases import EMOTIONS, affect_release, empath
 from support.releases import write_csv
-from vocaleval import InputError
+from vocaleval import InputError, RunError
 
 
 def run(model, data, **options):
@@ -43,7 +43,9 @@ def test_the_pinned_release_on_the_hub(hub, tmp_path):
     hub.serve("besimple-ai/vocal-affect-bench", data, "8d4165f514befc282dc20360b2d28522d9523413")
     assert "280 audio files" in cli("data", "download", "vocalaffect").stdout
     assert json.loads(cli("data", "check", "vocalaffect", "--json").stdout)["official"] is True
-    assert "|data:8d4165f|items:all|prompt:ours|" in run("baseline:random", None).signature
+    signature = run("baseline:random", None).signature
+    assert "|data:8d4165f|items:all|" in signature
+    assert "|prompt:ours|" in signature
     assert sum(method == "HEAD" and ".wav" in path for method, path in hub.requests) == 280
 
 
@@ -85,22 +87,25 @@ def predictions(model, answer):
 
 
 def test_the_releases_predictions_give_a_leaderboard(affect, tmp_path):
+    """The order is by accuracy over all clips. A model with a failed request comes last."""
     shy = predictions("shy", lambda emotion, take: emotion.upper() if take else "")
-    shy[1] |= {"error": "timeout", "model_name": "Shy"}
-    path = write_csv(
-        tmp_path / "p.csv", predictions("flat", lambda *_: "Neutral") + shy, delimiter=";"
-    )
+    shy[1] |= {"model_name": "Shy"}
+    keen = predictions("keen", lambda emotion, take: "sad" if take else emotion)
+    lost = predictions("lost", lambda emotion, take: emotion)
+    lost[1] |= {"error": "timeout"}
+    path = write_csv(tmp_path / "p.csv", lost + shy + keen, delimiter=";")
     board = vocaleval.score("vocalaffect", path, affect)
     keys = ("accuracy", "n_scored", "n_unmapped", "n_error")
     assert [(name, *map(result.metrics.get, keys)) for name, result in board.items()] == [
-        ("shy", 1, 6, 7, 1),
-        ("flat", 1 / 7, 14, 0, 0),
+        ("keen", 8 / 14, 14, 0, 0),
+        ("shy", 1, 7, 7, 0),
+        ("lost", 1, 13, 0, 1),
     ]
-    assert vocaleval.score("vocalaffect", path, affect, model="flat") == board["flat"]
+    assert vocaleval.score("vocalaffect", path, affect, model="keen") == board["keen"]
     lines = cells(cli("score", "vocalaffect", path, "--data", affect).stdout)
-    assert lines[2] == ["shy", "100.0%", "42.9%", "42.9%", "14"]
+    assert lines[3] == ["shy", "100.0%", "50.0%", "50.0%", "14"]
     document = json.loads(cli("score", "vocalaffect", path, "--data", affect, "--json").stdout)
-    assert [entry["model"] for entry in document["leaderboard"]] == ["shy", "flat"]
+    assert [entry["model"] for entry in document["leaderboard"]] == ["keen", "shy", "lost"]
 
 
 @pytest.mark.parametrize(
@@ -148,9 +153,8 @@ def test_a_classifier_gives_the_labels_of_one_clip_at_a_time(tmp_path):
         logits = model(**extractor(samples, sampling_rate=16_000, return_tensors="pt")).logits[0]
         assert row["response"] == mapped[logits.argmax()]
         assert list(row["scores"].values()) == pytest.approx(logits.softmax(0).tolist(), abs=1e-5)
-    assert (
-        "The model cannot produce these classes: disgusted, fearful, surprised." in result.warnings
-    )
+    lacking = "The model cannot produce these classes: disgusted, fearful, surprised."
+    assert lacking in " ".join(result.warnings)
     assert any("map to no class" in w and "calm" in w for w in result.warnings)
     assert vocaleval.score("vocalaffect", tmp_path / "run") == result
     assert run(model, data, processor=extractor).metrics == result.metrics
@@ -215,7 +219,9 @@ def test_an_export_keeps_text_as_text_and_scores_the_same(affect, tmp_path):
             raise TimeoutError
         return f'=HYPERLINK("x"), {empath(request)}'
 
-    result = run(model, affect, out=tmp_path / "run")
+    with pytest.raises(RunError, match="1 of 14 clips got no reply"):
+        run(model, affect, out=tmp_path / "run")
+    result = vocaleval.score("vocalaffect", tmp_path / "run")
     assert cli("export", tmp_path / "run", "--out", tmp_path / "out").exit_code == 0
     path = tmp_path / "out/vocalaffect/data/predictions.csv"
     with path.open(newline="") as file:

@@ -8,9 +8,13 @@ import pytest
 import vocaleval
 from support import cli, read_rows, tiny_models, write_rows
 from support.other_releases import RATE, TAKES, coach, hertz_of, write_tone
+from support.providers import KEY
+from support.providers.running import pose_as
 from support.releases import listener
 from vocaleval import InputError, RunError
 from vocaleval.evaluation.benchmarks.vocalcoach import prompts
+from vocaleval.evaluation.core.signature import Signature
+from vocaleval.evaluation.models.hosted import keys
 from vocaleval.loaders.vocalcoach import references
 
 TOP3, SEGMENT, PAIRS, SCORE = (f"vocalcoach-{t}" for t in ("top3", "segment", "pairwise", "score"))
@@ -46,14 +50,25 @@ def test_all_four_tasks_and_the_request_that_two_share(run, tmp_path, stored):
         assert "|prompt:ours|decoding:greedy-512|" in result.signature
 
 
-def test_a_request_is_shared_between_commands_but_not_between_models(run, tmp_path):
-    run(SCORE)
-    run(TOP3)
-    assert len(requests) == 6
+def test_a_request_is_shared_between_commands_but_not_between_models(
+    run, provider, tmp_path, monkeypatch
+):
+    pose_as(keys.OPENAI, provider, monkeypatch)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    provider.say = lambda call: '{"top3_issues": ["BREATH"], "quality_score_0_5": 3}'
+    for task in (SCORE, TOP3):
+        run(task, "openai:m", base_url=provider.url)
+    assert len(provider.calls) == 6
     top3 = tmp_path / "run" / TOP3
     assert vocaleval.score(SCORE, top3 / "responses.jsonl").metrics["unused_score_n"] == 2
     shutil.rmtree(top3)
     assert run(TOP3, "baseline:majority")[TOP3].metrics["top1"] == 0
+
+
+def test_a_function_is_not_given_its_replies_from_another_command(run):
+    run(SCORE)
+    run(TOP3)
+    assert len(requests) == 4 + 6
 
 
 def test_the_simple_protocol_asks_apart_and_has_its_own_folders(run, tmp_path):
@@ -124,37 +139,38 @@ def test_missing_audio_fails_in_the_full_figure_and_not_in_the_playable_one(run,
         assert "4 files of DAMP-S-AG (https://zenodo.org/records/3596940" in caplog.text
         return recording(request)
 
-    results = run(model=model, audio_dir=None)
-    assert list(results) == [TOP3, SEGMENT]
+    with pytest.raises(RunError, match=f"{TOP3} has no score.*{SEGMENT} has no score"):
+        run(model=model, audio_dir=None)
     assert f"{PAIRS} is skipped" in caplog.text
-    top3 = results[TOP3]
+    top3 = vocaleval.score(TOP3, tmp_path / "run")
+    assert "|replies:incomplete-2-of-6|" in top3.signature
     assert (top3.metrics["n"], top3.metrics["top1"]) == (6, pytest.approx(0.5 * 2 / 6))
     assert (top3.breakdowns["playable_only"]["n"], top3.breakdowns["playable_only"]["top1"]) == (
         2,
         0.5,
     )
-    assert any(
-        warning.startswith("4 of 6 recordings have missing audio") for warning in top3.warnings
-    )
-    assert vocaleval.score(TOP3, tmp_path / "run") == top3
+    assert top3.warnings[0].startswith("4 of 6 recordings got no reply: 4 have missing audio")
     assert "playable only" in cli("score", TOP3, tmp_path / "run").stdout
 
     with pytest.raises(RunError, match=r"No audio was found.*audio_dir="):
         run([PAIRS, SCORE], audio_dir=None)
     assert run(TOP3, model)[TOP3].details["n_missing_audio"] == 0
-    assert len(requests) == 2 + 2 + 4
+    assert len(requests) == 2 + 2 + 2 + 4  # The two stored replies are checked on resuming.
 
 
-def test_only_whole_triplets_are_playable(run, singing):
+@pytest.mark.parametrize(
+    ("task", "key"), [(PAIRS, "direct_pairwise_accuracy"), (SCORE, "score_pairwise_accuracy")]
+)
+def test_only_whole_triplets_are_playable(run, singing, tmp_path, task, key):
     (singing["audio_dir"] / "deep/007.wav").unlink()
-    for task, result in run([PAIRS, SCORE]).items():
-        key = "direct_pairwise_accuracy" if task == PAIRS else "score_pairwise_accuracy"
-        playable = result.breakdowns["playable_only"]
-        assert (result.metrics[key], playable[key], playable["triplet_n"]) == (
-            pytest.approx(2 / 3),
-            1,
-            1,
-        )
+    with pytest.raises(RunError, match="have missing audio"):
+        run(task)
+    result = vocaleval.score(task, tmp_path / "run")
+    playable = result.breakdowns["playable_only"]
+    assert result.metrics[key] == pytest.approx(2 / 3)
+    assert (playable[key], playable["triplet_n"]) == (1, 1)
+    sample = run(task, partial=True)[task]
+    assert (sample.metrics[key], sample.metrics["triplet_n"]) == (1, 1)
 
 
 def test_an_ambiguous_file_name_is_an_error(run, singing, tmp_path):
@@ -170,7 +186,7 @@ def test_an_ambiguous_file_name_is_an_error(run, singing, tmp_path):
         run(TOP3)
     for name in ("10", "2"):
         (extra / f"deep/{name}.wav").rename(extra / f"A_{name}.wav")
-    assert run(TOP3)[TOP3].details["n_missing_audio"] == 0
+    assert run(TOP3, out=None)[TOP3].details["n_missing_audio"] == 0
 
 
 def test_data_check_says_what_to_fetch(singing):
@@ -185,9 +201,10 @@ def test_data_check_says_what_to_fetch(singing):
 @pytest.mark.parametrize("task", [PAIRS, SCORE])
 def test_a_limit_takes_whole_triplets(run, tmp_path, task):
     for limit, triplets in ((1, 1), (3, 1), (4, 2)):
-        result = run(task, limit=limit)[task]
+        out = tmp_path / f"limit {limit}"
+        result = run(task, limit=limit, out=out)[task]
         assert result.metrics["triplet_n"] == triplets
-        assert vocaleval.score(task, tmp_path / "run") == result
+        assert vocaleval.score(task, out) == result
 
 
 def test_the_majority_baseline_stands_beside_the_model(run, tmp_path):
@@ -265,7 +282,7 @@ def test_the_two_routes_of_a_file(singing, tmp_path):
         [{"pair_id": f"t1_pair_{n}", "text": "Audio B is better"} for n in (1, 2)], PAIRS
     )
     assert quirky.metrics["parsed_pair_rate"] == 0
-    assert any(warning.startswith("In 2 replies, a quirk") for warning in quirky.warnings)
+    assert "In 2 replies, a quirk" in " ".join(quirky.warnings)
 
 
 def test_exports_score_the_same_by_both_routes(run, singing, release, tmp_path):
@@ -307,18 +324,19 @@ def their_prompts(hub, tmp_path, monkeypatch):
 
 def test_the_authors_prompts_are_verified_by_hash(run, hub, their_prompts, tmp_path):
     def used(source):
-        return run(SEGMENT, prompts=source, out=None)[SEGMENT].signature.split("|")[3]
+        result = run(SEGMENT, prompts=source, out=None)[SEGMENT]
+        return Signature.parse(result.signature).get("prompt")
 
     text = their_prompts.read_text()
     their_prompts.write_text("Tampered")
     with pytest.raises(RunError, match="does not have its published hash"):
         used("official")
-    assert used(tmp_path / "github") == "prompt:other"
+    assert used(tmp_path / "github") == "other"
     their_prompts.write_text(text)
-    assert used("official") == used("official") == "prompt:official"
+    assert used("official") == used("official") == "official"
     assert (requests[-1].text, len(hub.requests)) == ("What is wrong here?", 2)
     their_prompts.write_text(text.replace("\n", "\r\n"), encoding="utf-8-sig")
-    assert used(tmp_path / "github/prompts") == "prompt:official"
+    assert used(tmp_path / "github/prompts") == "official"
     with pytest.raises(InputError, match=r"has no main/top3_score\.txt"):
         run(TOP3, prompts=tmp_path / "github")
     run(SEGMENT)
@@ -326,28 +344,42 @@ def test_the_authors_prompts_are_verified_by_hash(run, hub, their_prompts, tmp_p
         run(SEGMENT, prompts="official")
 
 
-def test_data_with_the_published_hashes_and_the_official_prompt_is_official(
-    run, hub, singing, their_prompts, tmp_path, monkeypatch
-):
+def publish(data, hub, repo, monkeypatch):
+    """Serve a release, and pin its hashes as if they were the published ones."""
     derived = (
         '{"audio_id": "solo", "labels": ["BREATH"], "sample_id": "e1"}\n'
         '{"audio_id": "song (2)", "labels": ["VOCALIZATION", "PITCH"], "sample_id": "e2"}\n'
         '{"audio_id": "9", "labels": ["VOCALIZATION"], "sample_id": "e3"}\n'
     )
-    contents = {
-        path.stem: path.read_bytes() for path in (singing["data"] / "annotations").iterdir()
-    }
-    for name, data in (contents | {"segment_references": derived.encode()}).items():
-        monkeypatch.setitem(references.PUBLISHED, name, hashlib.sha256(data).hexdigest())
+    contents = {path.stem: path.read_bytes() for path in (data / "annotations").iterdir()}
+    for name, content in (contents | {"segment_references": derived.encode()}).items():
+        monkeypatch.setitem(references.PUBLISHED, name, hashlib.sha256(content).hexdigest())
     # As in earlier snapshots, everything is one folder down.
-    shutil.copytree(singing["data"], tmp_path / "repo/VocalCoachBench_annotations")
-    hub.serve("Hayeonbang/VocalCoachBench", tmp_path / "repo", tags=["v2026.10.26"])
+    shutil.copytree(data, repo / "VocalCoachBench_annotations")
+    hub.serve("Hayeonbang/VocalCoachBench", repo, tags=["v2026.10.26"])
+
+
+def test_data_with_the_published_hashes_and_the_official_prompt_is_official(
+    run, hub, singing, their_prompts, tmp_path, monkeypatch
+):
+    # The third segment gets a packaged clip, so that no audio comes from outside the release.
+    events = read_rows(table := singing["data"] / "annotations/segment_consensus_events.jsonl")
+    events[2]["clip_path"] = "audio/segment_clips_iou03/e3.wav"
+    write_tone(singing["data"] / events[2]["clip_path"], 300)
+    write_rows(table, events)
+    publish(singing["data"], hub, tmp_path / "repo", monkeypatch)
 
     result = run(SEGMENT, data=None, prompts="official")[SEGMENT]
     assert (result.official, "|data:v2026.10.26|" in result.signature) == (True, True)
     assert vocaleval.score(SEGMENT, tmp_path / "run") == result
     assert not run(SEGMENT, data=None, out=None)[SEGMENT].official
-    assert not run(SEGMENT, data=None, out=None, prompts="official", audio_dir=None)[
-        SEGMENT
-    ].official
     assert "the derived top3_references" in run(TOP3, data=None, out=None)[TOP3].warnings[0]
+
+
+def test_a_recording_that_the_user_supplies_is_not_official(
+    run, hub, singing, their_prompts, tmp_path, monkeypatch
+):
+    publish(singing["data"], hub, tmp_path / "repo", monkeypatch)
+    result = run(SEGMENT, data=None, prompts="official")[SEGMENT]
+    assert not result.official
+    assert "1 of its recordings come from outside the release" in result.warnings[0]

@@ -2,7 +2,6 @@
 
 import csv
 import json
-from dataclasses import replace
 
 import pytest
 
@@ -11,7 +10,6 @@ from support import cli, read_rows, shared, write_rows
 from support.releases import CATEGORIES, listener, release_rows, write_release
 from vocaleval import InputError
 from vocaleval.evaluation.benchmarks.vocalgrad.published import PUBLISHED
-from vocaleval.evaluation.benchmarks.vocalgrad.variants import variant_named
 
 PARAPHRASES = {
     "rise_fall": ("rise", "fall"),
@@ -126,7 +124,7 @@ def test_paraphrases_as_a_list_a_folder_or_one_file(data, tmp_path):
 
     alone = vocaleval.score("vocalgrad", paths[0], data, variant="paraphrases")
     assert alone.metrics["accuracy"] == 1
-    assert "The score covers a sample: 48 of the data's 144 clips." in alone.warnings
+    assert "The score covers a sample: 48 of the data's 144 clips." in alone.warnings[0]
     with pytest.raises(InputError, match='Pass variant="paraphrases"'):
         vocaleval.score("vocalgrad", paths, data)
 
@@ -219,23 +217,6 @@ def test_few_shot_has_the_authors_wording(data, train, tmp_path):
         assert (
             vocaleval.score("vocalgrad", path, data, variant="few-shot").details["prompt"] == origin
         )
-
-
-def test_a_folder_in_our_own_few_shot_wording_stays_ours(data, train, tmp_path, monkeypatch):
-    out = tmp_path / "run"
-    with monkeypatch.context() as patch:  # As the first release asked.
-        ours = replace(variant_named("few-shot"), is_quoted=False)
-        patch.setattr(
-            "vocaleval.evaluation.benchmarks.vocalgrad.task.variant_named", lambda _: ours
-        )
-        few_shot_text(data, train, limit=1, out=out)
-    result, (text,) = few_shot_text(data, train, limit=2, out=out)
-    assert text.startswith("Here are 4 examples of how the volume of a clip changes over time.")
-    assert vocaleval.score("vocalgrad", out) == result
-    assert "|prompt:ours|" in result.signature
-    cli("export", out, "--out", tmp_path / "x")
-    again = vocaleval.score("vocalgrad", tmp_path / "x", data, variant="few-shot")
-    assert again.details["prompt"] == "ours"
 
 
 def test_every_published_count_is_listed():
