@@ -1,11 +1,15 @@
 """The collator and the callback, used as other collators and callbacks are."""
 
+import math
+
 import datasets
 import pytest
 import torch
 import transformers
 
 import vocaleval
+from support.calls import call_rows, write_calls
+from support.releases import release_rows, write_release
 from vocaleval import InputError, read_audio
 
 
@@ -50,6 +54,10 @@ def watch(trainer, data, **options):
     return callback
 
 
+def figures_of(logged, prefix="eval_vocalgrad_"):
+    return {k.removeprefix(prefix): value for k, value in logged.items() if k.startswith(prefix)}
+
+
 def test_callbacks_on_one_task_keep_their_own_keys(trainer, release):
     echo = vocaleval.load_dataset("vocalgrad", release, True).filter(
         lambda row: row["category"] == "echo"
@@ -77,3 +85,35 @@ def test_a_prefix_and_a_dict_of_sets(trainer, release):
     logged = trainer.evaluate({"a": trainer.eval_dataset, "b": trainer.eval_dataset})
     assert {"eval_a_loss", "eval_b_loss", "eval_vocalgrad_accuracy"} <= logged.keys()
     assert sum("eval_vocalgrad_accuracy" in entry for entry in trainer.state.log_history) == 1
+
+
+def test_an_unfinished_evaluation_logs_nan_and_the_next_one_a_score(trainer, tmp_path):
+    data = write_release(tmp_path / "validation", release_rows(("volume",))[:4])
+    watch(trainer, data)
+    clip = min(data.rglob("*.wav"))
+    whole = clip.read_bytes()
+    clip.write_bytes(b"Not audio")
+    unfinished = figures_of(trainer.evaluate())
+    assert unfinished.pop("failed") == 1
+    assert {"accuracy", "auc", "volume_accuracy"} <= unfinished.keys()
+    assert [key for key, value in unfinished.items() if not math.isnan(value)] == []
+
+    clip.write_bytes(whole)
+    finished = figures_of(trainer.evaluate())
+    assert finished["failed"] == 0
+    assert [key for key, value in finished.items() if math.isnan(value)] == []
+
+
+def test_an_unfinished_evaluation_of_ones_own_task_logs_nan(trainer, tmp_path):
+    """Such a task has no rule for a failed request, so the other items alone would give a score."""
+    task = write_calls(tmp_path / "project", call_rows(callers=1))
+    callback = watch(trainer, None, task=task)
+    (tmp_path / "project/calls/audio/0_0.wav").write_bytes(b"Not audio")
+    assert math.isnan(trainer.evaluate()["eval_complaints_accuracy"])
+    assert "|replies:incomplete-3-of-4|" in callback.result.signature
+
+
+def test_missing_audio_is_not_left_out_in_silence(trainer, singing, caplog):
+    """One of the three segments is of a recording that the user must supply."""
+    watch(trainer, singing["data"], task="vocalcoach-segment")
+    assert "DAMP-S-AG" in caplog.text
