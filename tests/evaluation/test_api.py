@@ -13,7 +13,7 @@ import vocaleval
 from support import ROOT, cli
 from support.calls import call_rows, hears_mood, misses_degree, write_calls
 from support.other_releases import coach
-from support.releases import listener, write_csv
+from support.releases import listener, release_rows, row_id, write_csv
 from vocaleval import InputError
 
 FIELDS = ["task", "model", "metrics", "breakdowns", "intervals", "details"]
@@ -33,14 +33,22 @@ def test_a_row_for_each_item(task):
             "calm or angry" if request.audio[0].duration_seconds == 1.01 else misses_degree(request)
         )
 
-    result = vocaleval.run(task, model)["complaints"]
+    result = vocaleval.run(task, model, partial=True)["complaints"]
     rows = result.to_pandas()
-    assert list(rows.id) == [row["file"] for row in call_rows()]
-    assert list(rows.correct[:4]) == [False, False, True, False]
-    assert list(rows.prediction.isna()[:4]) == [True, True, False, False]
-    assert (rows.error[0], rows.response[1]) == ("ConnectionError: refused", "calm or angry")
-    assert (rows.prediction[3], rows.label[3], rows.caller[3]) == ("angry", "very angry", "000")
-    assert rows.correct.mean() == result.metrics["accuracy"] == 22 / 32
+    assert list(rows.id) == [row["file"] for row in call_rows()[1:]]  # The first got no reply.
+    assert list(rows.correct[:3]) == [False, True, False]
+    assert list(rows.prediction.isna()[:3]) == [True, False, False]
+    assert rows.response[0] == "calm or angry"
+    assert (rows.prediction[2], rows.label[2], rows.caller[2]) == ("angry", "very angry", "000")
+    assert rows.correct.mean() == result.metrics["accuracy"] == 22 / 31
+
+
+def test_a_failure_that_a_benchmark_counts_has_its_row(release):
+    rows = [{"id": row_id(row), "response": row["label"]} for row in release_rows()]
+    rows[0]["error"] = "refused"
+    first = vocaleval.score("vocalgrad", rows, release).to_pandas().iloc[0]
+    assert first.error == "refused"
+    assert not first.correct
 
 
 def test_a_rating_is_neither_right_nor_wrong(singing):
@@ -162,8 +170,7 @@ def test_load_results(release, tmp_path, caplog):
     moved = shutil.move(release, tmp_path / "moved")
     result = vocaleval.load_results(out)["vocalgrad"]
     assert result.metrics["accuracy"] == 1
-    with pytest.raises(InputError, match="is no longer at"):
-        result.to_pandas()
+    assert len(result.to_pandas()) == 4
     assert len(vocaleval.load_results(out, data=moved)["vocalgrad"].to_pandas()) == 4
 
     (out / "vocalgrad/results.json").unlink()

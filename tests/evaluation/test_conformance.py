@@ -52,11 +52,14 @@ def test_every_command(name, tmp_path):
     # Run, and resume.
     in_memory = vocaleval.run(spec, once := Counting(), **options)
     vocaleval.run(spec, model := Counting(), out=out, limit=1, **options)
-    assert 0 < model.calls < once.calls
+    assert 0 < (checked := model.calls) < once.calls
     result = vocaleval.run(spec, model, out=out, **options)[task.name]
-    assert model.calls == once.calls
+    assert model.calls == once.calls + checked
     assert result == in_memory[task.name]
     assert result.signature.startswith(f"{task.name}|data:custom-")
+
+    with pytest.raises(InputError, match="already holds this work, finished"):
+        vocaleval.run(spec, model, out=out, **options)
 
     # Score, load and export.
     assert vocaleval.score(task.name, out) == result

@@ -88,9 +88,9 @@ def test_options_go_to_the_factory_that_takes_them(plugin, tmp_path):
 
 @pytest.mark.parametrize(("spec", "beams"), [("acme:angry", 1), ("acme:calm", 2)])
 def test_another_spec_or_option_does_not_resume(plugin, tmp_path, spec, beams):
-    for _ in range(2):
-        accuracy("acme:calm", settings={"beams": [1]}, out=tmp_path / "run")
-    with pytest.raises(InputError, match="holds another run, of acme:calm"):
+    for limit in (2, 4):
+        accuracy("acme:calm", settings={"beams": [1]}, out=tmp_path / "run", limit=limit)
+    with pytest.raises(InputError, match="holds another run: the model's fingerprint was"):
         accuracy(spec, settings={"beams": [beams]}, out=tmp_path / "run")
 
 

@@ -24,6 +24,8 @@ def answer(request, seen=[]):
     rank = os.environ.get("RANK", "0")
     seen.append(1)
     if os.environ.get("FAULT", "").startswith(f"{rank}:{len(seen)}:"):
+        if os.environ["FAULT"].endswith("fail"):
+            raise ConnectionError
         os.kill(os.getpid(), 9) if os.environ["FAULT"].endswith("die") else time.sleep(11)
     time.sleep(float(os.environ.get("PAUSE", 0)))
     with open("asked.log", "a") as log:
@@ -88,7 +90,7 @@ def test_few_items_on_three_ranks_and_one_that_is_slow(launch, tmp_path):
         "import json, mine, vocaleval\n"
         "for limit in (2, 7, 7):\n"
         f"    results = vocaleval.run('vocalgrad', mine.answer, data={str(data)!r}, out='run', "
-        "limit=limit)\n"
+        "limit=limit, accept_changes=True)\n"
         "    results and print(json.dumps(results['vocalgrad'].metrics['n_correct']))\n"
     )
     (tmp_path / "script.py").write_text(script)
@@ -113,13 +115,14 @@ def test_killed_on_three_ranks_it_resumes_on_two(launch, release, tmp_path):
     before = len(asked(tmp_path))
     printed, errors = finished(launch(*on_one_node(2), *command(release)))
     assert json.loads(printed)["vocalgrad"]["metrics"]["n_correct"] == 96
-    assert len(asked(tmp_path)) - before == 96 - partial
+    assert len(asked(tmp_path)) - before == 96 - partial + min(partial, 20)  # With a spot check.
     assert "96/96" in errors
     folder = tmp_path / "run/vocalgrad"
     assert [r["id"] for r in read_rows(folder / "responses.jsonl")] == list(
         map(row_id, release_rows())
     )
     assert {path.name for path in folder.glob("[!.]*")} == {
+        "items.json",
         "responses.jsonl",
         "results.json",
         "run.json",
@@ -140,7 +143,25 @@ def test_a_rank_dies_on_another_node_and_one_process_resumes(launch, release, tm
 
     printed, _ = finished(launch(*command(release)))
     assert json.loads(printed)["vocalgrad"]["metrics"]["n_correct"] == 96
-    assert len(asked(tmp_path)) == 96
+    assert len(asked(tmp_path)) == 96 + 20  # With the spot check.
+
+
+def test_a_failure_on_one_rank_leaves_no_score_and_the_run_resumes(launch, tmp_path):
+    data = write_release(tmp_path / "eight", release_rows()[:8])
+
+    def on_two_ranks(**env):
+        env |= {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+        ranks = [launch(*command(data), RANK=str(rank), **env) for rank in (0, 1)]
+        (printed, errors), _ = (process.communicate(timeout=300) for process in ranks)
+        return ranks[0].returncode, printed, errors
+
+    status, printed, errors = on_two_ranks(FAULT="1:2:fail")
+    assert (status, printed) == (1, "")
+    assert "1 of 8 clips got no reply" in errors
+    status, printed, errors = on_two_ranks()
+    assert status == 0, errors
+    assert json.loads(printed)["vocalgrad"]["metrics"]["n_correct"] == 8
+    assert len(asked(tmp_path)) == 8 + 7  # Rank 0 checks the stored replies.
 
 
 def test_two_nodes_of_accelerate_each_fetch_only_their_own_audio(launch, hub, qwen, tmp_path):

@@ -1,6 +1,7 @@
 """A model that reasons is scored on its answer, and gets the room to reach it."""
 
 import json
+from contextlib import nullcontext
 
 import evaluate
 import pytest
@@ -8,7 +9,8 @@ import torch
 
 import vocaleval
 from support import cli, read_rows, tiny_models, write_rows
-from vocaleval import RunError
+from support.releases import release_rows, row_id
+from vocaleval import InputError, RunError
 from vocaleval.evaluation.core.requests import Reply
 from vocaleval.evaluation.models.base import Model
 
@@ -126,19 +128,6 @@ def test_the_room_is_not_lent_to_a_reply_without_reasoning(run, journal):
     assert {len(row["response"].split()) for row in read_rows(journal)} == {1, 128}
 
 
-def test_an_earlier_releases_rows_are_separated_or_asked_again(run, journal):
-    budgets = []
-    model = thinker(2, budgets)
-    run(model)
-    rows = read_rows(journal)
-    for row in rows:
-        row["response"] = f"<think>{row.pop('reasoning')}</think>{row['response']}"
-    rows[0] |= {"response": "<think>It may increase", "finish_reason": "stop"}
-    write_rows(journal, rows)
-    assert run(model).metrics["accuracy"] == 1
-    assert len(budgets) == 9
-
-
 def scripted(model, tokens):
     """Make a Transformers model write these tokens, whatever it hears."""
     state = {"step": 0}
@@ -174,34 +163,53 @@ def test_markers_that_are_special_tokens(template_opens, run, journal, tmp_path)
     }
     cut = run(model, max_new_tokens=1 if template_opens else 2, out=None, **options)
     assert (cut.metrics["n_unparsed"], cut.details["n_only_reasoned"]) == (2, 2)
-    warnings = run(model, answer="choices", **options).warnings
-    assert any("starts the model's reasoning" in text for text in warnings) == template_opens
+    refusal = pytest.raises(InputError, match="starts the model's reasoning")
+    with refusal if template_opens else nullcontext():
+        run(model, answer="choices", **options)
 
 
-def test_score_keeps_the_official_parser_unless_it_is_told(run, journal, release, tmp_path):
-    run(thinker(2), limit=None)
+@pytest.fixture
+def reasoned_file(tmp_path):
+    """Perfect replies, whose reasoning names both answers."""
     rows = [
-        {"id": row["id"], "response": f"<think>{row['reasoning']}</think> {row['response']}"}
-        for row in read_rows(journal)
+        {"id": row_id(row), "response": f"<think>increase or decrease?</think> {row['label']}"}
+        for row in release_rows()
     ]
-    file = write_rows(tmp_path / "replies.jsonl", rows)
-    plain = vocaleval.score("vocalgrad", file, release)
-    assert plain.metrics["accuracy"] == 0
-    assert any("96 replies contain reasoning" in text for text in plain.warnings)
-    assert any("96 of 96 replies name no single answer" in text for text in plain.warnings)
-    done = cli("score", "vocalgrad", file, "--data", release, "--strip-reasoning", "--json")
-    stripped = json.loads(done.stdout)
-    assert stripped["metrics"]["accuracy"] == 1
-    assert "|reasoning:stripped|" in stripped["signature"]
+    return write_rows(tmp_path / "replies.jsonl", rows)
 
 
-def test_a_metric_keeps_the_official_parser_unless_it_is_told():
+def test_score_parses_only_the_answer(reasoned_file, release):
+    result = vocaleval.score("vocalgrad", reasoned_file, release)
+    assert result.metrics["accuracy"] == 1
+    assert "|reasoning:stripped|" in result.signature
+    assert "Reasoning was removed from 96 replies" in result.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("flags", "accuracy", "signed"), [((), 1, "stripped"), (("--no-strip-reasoning",), 0, "parsed")]
+)
+def test_the_command_reads_as_the_authors_do_if_it_is_told(
+    reasoned_file, release, flags, accuracy, signed
+):
+    done = cli("score", "vocalgrad", reasoned_file, "--data", release, "--json", *flags)
+    result = json.loads(done.stdout)
+    assert result["metrics"]["accuracy"] == accuracy
+    assert f"|reasoning:{signed}|" in result["signature"]
+
+
+def test_score_finds_no_answer_in_reasoning_that_never_ends(release):
+    rows = [{"id": row_id(row), "response": f"<think>{row['label']}"} for row in release_rows()]
+    result = vocaleval.score("vocalgrad", rows, release)
+    assert result.metrics["n_unparsed"] == 96
+    assert "replies:" not in result.signature
+
+
+def test_a_metric_parses_only_the_answer_unless_it_is_told():
     metric = evaluate.load("vocalgrad_accuracy")
-    replies = ["<think>It may increase or decrease.</think> increase", "<think>increase", None]
-    given = {"predictions": replies, "references": ["increase"] * 3}
-    with pytest.warns(UserWarning, match="2 replies contain reasoning.*strip_reasoning=True"):
-        assert metric.compute(**given)["n_unparsed"] == 2
-    assert metric.compute(**given, strip_reasoning=True)["n_correct"] == 1
+    replies = ["<think>It may increase or decrease.</think> increase"] * 2 + ["<think>increase"]
+    given = {"predictions": [*replies, None], "references": ["increase"] * 4}
+    assert metric.compute(**given)["n_correct"] == 2
+    assert metric.compute(**given, strip_reasoning=False)["n_correct"] == 1
 
 
 @pytest.mark.parametrize("spec", ["gemini:thinker", "openai:thinker"])
@@ -230,7 +238,7 @@ def test_an_endless_probe_settles_nothing(run):
 
     result = run(server := Server(words_of))
     assert result.details["n_reasoned"] == 7
-    assert "1 replies may be unfinished reasoning, scored as answers." in result.warnings
+    assert "|doubtful:1|" in result.signature
 
 
 def test_a_function_without_reasoning_keeps_the_protocols_budget(run, journal):

@@ -1,321 +1,278 @@
-"""Old replies are not reused after the code, the audio or the server has changed."""
+"""A stored reply is reused only for the function or the server that gave it."""
 
-import importlib
-import json
-import sys
-from contextlib import closing, suppress
+import functools
+import shlex
+from contextlib import closing
 
 import pytest
 import soundfile
 
 import vocaleval
-from support import cli, python, read_rows, write_rows
-from support.coaching import add_claims, oracle
+from support import cli, python, read_rows
+from support.coaching import add_claims, harsh_judge, judge, oracle
 from support.providers import StandInProvider
-from support.releases import ramp
+from support.releases import listener, release_rows
+from support.scripted import stop
 from vocaleval import InputError, RunError
 
-FILES = {
-    "edited_model.py": """
-import importlib, sys
-from functools import cache
-from pathlib import Path
-import edited_package.words
+FINISHED = "already holds this work, finished"
+OTHER_REPLY = "holds another run: .* answered .* and now answers .*accept_changes=True"
+UNCHECKED = "--accept-changes kept replies"
 
-LEVEL = 1
 
-@cache
-def cached():
-    return "cached"
+def always(word):
+    return lambda request: word
 
-class Base:
-    def inherited(self):
-        return "inherited"
 
-class Listener(Base):
-    def used(self):
-        return "used"
+def repeated(request, word):
+    return word
+
+
+class Fixed:
+    def __init__(self, word):
+        self.word = word
 
     def __call__(self, request):
-        from edited_late import LATE
-        sys.path.append(str(Path(__file__).parent / "vendor" / "lib"))
-        import edited_vendored
-        importlib.import_module("edited_named")
-        return cached() + self.used() + self.inherited() + LATE + edited_package.words.WORD
-
-answer = Listener()
-""",
-    "edited_late.py": 'LATE = "late"\n',
-    "edited_package/__init__.py": "",
-    "edited_package/words.py": 'from .deep.table import TABLE\nWORD = "word"\n',
-    "edited_package/deep/table.py": 'TABLE = {"key": "deep"}\n',
-    "vendor/lib/edited_vendored.py": 'TEXT = "vendored"\n',
-    "edited_named.py": 'TEXT = "named"\n',
-    "edited_unused.py": 'TEXT = "unrelated"\n',
-}
+        return self.word
 
 
-@pytest.fixture
-def project(release, tmp_path, monkeypatch):
-    """Runs the model of FILES as a new process would, after one replacement in the files."""
-    folder = tmp_path / "project"
-    (folder / "edited_package/deep").mkdir(parents=True)
-    (folder / "vendor/lib").mkdir(parents=True)
-    monkeypatch.chdir(folder)
-    monkeypatch.syspath_prepend(folder)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-
-    def forget():
-        sys.path[:] = [entry for entry in sys.path if not entry.endswith("vendor/lib")]
-        for name in [name for name in sys.modules if name.startswith("edited_")]:
-            del sys.modules[name]
-        importlib.invalidate_caches()
-
-    def run(old="", new="", *flags):
-        forget()
-        for name, text in FILES.items():
-            (folder / name).write_text(text.replace(old, new))
-        job = ("--model", "python:edited_model:answer", "--data", release, "--out", "run")
-        return cli("run", "vocalgrad", *job, "--limit", 2, *flags)
-
-    assert run().exit_code == 0
-    yield run
-    forget()
+def in_a_notebook(cell):
+    exec(compile(cell, "<cell>", "exec"), names := {"__name__": "notebook"})
+    return names["model"]
 
 
-@pytest.mark.parametrize(
-    ("text", "file"),
-    [
-        *((f'"{word}"', "edited_model.py") for word in ("cached", "inherited", "used")),
-        ("1", "edited_model.py"),
-        ('"late"', "edited_late.py"),
-        ('"word"', "edited_package/words.py"),
-        ('"deep"', "table.py"),
-        ('"vendored"', "edited_vendored.py"),
-        ('"named"', "edited_named.py"),
-    ],
-)
-def test_an_edit_is_refused(text, file, project):
-    done = project(text, '"other"')
-    assert done.exit_code == 2
-    assert file in done.stderr
-    assert "--accept-changes" in done.stderr
+def with_a_helper(word):
+    return in_a_notebook(f"def helper(): return {word!r}\ndef model(request): return helper()")
 
 
-@pytest.mark.parametrize("edit", [("LEVEL = 1", "LEVEL = 1  # Why"), ("unrelated", "other")])
-def test_comments_and_other_files_do_not_count(edit, project):
-    assert project(*edit).exit_code == 0
+def unchecked_notes(result):
+    return " ".join(result.warnings).count(UNCHECKED)
 
 
-def test_an_accepted_change_resumes_and_stays_in_the_result(project):
-    assert project("cached()", "cached( )", "--accept-changes").exit_code == 0
-    assert project("cached", "stored", "--accept-changes").exit_code == 0
-    done = project("cached", "stored", "--json")
-    warnings = json.loads(done.stdout)["vocalgrad"]["warnings"]
-    assert sum("--accept-changes kept" in warning for warning in warnings) == 1
+class TestAFinishedFunction:
+    def test_a_repeat_is_refused_and_asks_nothing(self, run, flaky, stored):
+        run(flaky, limit=4)
+        before = stored()
+        with pytest.raises(InputError, match=FINISHED):
+            run(flaky, limit=4)
+        assert flaky.calls == 4
+        assert stored() == before
+
+    def test_a_smaller_sample_is_refused_too(self, run):
+        run(listener, limit=4)
+        with pytest.raises(InputError, match=FINISHED):
+            run(listener, limit=2)
+
+    def test_the_refusal_names_a_command_that_shows_the_result(self, release, tmp_path):
+        job = ("--model", "python:support.releases:listener", "--data", release, "--limit", 4)
+        first, second = (cli("run", "vocalgrad", *job, "--out", tmp_path / "a b") for _ in "12")
+        assert second.exit_code == 2
+        assert "choose another --out" in second.stderr
+        _, *command = shlex.split(second.stderr.split("`")[1])
+        assert cli(*command).stdout == first.stdout
+
+    def test_accept_changes_gives_the_stored_result(self, run, flaky):
+        first = run(flaky, limit=4)
+        assert run(flaky, limit=4, accept_changes=True) == first
+        assert flaky.calls == 4
+
+    def test_a_baseline_is_known_and_may_be_repeated(self, run):
+        assert run("baseline:random", limit=4) == run("baseline:random", limit=4)
+
+    def test_adding_a_task_checks_the_finished_one(self, singing, out):
+        tasks = ["vocalcoach-top3", "vocalcoach-score"]
+        vocaleval.run(tasks[0], always("one"), out=out, **singing)
+        with pytest.raises(InputError, match=OTHER_REPLY):
+            vocaleval.run(tasks, always("two"), out=out, **singing)
+        assert list(vocaleval.run(tasks, always("one"), out=out, **singing)) == tasks
 
 
-@pytest.mark.parametrize("edit", [("0.5", "0.6"), ("return 1", "return 2"), ("N = 3", "N = 4")])
-def test_an_edit_in_a_notebook_is_refused(edit, release, tmp_path):
-    cell = """
-import functools
-N = 3
-@functools.cache
-def helper(): return 1
-class Listener:
-    def __init__(self, level): self.level, self.calls = level, 0
-    def __call__(self, request):
-        self.calls += 1
-        return self.reply()
-    def reply(self): return str(helper() + N + self.level)
-model = Listener(0.5)
-"""
+class TestAnUnfinishedFunction:
+    @pytest.mark.parametrize(("kept", "checked"), [(5, 5), (50, 20), (96, 20)])
+    def test_it_resumes_after_a_spot_check(self, run, flaky, journal, kept, checked):
+        first = run(flaky)
+        stop(journal.parent, kept)
+        flaky.mend()
+        assert run(flaky) == first
+        assert flaky.calls == checked + 96 - kept
 
-    def model_of(text):
-        exec(compile(text, "<cell>", "exec"), names := {"__name__": "notebook"})
-        return names["model"]
+    def test_another_weights_file_is_refused(self, run, journal, stored, tmp_path):
+        def model(request):
+            return weights.read_text()
 
-    options = {"data": release, "out": tmp_path / "run", "limit": 2}
-    for model in [model_of(cell)] * 2 + [model_of(cell)]:
-        vocaleval.run("vocalgrad", model, **options)
-    with pytest.raises(InputError, match="source has changed"):
-        vocaleval.run("vocalgrad", model_of(cell.replace(*edit)), **options)
+        (weights := tmp_path / "weights.txt").write_text("increase")
+        run(model, limit=8)
+        stop(journal.parent, 4)
+        before = stored()
+        weights.write_text("decrease")
+        with pytest.raises(InputError, match=OTHER_REPLY):
+            run(model, limit=8)
+        assert stored() == before
 
-
-def test_a_script_may_raise_its_limit_but_not_change_its_model(release, tmp_path):
-    def run(limit, words, name="script.py"):
-        (tmp_path / name).write_text(
-            f"from vocaleval import run\nimport time\nwords, START = {words}, time.time()\n"
-            f"run('vocalgrad', lambda _: START and words[0], data={str(release)!r},\n"
-            f"    out='run', limit={limit})\n"
-        )
-        return python(name, cwd=tmp_path)
-
-    assert [run(limit, ["up"]).returncode for limit in (2, 4)] == [0, 0]
-    assert "source has changed (its own file)" in run(4, ["down"], "copied.py").stderr
-
-
-@pytest.mark.parametrize("concurrency", [1, 3])
-def test_sys_exit_is_not_a_success(concurrency, release):
-    with pytest.raises(RunError, match=r"called sys\.exit"):
-        vocaleval.run("vocalgrad", lambda _: sys.exit(), data=release, concurrency=concurrency)
-
-
-def test_sys_exit_on_import_is_not_a_success(project):
-    done = project("LEVEL = 1", "raise SystemExit(0)")
-    assert done.exit_code == 2
-    assert "Cannot load 'answer'" in done.stderr
-
-
-def move_a_segment(data):
-    """Start a segment that has no clip of its own earlier, and keep its length."""
-    (path,) = data.rglob("*segment*.jsonl")
-    rows = read_rows(path)
-    rows[1] |= {"overlap_start": 0.25, "overlap_end": 1.35}
-    write_rows(path, rows)
-
-
-def test_changed_segment_times_are_refused(singing, tmp_path):
-    options = {"out": tmp_path / "run", **singing}
-    vocaleval.run("vocalcoach-segment", "baseline:majority", **options)
-    move_a_segment(singing["data"])
-    with pytest.raises(InputError, match="the segment of"):
-        vocaleval.run("vocalcoach-segment", "baseline:majority", **options)
-
-
-def test_an_earlier_releases_changed_segment_is_asked_again(singing, tmp_path):
-    asked = []
-
-    def run():
-        vocaleval.run("vocalcoach-segment", model, out=tmp_path / "run", **singing)
-
-    def model(request):
-        asked.append(request)
-        return "PITCH"
-
-    run()
-    journal = tmp_path / "run/vocalcoach-segment/responses.jsonl"
-    write_rows(journal, [row | {"spans": None} for row in read_rows(journal)])
-    move_a_segment(singing["data"])
-    asked.clear()
-    run()
-    assert len(asked) == 1
-
-
-@pytest.mark.parametrize("first_release", [False, True])
-def test_another_server_under_the_same_name(first_release, provider, affect, tmp_path):
-    def run(spec, url):
-        options = {"data": affect, "out": tmp_path / "run", "base_url": url}
-        return vocaleval.run("vocalaffect", spec, **options)["vocalaffect"].warnings
-
-    def forget_the_endpoint():
-        record = json.loads((path := tmp_path / "run/vocalaffect/run.json").read_text())
-        if first_release:
-            del record["model"]["endpoint"]
-        path.write_text(json.dumps(record))
-
-    run("openai:same", f"{provider.url}/v1")
-    forget_the_endpoint()
-    assert not any("server differs" in text for text in run("openai:same", f"{provider.url}/v1"))
-    forget_the_endpoint()
-    with pytest.raises(InputError, match="the provider was openai and is now gemini"):
-        run("gemini:same", provider.url)
-    with closing(StandInProvider()) as other:
-        for _ in range(2):
-            warnings = run("openai:same", f"{other.url}/v1")
-            assert sum("the server differs: the port was" in text for text in warnings) == 1
-
-
-def test_no_key_is_stored_from_the_path_or_an_argument(provider, affect, tmp_path):
-    keys = ("Zq8vN3kLp0Xw7RtY5mBc2DfG9hJs4AeU", "another-secret-1234")
-    options = {
-        "base_url": f"{provider.url}/{keys[0]}/v1",
-        "generation_args": {"aws_session_token": keys[1]},
-    }
-    with suppress(RunError):  # The stand-in need not serve that path.
-        vocaleval.run("vocalaffect", "openai:m", data=affect, out=tmp_path / "run", **options)
-    stored = "".join(path.read_text() for path in (tmp_path / "run").rglob("*.json*"))
-    assert "[hidden" in stored
-    assert [key for key in keys if key in stored] == []
-
-
-def test_a_flagged_accounts_stored_rows_are_asked_again(provider, affect, tmp_path):
-    options = {"data": affect, "out": tmp_path / "run", "base_url": f"{provider.url}/v1"}
-    vocaleval.run("vocalaffect", "openai:m", **options)
-    rows = read_rows(journal := tmp_path / "run/vocalaffect/responses.jsonl")
-    for at, cause in enumerate(("This organization was flagged", "Your input was flagged")):
-        rows[at] |= {"response": "", "finish_reason": "blocked", "raw": f"status 403: {cause}"}
-    write_rows(journal, rows)
-    vocaleval.run("vocalaffect", "openai:m", **options)
-    assert [row["finish_reason"] for row in read_rows(journal)[:2]] == ["stop", "blocked"]
-
-
-def test_an_edited_judge_judges_again(singing, tmp_path, monkeypatch):
-    add_claims(singing["data"])
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-
-    def hit_share(name):
-        (tmp_path / "changing_judge.py").write_text(
-            f"import functools, support.coaching\n@functools.cache\n"
-            f"def chosen(): return support.coaching.{name}\n"
-            "def judge(request): return chosen()(request)\n"
-        )
-        sys.modules.pop("changing_judge", None)
-        options = {"out": tmp_path / "run", "judge": "python:changing_judge:judge", **singing}
-        results = vocaleval.run("vocalcoach-claims", oracle, **options)
-        return results["vocalcoach-claims"].metrics["dx_hit"]
-
-    assert [hit_share(name) for name in ("judge", "harsh_judge", "judge")] == [1, 0.5, 1]
-
-
-@pytest.mark.parametrize(
-    "cell",
-    [
-        "import edited_late\ndef model(_): return edited_late.LATE",
-        "def model(_):\n    from edited_late import LATE\n    return LATE",
-    ],
-)
-def test_a_module_that_a_notebook_uses_counts(cell, project, release, tmp_path):
-    def run():
-        exec(compile(cell, "<cell>", "exec"), names := {"__name__": "notebook"})
-        vocaleval.run("vocalgrad", names["model"], data=release, out=tmp_path / "cells", limit=2)
-
-    run()
-    (tmp_path / "project/edited_late.py").write_text('LATE = "later"\n')
-    with pytest.raises(InputError, match=r"edited_late\.py"):
-        run()
-
-
-def test_another_servers_replies_do_not_reach_a_new_task(provider, singing, tmp_path):
-    def run(server, *tasks):
-        options = {"out": tmp_path / "run", "base_url": f"{server.url}/v1", **singing}
-        vocaleval.run([f"vocalcoach-{task}" for task in tasks], "openai:m", **options)
-
-    run(provider, "top3")
-    with closing(StandInProvider()) as other:
-        run(other, "top3", "score")
-        assert len(other.calls) == len(read_rows(tmp_path / "run/vocalcoach-score/responses.jsonl"))
-
-
-def test_cut_audio_is_found_whatever_the_order(provider, tmp_path):
-    provider.window_seconds = 10
-    rows = [{"file": f"{seconds}.wav", "label": "ab"[seconds % 2]} for seconds in (20, 18, 3, 5, 8)]
-    for row in rows:
-        soundfile.write(tmp_path / row["file"], ramp(int(row["file"][:-4])), 8000)
-    task = vocaleval.choice_task(
-        "cut", write_rows(tmp_path / "rows.jsonl", rows), prompt="{choices}"
+    @pytest.mark.parametrize(
+        "make",
+        [always, Fixed, lambda word: functools.partial(repeated, word=word), with_a_helper],
+        ids=["closure", "attribute", "partial", "helper"],
     )
-    for limit in range(1, 6):  # Each launch sees one clip, and so learns no rate of its own.
-        options = {"out": tmp_path / "run", "base_url": f"{provider.url}/v1", "limit": limit}
-        result = vocaleval.run(task, "openai:m", **options)["cut"]
-    assert result.details["n_cut_clips"] == 2
+    def test_another_state_is_refused_and_the_same_resumes(self, run, make):
+        run(make("increase"), limit=2)
+        with pytest.raises(InputError, match=OTHER_REPLY):
+            run(make("decrease"), limit=4)
+        assert run(make("increase"), limit=4).metrics["n_rows"] == 4
+
+    def test_a_change_in_a_rare_reply_is_noticed(self, run, release, journal):
+        last, _ = soundfile.read(release / release_rows()[90]["file_name"], dtype="float32")
+
+        def rarely(word):
+            return lambda request: word if request.audio[0].samples[9] == last[9] else "increase"
+
+        run(rarely("decrease"))
+        stop(journal.parent, 95)
+        with pytest.raises(InputError, match=OTHER_REPLY):
+            run(rarely("increase"))
+
+    def test_another_source_is_refused_though_its_replies_agree(self, run):
+        run(in_a_notebook("def model(request): return 'increase'"), limit=2)
+        with pytest.raises(InputError, match=r"function's source was .*accept_changes=True"):
+            run(in_a_notebook("def model(request): return 'increase '.strip()"), limit=4)
+
+    def test_a_spot_check_that_gets_no_reply_settles_nothing(self, run, flaky, stored):
+        run(flaky, limit=2)
+        before = stored()
+        flaky.fail_after(0)
+        with pytest.raises(RunError, match=r"could not be checked.*connection lost"):
+            run(flaky, limit=4, partial=True)
+        assert stored() == before
+
+    @pytest.mark.parametrize("other", [always("decrease"), Fixed("decrease")])
+    def test_accept_changes_mixes_the_replies_and_says_so(self, run, other):
+        run(always("increase"), limit=2)
+        result = run(other, limit=6, accept_changes=True)
+        assert result.metrics["increase_ratio_all"] == 2 / 6
+        assert unchecked_notes(result) == 1
+
+    def test_an_accepted_change_stays_in_the_result(self, run, out):
+        run(listener, limit=2)
+        run(listener, limit=4, accept_changes=True)
+        assert unchecked_notes(run(listener, limit=6)) == 1
+        assert unchecked_notes(vocaleval.score("vocalgrad", out)) == 1
+
+    def test_accept_changes_leaves_no_note_on_a_new_run(self, run):
+        assert unchecked_notes(run(listener, limit=2, accept_changes=True)) == 0
+
+    @pytest.mark.parametrize("change", [{"max_new_tokens": 5}, {"model": "baseline:majority"}])
+    def test_accept_changes_does_not_cover_a_known_difference(self, run, change):
+        run(listener, limit=2)
+        with pytest.raises(InputError, match="holds another run") as raised:
+            run(**{"model": listener, "limit": 4, "accept_changes": True} | change)
+        assert "accept_changes=" not in str(raised.value)
+
+    def test_a_script_may_raise_its_limit_but_not_change_its_model(self, release, tmp_path):
+        def run(limit, word):
+            (tmp_path / "script.py").write_text(
+                "from vocaleval import run\n"
+                f"run('vocalgrad', lambda _: max({{'a', 'b', {word!r}}} & {{'up', 'down', 'c'}}),\n"
+                f"    data={str(release)!r}, out='run', limit={limit})\n"
+            )
+            return python("script.py", cwd=tmp_path, env={"PYTHONHASHSEED": str(limit)})
+
+        assert [run(limit, "up").returncode for limit in (2, 4)] == [0, 0]
+        assert "the function's source was" in run(6, "down").stderr
 
 
-def test_the_gate_does_not_pass_an_unfinished_run(release, tmp_path):
-    for name in ("whole", "killed"):
-        vocaleval.run("vocalgrad", "baseline:majority", data=release, out=tmp_path / name, limit=6)
-    write_rows(journal := tmp_path / "killed/vocalgrad/responses.jsonl", read_rows(journal)[:1])
-    done = cli("compare", tmp_path / "whole", tmp_path / "killed", "--fail-on-regression")
-    assert done.exit_code == 1
-    assert "killed is unfinished on vocalgrad" in done.stderr
+class TestAServer:
+    @pytest.fixture
+    def ask(self, run, provider):
+        provider.say = lambda call: "increase"
+
+        def ask(limit, server=provider, spec="openai:m", **options):
+            return run(spec, limit=limit, base_url=f"{server.url}/v1", **options)
+
+        return ask
+
+    def test_a_repeat_is_refused_and_asks_nothing(self, ask, provider):
+        first = ask(4)
+        with pytest.raises(InputError, match=FINISHED):
+            ask(4)
+        assert ask(4, accept_changes=True) == first
+        assert len(provider.calls) == 4
+
+    def test_it_resumes_though_its_replies_vary(self, ask, provider):
+        ask(4)
+        provider.say = lambda call: "decrease"
+        assert ask(6).metrics["increase_ratio_all"] == 4 / 6
+        assert len(provider.calls) == 6 + 1  # One request is repeated, for the model's name.
+
+    @pytest.mark.parametrize("kept", [2, 4])
+    def test_another_checkpoint_is_refused(self, ask, provider, journal, kept):
+        provider.served = "step-100"
+        ask(4)
+        stop(journal.parent, kept)
+        provider.served = "step-200"
+        with pytest.raises(InputError, match="answered as 'step-100', and now answers as 'step-2"):
+            ask(4)
+        assert [row["served_model"] for row in read_rows(journal)] == ["step-100"] * kept
+
+    def test_another_checkpoint_is_refused_if_the_rest_fails_again(self, ask, provider, release):
+        (release / release_rows()[0]["file_name"]).write_bytes(b"RIFF")
+        provider.served = "step-100"
+        ask(None, category="volume", partial=True)
+        provider.served = "step-200"
+        with pytest.raises(InputError):
+            ask(None, category="volume", partial=True)
+
+    def test_an_accepted_checkpoint_is_named_in_the_result(self, ask, provider):
+        provider.served = "step-100"
+        ask(2)
+        provider.served = "step-200"
+        result = ask(4, accept_changes=True)
+        assert result.details["served_models"] == ["step-100", "step-200"]
+        assert unchecked_notes(result) == 1
+
+    def test_another_port_is_refused_until_it_is_accepted(self, ask):
+        ask(2)
+        with closing(StandInProvider(lambda call: "increase")) as other:
+            with pytest.raises(InputError, match=r"server's address was .*accept_changes=True"):
+                ask(6, other)
+            assert other.calls == []
+            assert unchecked_notes(ask(6, other, accept_changes=True)) == 1
+            assert len(other.calls) == 4
+
+    @pytest.mark.parametrize("spec", ["openai:other", "gemini:m"])
+    def test_another_name_or_provider_is_refused_even_if_accepted(self, ask, spec):
+        ask(2)
+        with pytest.raises(InputError, match=f"was openai:m and is now {spec}"):
+            ask(4, spec=spec, accept_changes=True)
+
+    def test_its_replies_do_not_reach_another_servers_task(self, provider, singing, out):
+        def run(server, task):
+            vocaleval.run(task, "openai:m", out=out, base_url=f"{server.url}/v1", **singing)
+
+        run(provider, "vocalcoach-top3")  # The score task makes the same requests.
+        with closing(StandInProvider()) as other:
+            run(other, "vocalcoach-score")
+            assert len(other.calls) == len(read_rows(out / "vocalcoach-score/responses.jsonl"))
+
+
+class TestAJudge:
+    @pytest.fixture
+    def hit_share(self, singing, out):
+        add_claims(singing["data"])
+
+        def hit_share(judge, **options):
+            options |= {"out": out, "judge": judge, **singing}
+            (result,) = vocaleval.run("vocalcoach-claims", oracle, **options).values()
+            return result.metrics["dx_hit"]
+
+        return hit_share
+
+    def test_another_function_judges_the_stored_replies(self, hit_share):
+        assert [hit_share(judge), hit_share(harsh_judge)] == [1, 0.5]
+
+    def test_another_state_of_one_function_does_not_get_the_old_verdicts(self, hit_share):
+        def wrapping(inner):
+            return lambda request: inner(request)
+
+        hit_share(wrapping(judge))
+        with pytest.raises(InputError, match=FINISHED):
+            hit_share(wrapping(harsh_judge))

@@ -1,5 +1,6 @@
 """The user's control of the request reaches the model, the fingerprint and the signature."""
 
+import functools
 import json
 import shlex
 
@@ -17,12 +18,8 @@ from vocaleval.evaluation.result import run_of
 
 
 @pytest.fixture
-def run(release, tmp_path):
-    def run(model, **options):
-        options = {"data": release, "out": tmp_path / "run", "limit": 4} | options
-        return vocaleval.run("vocalgrad", model, **options)["vocalgrad"]
-
-    return run
+def run(run):
+    return functools.partial(run, limit=4)
 
 
 @pytest.fixture
@@ -51,7 +48,7 @@ def test_a_template_and_a_system_prompt(run, listener, tmp_path):
         ("Be brief.", f"volume: increase, decrease. {official_prompt('volume')}")
     }
     assert "|prompt:custom-" in result.signature
-    assert "The prompt is not the official one." in result.warnings
+    assert "The prompt is not the official one." in result.warnings[0]
     file.unlink()
     assert vocaleval.score("vocalgrad", tmp_path / "run").signature == result.signature
     for other in ({}, {"prompt_template": "{prompt}!", "system_prompt": "Be brief."}):
@@ -91,7 +88,7 @@ def test_the_audits_other_order_reverses_a_templates_choices(release, listener):
 
 def test_a_name_labels_the_run_and_changes_nothing_else(run, listener):
     first = run(listener)
-    named = run(listener, name="Ours, step 500")
+    named = run(listener, name="Ours, step 500", accept_changes=True)
     assert (named.model, named.signature) == ("Ours, step 500", first.signature)
     assert len(listener.heard) == 4
 
@@ -127,15 +124,24 @@ def test_arguments_reach_transformers(checkpoint, release, tmp_path):
     result = vocaleval.load_results(tmp_path / "run")["vocalgrad"]
     for name in ("chat_template_args", "generation_args", "model_args"):
         assert f"|{name}:" in result.signature
-    assert sum("The request is not the standard one" in text for text in result.warnings) == 2
+    assert result.warnings[0].count("The request is not the standard one") == 2
     refused = cli("run", "vocalgrad", *job, *flags[2:])
     assert refused.exit_code == 2
-    assert "--chat-template-arg was {'hint': 'increase'} and is now unset" in refused.stderr
+    assert '--chat-template-arg was {"hint": "increase"} and is now unset' in refused.stderr
 
     stored = run_of(result)
     command = shlex.split(run_command(stored.task, stored.record, result, None).line())[1:-1]
     again = json.loads(cli(*command, tmp_path / "again", "--json").stdout)["vocalgrad"]
     assert (again["model"], again["signature"]) == ("tiny", result.signature)
+
+
+def test_accept_changes_does_not_cover_other_weights(run, qwen):
+    model, processor = qwen
+    options = {"processor": processor, "limit": 1, "max_new_tokens": 1}
+    run(model, **options)
+    model.lm_head.weight.data += 1
+    with pytest.raises(InputError, match="the model's fingerprint was"):
+        run(model, accept_changes=True, **options)
 
 
 def test_top_k_of_one_samples_the_greedy_reply(run, qwen):
@@ -158,7 +164,6 @@ def test_top_k_of_one_samples_the_greedy_reply(run, qwen):
         ("--chat-template-arg enable_thinking=false", "has no variable 'enable_thinking'"),
         ("--model-arg dtype=float16", "Use --dtype"),
         ("--model-arg no_such_thing=1", "no_such_thing"),
-        ("--accept-changes", "does not apply"),
     ],
 )
 def test_an_argument_that_would_do_nothing_is_refused(flags, message, checkpoint, release):

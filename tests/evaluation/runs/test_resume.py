@@ -1,5 +1,7 @@
 import errno
+import functools
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -11,7 +13,7 @@ import pytest
 import soundfile
 
 import vocaleval
-from support import cli, python, read_rows
+from support import cli, python, read_rows, write_rows
 from support.releases import listener, ramp, release_rows, write_release
 from vocaleval import InputError, RunError
 
@@ -29,29 +31,11 @@ def answer(request):
 """
 COMMAND = "-m vocaleval run vocalgrad --model python:mine:answer --data release --out run --json"
 
-calls = []
-
-
-def counting(request):
-    calls.append(request)
-    return listener(request)
-
 
 @pytest.fixture
-def run(release, tmp_path):
-    calls.clear()
-
-    def run(model=counting, data=release, **options):
-        return vocaleval.run("vocalgrad", model, data=data, out=tmp_path / "run", **options)[
-            "vocalgrad"
-        ]
-
-    return run
-
-
-@pytest.fixture
-def journal(tmp_path):
-    return tmp_path / "run/vocalgrad/responses.jsonl"
+def run(run, flaky):
+    """Runs a model that counts its requests. No spot check adds to them."""
+    return functools.partial(run, model=flaky, accept_changes=True)
 
 
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT])
@@ -60,7 +44,7 @@ def test_a_killed_run_repeats_only_the_request_in_flight(release, journal, tmp_p
     job = subprocess.Popen(
         [sys.executable, *COMMAND.split()],
         cwd=tmp_path,
-        env={"STALL": "1"},
+        env=os.environ | {"STALL": "1"},
         stderr=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
@@ -83,28 +67,28 @@ def test_a_killed_run_repeats_only_the_request_in_flight(release, journal, tmp_p
 
     resumed = python(*COMMAND.split(), cwd=tmp_path)
     assert json.loads(resumed.stdout)["vocalgrad"]["metrics"]["n_correct"] == 48
-    assert (tmp_path / "calls").stat().st_size == 97
+    assert (tmp_path / "calls").stat().st_size == 97 + 10  # The stored replies are checked.
     assert len({row["id"] for row in read_rows(journal)}) == 96
 
     (tmp_path / "mine.py").write_text(STALLING_MODEL.replace('"increase"', '"decrease!"'))
-    assert "the model's fingerprint was" in python(*COMMAND.split(), cwd=tmp_path).stderr
+    assert "the function's source was" in python(*COMMAND.split(), cwd=tmp_path).stderr
 
 
 @pytest.mark.parametrize("tail", [b'{"id": "x", "response": "\xe2\x80', b"\0" * 64, b""])
-def test_a_last_line_cut_short_costs_that_row_alone(run, journal, tail):
+def test_a_last_line_cut_short_costs_that_row_alone(run, flaky, journal, tail):
     run(limit=6)
     journal.write_bytes(b"".join(journal.read_bytes().splitlines(keepends=True)[:5]) + tail)
     assert vocaleval.score("vocalgrad", journal).metrics["n_correct"] == 5
     assert run(limit=8).metrics["n_correct"] == 8
-    assert len(calls) == 6 + 3
+    assert flaky.calls == 6 + 3
     assert len(read_rows(journal)) == 8
 
 
-def test_a_row_that_lacks_only_its_newline_is_kept(run, journal):
+def test_a_row_that_lacks_only_its_newline_is_kept(run, flaky, journal):
     run(limit=3)
     journal.write_bytes(journal.read_bytes()[:-1])
     run(limit=4)
-    assert len(calls) == len(read_rows(journal)) == 4
+    assert flaky.calls == len(read_rows(journal)) == 4
 
 
 def test_damage_in_the_middle_is_named(run, journal):
@@ -114,7 +98,7 @@ def test_damage_in_the_middle_is_named(run, journal):
         run(limit=3)
 
 
-def test_a_full_disk_keeps_every_complete_row(run, journal, monkeypatch):
+def test_a_full_disk_keeps_every_complete_row(run, flaky, journal, monkeypatch):
     class Filling:
         def __init__(self, file):
             self.file, self.fileno, self.close = file, file.fileno, file.close
@@ -134,37 +118,38 @@ def test_a_full_disk_keeps_every_complete_row(run, journal, monkeypatch):
             run()
     assert journal.stat().st_size == 2000
     assert run().metrics["n_correct"] == 96
-    assert len(calls) == 97
+    assert flaky.calls == 97
 
 
-def test_raising_the_limit_extends_and_lowering_it_loses_nothing(run, journal, caplog):
+def test_raising_the_limit_extends_and_lowering_it_loses_nothing(run, flaky, journal, caplog):
+    caplog.set_level("INFO", "vocaleval")
     run(limit=10)
     first = {row["id"] for row in read_rows(journal)}
-    assert run(limit=25, batch_size=3).metrics["n_rows"] == len(calls) == 25
+    assert run(limit=25, batch_size=3).metrics["n_rows"] == flaky.calls == 25
     assert first < {row["id"] for row in read_rows(journal)}
     assert vocaleval.score("vocalgrad", journal).metrics["n_rows"] == 25
 
     assert run(limit=4).metrics["n_rows"] == 4
     assert "21 replies outside this selection" in caplog.text
     assert vocaleval.score("vocalgrad", journal).metrics["n_rows"] == 4
-    assert run().metrics["n_rows"] == len(calls) == 96
+    assert run().metrics["n_rows"] == flaky.calls == 96
 
 
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        ({"model": listener}, "the model's fingerprint"),
+        ({"model": listener, "accept_changes": False}, "the function's source"),
         ({"model": "baseline:majority"}, "the model's fingerprint"),
         ({"max_new_tokens": 5}, "max_new_tokens was 128 and is now 5"),
         ({"temperature": 0.5}, "temperature was 0.0 and is now 0.5"),
     ],
 )
-def test_another_run_is_refused_and_changes_nothing(run, journal, change, named):
+def test_another_run_is_refused_and_changes_nothing(run, stored, change, named):
     run(limit=4)
-    before = {path: path.read_bytes() for path in journal.parent.iterdir()}
+    before = stored()
     with pytest.raises(InputError, match=named):
         run(limit=8, **change)
-    assert {path: path.read_bytes() for path in journal.parent.iterdir()} == before
+    assert stored() == before
 
 
 def test_another_prompt_is_refused(run, monkeypatch):
@@ -176,13 +161,12 @@ def test_another_prompt_is_refused(run, monkeypatch):
         run(limit=4)
 
 
-def test_data_may_move_but_not_change(run, release, journal, tmp_path):
+def test_data_may_move_but_not_change(run, flaky, release, journal, tmp_path):
     run(limit=90)
     moved = shutil.move(release, tmp_path / "moved")
-    with pytest.raises(InputError, match=r"no longer at .*data="):
-        vocaleval.score("vocalgrad", journal)
+    assert vocaleval.score("vocalgrad", journal).metrics["n_rows"] == 90
     assert vocaleval.score("vocalgrad", journal, moved).metrics["n_rows"] == 90
-    assert run(data=moved).metrics["n_rows"] == len(calls) == 96
+    assert run(data=moved).metrics["n_rows"] == flaky.calls == 96
 
     other = write_release(tmp_path / "other", release_rows(["echo"]))
     with pytest.raises(InputError, match=r"the data was .*96 items"):
@@ -192,10 +176,40 @@ def test_data_may_move_but_not_change(run, release, journal, tmp_path):
         run(data=moved)
 
 
+def move_a_segment(data):
+    """Start a segment that has no clip of its own earlier, and keep its length."""
+    (path,) = data.rglob("*segment*.jsonl")
+    rows = read_rows(path)
+    rows[1] |= {"overlap_start": 0.25, "overlap_end": 1.35}
+    write_rows(path, rows)
+
+
+def test_changed_segment_times_are_refused(singing, tmp_path):
+    options = {"out": tmp_path / "run", **singing}
+    vocaleval.run("vocalcoach-segment", "baseline:majority", **options)
+    move_a_segment(singing["data"])
+    with pytest.raises(InputError, match="the segment of"):
+        vocaleval.run("vocalcoach-segment", "baseline:majority", **options)
+
+
+def test_cut_audio_is_found_whatever_the_order(provider, tmp_path):
+    provider.window_seconds = 10
+    rows = [{"file": f"{seconds}.wav", "label": "ab"[seconds % 2]} for seconds in (20, 18, 3, 5, 8)]
+    for row in rows:
+        soundfile.write(tmp_path / row["file"], ramp(int(row["file"][:-4])), 8000)
+    task = vocaleval.choice_task(
+        "cut", write_rows(tmp_path / "rows.jsonl", rows), prompt="{choices}"
+    )
+    for limit in range(1, 6):  # Each launch sees one clip, and so learns no rate of its own.
+        options = {"out": tmp_path / "run", "base_url": f"{provider.url}/v1", "limit": limit}
+        result = vocaleval.run(task, "openai:m", **options)["cut"]
+    assert result.details["n_cut_clips"] == 2
+
+
 def test_a_folder_that_is_not_ours_or_is_newer_is_left_alone(run, release, journal):
     run(limit=2)
     record = journal.with_name("run.json")
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 2}))
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 3}))
     with pytest.raises(InputError, match="Upgrade vocaleval"):
         run(limit=2)
     record.unlink()

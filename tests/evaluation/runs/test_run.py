@@ -1,9 +1,10 @@
 """Whole runs, driven by scripted models."""
 
-import functools
 import json
+import re
 import shutil
-from collections import Counter
+import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -66,7 +67,7 @@ def test_the_run_folder(release, tmp_path):
     )
 
     record = json.loads((folder / "run.json").read_text())
-    assert record["format_version"] == 1
+    assert record["format_version"] == 2
     assert record["data"]["location"] == str(release)
     assert record["decoding"].items() >= {"do_sample": False, "max_new_tokens": 128}.items()
     assert record["invocations"][0]["versions"]["numpy"] == np.__version__
@@ -76,13 +77,14 @@ def test_a_complete_run_on_the_official_data_is_official(hub, tmp_path):
     rows = [row | {"file_name": "one.wav", "duration_sec": 0.01} for row in official_rows()]
     data = write_release(tmp_path / "data", rows, audio=False)
     soundfile.write(data / "one.wav", np.zeros(80), 8000)
+    hub.serve("ynklab/vocalgrad", data, "00e66e7aef76a453b3c98eeadd6c7ca7ced0cf78")
     out = tmp_path / "run"
     assert not run("baseline:majority", data, out=out, limit=21_599).official
     result = run("baseline:majority", data, out=out)
     assert (result.official, result.metrics["n_correct"]) == (True, 10_800)
-    assert result.signature == (
-        "vocalgrad|data:00e66e7|items:all|prompt:official|decoding:official|parser:main-1"
-        f"|audio:full|version:{vocaleval.__version__}"
+    assert re.sub(r"clips:[0-9a-f]{7}", "clips:HASH", result.signature) == (
+        "vocalgrad|data:00e66e7|items:all|clips:HASH|prompt:official|decoding:official"
+        f"|parser:main-1|audio:full|unit:speakers|version:{vocaleval.__version__}"
     )
     sample = run("baseline:majority", data, limit=18, name="sample")
     board = vocaleval.leaderboard([result, sample]).set_index("name")
@@ -93,14 +95,9 @@ def test_a_complete_run_on_the_official_data_is_official(hub, tmp_path):
     assert ranks["Kimi-Audio 7B"] < ranks["baseline:majority"] < ranks["Audio Flamingo 3"]
 
     shutil.rmtree(data)
+    hub.requests.clear()
     assert vocaleval.score("vocalgrad", out) == result
     assert hub.requests == []
-
-
-def test_without_out_nothing_is_stored(release, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    assert run(listener, release, limit=7).metrics["n_rows"] == 7
-    assert [path.name for path in tmp_path.iterdir()] == ["release"]
 
 
 def test_a_model_gets_the_prompt_and_the_audio_but_no_hint(release):
@@ -134,34 +131,49 @@ def test_the_single_retry(release, tmp_path, first, options, budgets, stored):
         return first if len(asked) == 1 else "second"
 
     for _ in range(2):  # The reply is final, so the second run asks nothing.
-        result = run(model, release, limit=1, out=tmp_path / "run", **options)
+        result = run(model, release, limit=1, out=tmp_path / "run", accept_changes=True, **options)
     assert asked == budgets
     assert read_rows(tmp_path / "run/vocalgrad/responses.jsonl")[0]["response"] == stored
     assert any("decoding" in warning for warning in result.warnings) == bool(options)
 
 
-def test_failures_count_as_wrong_and_are_asked_again(release, tmp_path, monkeypatch):
+def test_a_key_in_a_functions_error_is_hidden(release, tmp_path, monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", "a-secret-value")
-    calls, broken = Counter(), [True]
 
     def model(request):
-        calls[broken[0]] += 1
-        if broken[0] and "echo" in request.text:
-            raise ConnectionError("refused a-secret-value")
-        return listener(request)
+        raise ConnectionError("refused a-secret-value")
 
-    result = run(model, release, out=tmp_path / "run")
-    assert (result.metrics["accuracy"], result.metrics["n_error"]) == (0.5, 48)
-    failed = read_rows(tmp_path / "run/vocalgrad/responses.jsonl")[-1]
+    with pytest.raises(RunError, match=r"refused \[hidden\]"):
+        run(model, release, limit=1, out=tmp_path / "run")
+    (failed,) = read_rows(tmp_path / "run/vocalgrad/responses.jsonl")
     assert (failed["response"], failed["error"]) == (None, "ConnectionError: refused [hidden]")
-    assert "a-secret-value" not in (tmp_path / "run/vocalgrad/results.json").read_text()
-    # With nothing but those rows left, failing again is no reason to withhold the score.
-    assert run(model, release, out=tmp_path / "run").metrics["accuracy"] == 0.5
 
-    broken[0] = False
-    assert run(model, release, out=tmp_path / "run").metrics["accuracy"] == 1
-    assert calls[False] == 48
-    assert len(read_rows(tmp_path / "run/vocalgrad/responses.jsonl")) == 96
+
+def test_no_key_is_stored_from_the_path_or_an_argument(provider, affect, tmp_path):
+    keys = ("Zq8vN3kLp0Xw7RtY5mBc2DfG9hJs4AeU", "another-secret-1234")
+    options = {
+        "base_url": f"{provider.url}/{keys[0]}/v1",
+        "generation_args": {"aws_session_token": keys[1]},
+    }
+    with suppress(RunError):  # The stand-in need not serve that path.
+        vocaleval.run("vocalaffect", "openai:m", data=affect, out=tmp_path / "run", **options)
+    stored = "".join(path.read_text() for path in (tmp_path / "run").rglob("*.json*"))
+    assert "[hidden" in stored
+    assert [key for key in keys if key in stored] == []
+
+
+@pytest.mark.parametrize("concurrency", [1, 3])
+def test_sys_exit_is_not_a_success(concurrency, release):
+    with pytest.raises(RunError, match=r"called sys\.exit"):
+        vocaleval.run("vocalgrad", lambda _: sys.exit(), data=release, concurrency=concurrency)
+
+
+def test_sys_exit_on_import_is_not_a_success(release, tmp_path, monkeypatch):
+    (tmp_path / "exiting.py").write_text("raise SystemExit(0)")
+    monkeypatch.syspath_prepend(tmp_path)
+    done = cli("run", "vocalgrad", "--model", "python:exiting:answer", "--data", release)
+    assert done.exit_code == 2
+    assert "Cannot load 'answer'" in done.stderr
 
 
 def test_a_broken_file_fails_its_row_with_the_cause(release, tmp_path):
@@ -171,7 +183,8 @@ def test_a_broken_file_fails_its_row_with_the_cause(release, tmp_path):
     paths[1].write_text("version https://git-lfs.github.com/spec/v1\n")
     soundfile.write(paths[2], np.zeros(0), 8000)
     paths[3].unlink()
-    assert run(listener, release, out=tmp_path / "run").metrics["n_correct"] == 92
+    with pytest.raises(RunError, match="4 of 96 clips got no reply"):
+        run(listener, release, out=tmp_path / "run")
     rows = read_rows(tmp_path / "run/vocalgrad/responses.jsonl")
     for row, cause in zip(rows, ("truncated", "LFS", "no samples", "No such file"), strict=False):
         assert cause in row["error"]
@@ -211,8 +224,10 @@ def test_one_bad_clip_leaves_its_batch_alone(release, monkeypatch):
 
     model = Scripted(script, monkeypatch)
     bad = sum(row["duration_sec"] == "1.6" for row in release_rows())
-    metrics = run(model, release).metrics
-    assert (metrics["n_error"], metrics["n_correct"], model.batch_size) == (bad, 96 - bad, 8)
+    result = run(model, release, partial=True)
+    assert result.details["n_failed"] == bad
+    assert result.metrics["n_correct"] == 96 - bad
+    assert model.batch_size == 8
 
 
 def test_reasoning_that_uses_up_the_budget_is_recorded_and_final(release, tmp_path, monkeypatch):
@@ -221,7 +236,7 @@ def test_reasoning_that_uses_up_the_budget_is_recorded_and_final(release, tmp_pa
         result = run(model, release, limit=4, out=tmp_path / "run")
     assert model.batches == [4, 4]
     assert (result.details["n_ended_at_budget"], result.metrics["n_error"]) == (4, 0)
-    assert "4 of them still empty. Raise --max-new-tokens" in result.warnings[-1]
+    assert "4 of them still empty. Raise --max-new-tokens" in " ".join(result.warnings)
 
 
 def test_the_warning_about_one_answer(release):
@@ -272,33 +287,3 @@ def test_the_acoustic_baseline_answers_any_clip(samples):
 def test_wrong_arguments(release, options, message):
     with pytest.raises(InputError, match=message):
         vocaleval.run(**{"task": "vocalgrad", "model": listener, "data": release} | options)
-
-
-def test_a_functions_identity_follows_what_it_would_answer():
-    from vocaleval.evaluation.models.function import FunctionModel
-
-    def always(word):
-        return lambda request: word
-
-    def answer(request, word, times=1):
-        return word * times
-
-    class Fixed:
-        def __init__(self, word):
-            self.word, self.calls = word, 0
-
-        def __call__(self, request):
-            self.calls += 1
-            return self.word
-
-    def contents(*functions):
-        return {FunctionModel(function).fingerprint()["content"] for function in functions}
-
-    used = Fixed("a")
-    used(None)
-    assert len(contents(used, Fixed("a"))) == len(contents(lambda r: "a", lambda r: "a")) == 1
-    different = [
-        *(lambda r: "a", lambda r: "b", always("a"), always("b"), Fixed("a"), Fixed("b")),
-        *(functools.partial(answer, word="a", times=n) for n in (1, 2)),
-    ]
-    assert len(contents(*different)) == len(different)

@@ -5,6 +5,7 @@ import pytest
 
 import vocaleval
 from support import cli, write_rows
+from support.calls import call_rows, write_calls
 from support.releases import official_prompt, official_rows, release_rows, row_id, write_release
 from vocaleval import InputError
 
@@ -73,22 +74,69 @@ def test_absent_clips_count_as_wrong_within_the_categories_covered(score):
     rows = ours([row for row in release_rows(["echo"]) if row["tier"] == "high"])
     result = score(rows)
     assert (result.metrics["n_correct"], result.metrics["n_rows"]) == (16, 48)
-    assert any(warning.startswith("32 of 48 clips are absent") for warning in result.warnings)
+    assert "32 of 48 clips got no reply: 32 are absent" in result.warnings[0]
+    assert "|replies:incomplete-16-of-48|" in result.signature
     assert score(rows, category=["echo", "volume"]).metrics["n_rows"] == 96
 
     partial = score(rows, partial=True)
     assert (partial.metrics["accuracy"], partial.metrics["n_rows"]) == (1, 16)
-    assert any("--partial" in warning for warning in partial.warnings)
+    assert "|replies:partial-16-of-48|" in partial.signature
 
 
-def test_failures_as_each_format_writes_them(score):
-    theirs = authors(release_rows()[-2:])
-    theirs[0] |= {"error": True, "raw_response": "Cannot increase the memory limit"}
-    theirs[1] |= {"raw_response": None}
-    metrics = score(theirs, partial=True).metrics
-    assert (metrics["n_error"], metrics["n_unparsed"]) == (1, 2)
-    mine = [row | {"response": None} for row in ours(release_rows()[:3])]
-    assert score(mine, partial=True).metrics["n_error"] == 3
+@pytest.mark.parametrize(
+    ("shape", "change"),
+    [
+        (ours, {"response": None}),
+        (ours, {"error": "Timed out"}),
+        *((ours, {"finish_reason": reason}) for reason in ("abort", "Cancelled", "error")),
+        (authors, {"error": True, "raw_response": "Cannot increase the memory limit"}),
+    ],
+)
+def test_a_row_without_a_reply_makes_the_result_incomplete(score, shape, change):
+    rows = shape(release_rows())
+    rows[-1] |= change
+    result = score(rows)
+    assert "|replies:incomplete-95-of-96|" in result.signature
+    assert result.metrics["accuracy"] == 63 / 96  # The authors count it as wrong.
+    assert score(rows, partial=True).metrics["accuracy"] == 63 / 95
+
+
+@pytest.mark.parametrize(
+    ("shape", "change"),
+    [
+        (ours, {"response": ""}),
+        (ours, {"response": "It does in", "finish_reason": "length"}),
+        (ours, {"response": "", "finish_reason": "blocked"}),
+        (authors, {"raw_response": None}),
+    ],
+)
+def test_a_useless_reply_is_wrong_and_leaves_the_result_complete(score, shape, change):
+    rows = shape(release_rows())
+    rows[-1] |= change
+    result = score(rows, partial=True)
+    assert "replies:" not in result.signature
+    assert result.metrics["accuracy"] == 63 / 96
+
+
+def test_an_incomplete_result_gets_no_rank_or_verdict(score):
+    rows = ours(release_rows())
+    whole, lacking = score(rows), score(rows[1:], "lacking.jsonl")
+    runs = vocaleval.leaderboard([whole, lacking]).query("kind == 'run'")
+    assert runs[runs["rank"].isna()].status.tolist() == ["incomplete"]
+    (comparison,) = vocaleval.compare(whole, lacking).comparisons
+    assert comparison.p_value is None
+
+
+def test_your_own_task_leaves_absent_rows_out(tmp_path):
+    rows = [{"id": row["file"], "response": row["mood"]} for row in call_rows()[2:]]
+    result = vocaleval.score(write_calls(tmp_path), write_rows(tmp_path / "replies.jsonl", rows))
+    assert result.metrics["accuracy"] == 1
+    assert "|replies:incomplete-30-of-32|" in result.signature
+
+
+def test_a_file_of_failures_has_no_partial_score(score):
+    with pytest.raises(InputError, match="has nothing to score"):
+        score([row | {"response": None} for row in ours(release_rows())], partial=True)
 
 
 def test_where_a_rows_category_may_come_from(score):
@@ -148,7 +196,7 @@ def test_only_a_complete_file_with_the_official_prompt_is_official(hub, tmp_path
     (warning,) = result.warnings
     assert warning.startswith("7200 of 21600 replies name no single answer")
     assert result.signature.startswith("vocalgrad|data:00e66e7|items:all|prompt:official|")
-    assert not score(rows, partial=True).official
+    assert not score(rows[1:], partial=True).official
     assert not score(rows[1:]).official
     assert not score(rows[:2400]).official
     assert not score(ours(everything)).official
@@ -169,8 +217,8 @@ def test_the_command(tmp_path):
     lines = [line.split() for line in done.stdout.splitlines()]
     assert ["category", "clips", "accuracy", "chance", "human", "unparsed"] in lines
     assert ["echo", "48", "66.7%", "50.0%", "94.7%", "33.3%"] in lines
-    assert "[bold]m\\x1b[2J (not official)" in done.stdout
-    assert "1 of 96 clips are absent" in done.stderr
+    assert "[bold]m\\x1b[2J (incomplete)" in done.stdout
+    assert "1 of 96 clips got no reply: 1 are absent" in done.stderr
 
     missing = cli("score", "vocalgrad", tmp_path / "absent.csv")
     assert (missing.exit_code, missing.stdout) == (2, "")
