@@ -11,8 +11,8 @@ from support import cli, coaching, python, read_rows
 from support.other_releases import coach, empath
 from support.releases import listener, official_prompt, release_rows, row_id
 from vocaleval import InputError
-from vocaleval.evaluation.core.signature import Signature
 from vocaleval.dataset_scripts.export import shards
+from vocaleval.evaluation.core.signature import Signature
 
 PLAIN = """
 import sys

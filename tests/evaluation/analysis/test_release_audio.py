@@ -60,7 +60,7 @@ def test_one_clip_of_other_audio_makes_the_data_custom(copy, at):
     assert result.metrics["accuracy"] == 1
     assert not result.official
     assert "|data:custom-" in result.signature
-    assert f"1 audio files are not, such as {ROWS[at]['file_name']}" in result.warnings[0]
+    assert f"in 1 of the files, such as {ROWS[at]['file_name']}" in result.warnings[0]
 
 
 def test_the_releases_own_clips_under_each_others_ids_are_custom(copy):
@@ -68,7 +68,7 @@ def test_the_releases_own_clips_under_each_others_ids_are_custom(copy):
     contents = first.read_bytes(), second.read_bytes()
     first.write_bytes(contents[1])
     second.write_bytes(contents[0])
-    assert "2 audio files are not" in run(copy).warnings[0]
+    assert "in 2 of the files" in run(copy).warnings[0]
 
 
 def test_data_check_agrees_with_a_run(copy):
