@@ -17,7 +17,7 @@ os.environ.update(
 import pytest
 from hypothesis import settings
 
-from support import python
+from support import REAL_HUB, python
 from support.hub import StandInHub
 from support.other_releases import affect_release, coach_release
 from support.providers import VARIABLES, StandInProvider
@@ -28,8 +28,6 @@ settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=
 settings.load_profile("seeded")
 # With torch and transformers loaded, each full collection walks millions of objects.
 gc.set_threshold(50_000)
-
-REAL_HUB = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
 
 # These files take longest, so they start first.
 LONGEST = (
@@ -101,7 +99,7 @@ def hub(tmp_path, monkeypatch):
 def small_lm():
     """The demo's model. Its parts are downloaded once, from the real Hub into the usual cache."""
     program = "import vocaleval; print(vocaleval.small_audio_lm())"
-    done = python("-c", program, env={"HF_ENDPOINT": REAL_HUB})
+    done = python("-c", program, env=REAL_HUB)
     if done.returncode and not os.environ.get("CI"):
         pytest.skip(done.stderr.splitlines()[-1])
     assert done.returncode == 0, done.stderr

@@ -1,5 +1,6 @@
 """A run's signed summary."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from vocaleval.evaluation.analysis import official
@@ -50,8 +51,13 @@ def summarise(task: Task, dataset: Dataset, predictions: Predictions, scores: Sc
         details=details,
         signature=str(sign(task, dataset, predictions, scores)),
         official=official.is_official(task, deviations),
-        warnings=[" ".join(sentences) for sentences in topics if sentences],
+        warnings=[_joined(sentences) for sentences in topics if sentences],
     )
+
+
+def _joined(sentences: Sequence[str]) -> str:
+    """Make one note. A sentence that ends by quoting a reply has no full stop of its own."""
+    return " ".join([*(f"{text.removesuffix('.')}." for text in sentences[:-1]), sentences[-1]])
 
 
 def _kind_of_data(task: Task, dataset: Dataset) -> str:

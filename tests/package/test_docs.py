@@ -12,7 +12,7 @@ import soundfile
 import typer
 
 import vocaleval
-from support import ROOT, cli, python, tiny_models
+from support import REAL_HUB, ROOT, cli, python, tiny_models
 from support.releases import official_rows, ramp, write_release
 from vocaleval.evaluation.cli import app
 
@@ -33,9 +33,17 @@ def blocks(page, language):
 @pytest.fixture(scope="module")
 def demo(small_lm, tmp_path_factory):
     folder = tmp_path_factory.mktemp("user")
-    done = python("-m", "vocaleval", "demo", "--out", "demo", cwd=folder)
+    done = python("-m", "vocaleval", "demo", "--out", "demo", cwd=folder, env=REAL_HUB)
     assert done.returncode == 0, done.stderr
     return folder, done.stdout
+
+
+@pytest.fixture
+def after_the_demo(demo, monkeypatch):
+    """The demo's folder as the working directory, and only the models that it downloaded."""
+    monkeypatch.chdir(demo[0])
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    return demo[0]
 
 
 def test_the_demo(demo):
@@ -50,8 +58,7 @@ def test_the_demo(demo):
 
 
 @each_page_with(">>>")
-def test_python_examples(demo, page, monkeypatch):
-    monkeypatch.chdir(demo[0])
+def test_python_examples(after_the_demo, page):
     failed, attempted = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
     assert (failed, attempted > 0) == (0, True)
 
@@ -65,8 +72,7 @@ def modules_with_examples():
 
 
 @pytest.mark.parametrize("name", modules_with_examples())
-def test_docstring_examples(demo, name, monkeypatch):
-    monkeypatch.chdir(demo[0])
+def test_docstring_examples(after_the_demo, name):
     module = importlib.import_module(name)
     failed, attempted = doctest.testmod(module, extraglobs={"vocaleval": vocaleval})
     assert failed == 0
@@ -81,11 +87,10 @@ def test_every_public_function_has_an_example(name):
 
 
 @each_page_with("```console")
-def test_commands_print_what_the_page_shows(demo, page, monkeypatch):
-    monkeypatch.chdir(demo[0])
+def test_commands_print_what_the_page_shows(after_the_demo, page):
     for code in blocks(page, "python"):
         if name := re.match(r"# (\w+\.py)\n", code):
-            (demo[0] / name[1]).write_text(code)
+            (after_the_demo / name[1]).write_text(code)
     for block in blocks(page, "console"):
         command, shown = block.removeprefix("$ vocaleval ").split("\n", 1)
         done = cli(*shlex.split(command))
