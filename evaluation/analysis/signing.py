@@ -3,9 +3,8 @@
 from vocaleval.evaluation.analysis import official
 from vocaleval.evaluation.analysis.outcomes import Outcomes
 from vocaleval.evaluation.analysis.request_notes import request_notes
-from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.scores import Predictions, Scores
-from vocaleval.evaluation.core.signature import Signature, heard_fields, replies_field
+from vocaleval.evaluation.core.signature import Signature, heard_fields, items_field, replies_field
 from vocaleval.evaluation.core.task import Task
 from vocaleval.loaders.dataset import Dataset
 
@@ -14,7 +13,7 @@ def sign(task: Task, dataset: Dataset, predictions: Predictions, scores: Scores)
     """Return everything but the model that can change these scores."""
     outcomes, selection = Outcomes(predictions), predictions.selection
     heard = heard_fields(outcomes.rows)
-    items = f"{len(selection)}-{digest(sorted(task.sampling.ids(selection)))[:7]}"
+    items = items_field(task.sampling.ids(selection), len(selection))
     parser = predictions.parser or task.scorer.parser
     if predictions.parsed is not None:
         parser = "predictions"

@@ -76,10 +76,18 @@ class Sampling:
         return self.with_ids(items, [name for name, size in sizes.items() if size == groups.size])
 
     def _order(self, items: list[Item]) -> Iterable[Item]:
-        if not items or (self.in_turn and has_equal_cells(items, self.stratify_by)):
+        is_factorial = self.in_turn and has_equal_cells(items, self.stratify_by)
+        if not items or (is_factorial and all(i.columns.get(str(self.in_turn)) for i in items)):
             return balanced_order(items, self.stratify_by, self.in_turn or "id")
         items = sorted(items, key=lambda item: item.id)  # A cluster's number follows the order.
         clusters = clusters_of(items, self.cluster_by).members
+        if is_factorial:  # The speakers are unknown, so the clusters take turns.
+            by_id = {item.id: item for item in items}
+            marked = [
+                Item(item.id, (), {**item.columns, "cluster": cluster})
+                for item, cluster in zip(items, clusters, strict=True)
+            ]
+            return (by_id[item.id] for item in balanced_order(marked, self.stratify_by, "cluster"))
         cells = (tuple(str(i.columns.get(name)) for name in self.stratify_by) for i in items)
         strata = [cell + cluster for cell, cluster in zip(cells, clusters, strict=True)]
         return proportional_order(list(zip(strata, items, strict=True)))

@@ -88,6 +88,11 @@ def heard_fields(rows: Sequence[Response]) -> dict[str, str | None]:
     }
 
 
+def items_field(ids: Sequence[str], size: int) -> str:
+    """Return the field that names a sample of so many items, by their ids or their groups'."""
+    return f"{size}-{digest(sorted(ids))[:7]}"
+
+
 def replies_field(answered: int, asked: int, is_partial: bool = False) -> str | None:
     """Return the field that says how many requests got a reply, unless all did."""
     if answered == asked:

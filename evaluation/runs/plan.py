@@ -55,7 +55,8 @@ def load_datasets(
 class Plan:
     """A task's selected items, in the order in which to ask them, and their decoding.
 
-    ``place`` is its folder within the ``--out``, if that is not simply the task's.
+    ``place`` is its folder within the ``--out``, if that is not simply the task's. ``made_from``
+    is what decides data that is made as it is needed, so that a refusal can name what changed.
     """
 
     task: Task
@@ -67,6 +68,7 @@ class Plan:
     retry: Retry | None
     reasoning_budget: int = REASONING_BUDGET
     place: str | None = None
+    made_from: Mapping[str, object] | None = None
 
     @classmethod
     def of(cls, task: Task, dataset: Dataset, category: Names, limit: int | None) -> "Plan":
@@ -167,8 +169,9 @@ class Plan:
     def request_settings(self) -> dict[str, object]:
         """Everything about the questions that can change a reply."""
         decoding = self.decoding.recorded(self.retry)
+        data = f"{self.dataset.fingerprint[:16]} ({len(self.dataset.items)} items)"
         return {
-            "data": f"{self.dataset.fingerprint[:16]} ({len(self.dataset.items)} items)",
+            **(self.made_from or {"data": data}),
             "prompt": self._prompt_hash[:16],
             **{f"decoding's {name}": str(value) for name, value in decoding.items()},
         }

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from vocaleval.evaluation.core.requests import Response
-from vocaleval.evaluation.core.signature import Signature, heard_fields, replies_field
+from vocaleval.evaluation.core.signature import Signature, heard_fields, items_field, replies_field
 
 Document = dict[str, Any]
 
@@ -65,6 +65,11 @@ def summary(stored: Document, run: Mapping[str, Any], rows: Sequence[Response]) 
         "data": "custom" if signature.get("data").startswith("custom-") else "official",
         "sample_size": int(size) if size.isdecimal() else None,
     }
+    if size.isdecimal() and (ids := run["selection"]["ids"]):
+        fields["items"] = items_field(ids, int(size))
+    decoding, _, seed = signature.get("decoding").partition(",seed=")
+    seed, comma, rest = seed.partition(",")
+    fields |= {"decoding": decoding + comma + rest, "seed": seed or signature.get("seed")}
     doubts = []
     if run["data"]["difference"] == _UNPROVEN:
         fields["data"] = f"custom-{run['data']['fingerprint'][:7]}"

@@ -62,13 +62,14 @@ def usable_sources(speech: Path, metadata: Path | None, out: Path | None) -> lis
 def plan_of(task: Task, speech: Path, sources: Sequence[SpeechSource], seed: int) -> Plan:
     """Stand in for the trials with one item of each category, for the record and the decoding."""
     items = [Item(name, (AudioFile(name),), {"category": name}) for name in SCALES]
-    content = [_VERSION, seed, [(s.recording.speaker, s.sha256) for s in sources]]
+    voices = [(s.recording.speaker, s.sha256) for s in sources]
+    content = [_VERSION, seed, voices]
     source = Source(str(speech.resolve()))
     dataset = Dataset(source, items, digest(content), "its clips are made in memory")
     # Two levels down, so that nothing takes the replies for a run of the benchmark.
-    return Plan(
-        task, dataset, items, (), None, task.decoding, task.retry, place=f"replies/{task.name}"
-    )
+    plan = Plan(task, dataset, items, (), None, task.decoding, task.retry)
+    made_from = {"procedure": _VERSION, "seed": seed, "speech": digest(voices)[:16]}
+    return replace(plan, place=f"replies/{task.name}", made_from=made_from)
 
 
 def run_threshold(
