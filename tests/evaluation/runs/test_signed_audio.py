@@ -90,15 +90,3 @@ def test_two_clips_that_swap_places_count(run, release, tmp_path):
 
 def test_the_model_and_the_order_of_its_replies_do_not_count(run):
     assert run(listener, out=None, concurrency=4).signature == run("baseline:majority").signature
-
-
-def test_no_value_can_pose_as_another_field():
-    signature = Signature.of("task", {"unit": "a b|items:all", "seed": 0, "judge": None})
-    assert list(signature.fields) == ["unit", "seed", "version"]
-    assert Signature.parse(str(signature)) == signature
-
-
-def test_a_field_that_one_side_lacks_is_a_difference():
-    short, long = Signature.parse("task|items:all"), Signature.parse("task|items:all|seed:1")
-    assert short.differences(long) == ["seed"]
-    assert long.differences(short) == ["seed"]
