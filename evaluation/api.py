@@ -487,10 +487,8 @@ def score(
             f"--out keeps a judge's verdicts, and {chosen.name} has no judge. Drop it."
         )
     source = data_for(chosen, data)
-    names, reading = (
-        listed(category),
-        {"partial": bool(partial), "strip_reasoning": bool(strip_reasoning)},
-    )
+    names = listed(category)
+    reading = {"partial": bool(partial), "strip_reasoning": bool(strip_reasoning)}
     if paths:
         runs = predictions.read_predictions(chosen, paths, record, source, names, model, **reading)
     else:

@@ -100,9 +100,7 @@ def differing(copy: Source, names: Sequence[tuple[str, str]], release: Source) -
         if not (ours and theirs in hashes):
             return False
         try:
-            return _matches(
-                copy.fetch(ours) if copy.holder(ours) == ours else copy.read(ours), hashes[theirs]
-            )
+            return _matches(copy.file_or_bytes(ours), hashes[theirs])
         except InputError:
             return False
 

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from vocaleval._errors import InputError, unknown_name
 from vocaleval.loaders.audio import Clip
@@ -26,8 +26,6 @@ class AudioFile:
         span: The start and end in seconds, if it is only a stretch of that file.
         most_seconds: How much of it the protocol plays, if that is limited.
     """
-
-    hash_tag: ClassVar[str] = "AudioFile"  # What request hashes call this kind of clip.
 
     name: str
     span: tuple[float, float] | None = None

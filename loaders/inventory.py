@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError, RunError
@@ -78,7 +77,7 @@ def _has_wrong_length(item: Item, seconds: float) -> bool:
 def decoding_bytes(source: Source, name: str) -> int:
     """Estimate the memory that decoding a file takes, from its header. It is fetched for that."""
     try:
-        file = _file_or_bytes(source, name)
+        file = source.file_or_bytes(name)
         size = len(file) if isinstance(file, bytes) else file.stat().st_size
     except (InputError, RunError, OSError):
         return 0  # It will fail before it is decoded.
@@ -86,16 +85,12 @@ def decoding_bytes(source: Source, name: str) -> int:
     return size + 2 * max(round((stated_seconds(file) or 0) * 48_000 * 4), 2 * size)
 
 
-def _file_or_bytes(source: Source, name: str) -> Path | bytes:
-    return source.fetch(name) if source.holder(name) == name else source.read(name)
-
-
 def _seconds(source: Source, item: Item) -> float:
     def length(clip: AudioFile) -> float:
         if clip.span:
             return clip.span[1] - clip.span[0]
         try:
-            return stated_seconds(_file_or_bytes(source, clip.name)) or 0.0
+            return stated_seconds(source.file_or_bytes(clip.name)) or 0.0
         except InputError:
             return 0.0  # It would fail before it was sent.
 

@@ -40,6 +40,10 @@ class Source:
         """Return the file that a recording is in, or None if there is no file to fetch."""
         return name
 
+    def file_or_bytes(self, name: str) -> Path | bytes:
+        """Return a recording's own file, or its bytes if it is packed in another."""
+        return self.fetch(name) if self.holder(name) == name else self.read(name)
+
     def read(self, name: str) -> bytes:
         """Return a recording's bytes."""
         return read_bytes(self.fetch(name))

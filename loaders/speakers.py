@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from vocaleval.loaders.dataset import Item
+from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics, Floats
 
 _PEOPLE = (
     *("speaker", "spk", "spkr", "talker", "actor", "singer", "reader", "caller", "participant"),
@@ -78,6 +79,10 @@ class Clusters:
     def members(self) -> list[tuple[str, ...]]:
         """Each item's cluster, as ``ClusteredStatistics`` takes it."""
         return [(str(number),) for number in self.numbers]
+
+    def statistics(self, rows: Floats) -> ClusteredStatistics:
+        """Put each item's sufficient statistics in its cluster."""
+        return ClusteredStatistics(rows, self.members, self.unit)
 
 
 def clusters_of(

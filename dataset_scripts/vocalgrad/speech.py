@@ -89,11 +89,9 @@ def with_copies_joined(recordings: Sequence[Recording]) -> list[Recording]:
     for recording, size in zip(recordings, sizes, strict=True):
         content = audio_hash([read_bytes(recording.path)]) if counts[size] > 1 else recording.path
         links.append([("speaker", recording.voice), ("audio", content)])
-    names: dict[int, str] = {}
-    return [
-        replace(recording, speaker=names.setdefault(number, recording.speaker))
-        for recording, number in zip(recordings, connected(links), strict=True)
-    ]
+    numbered = list(zip(recordings, connected(links), strict=True))
+    names = {number: one.speaker for one, number in reversed(numbered) if one.speaker}
+    return [replace(one, speaker=names.get(number, "")) for one, number in numbered]
 
 
 def unknown_speakers(recordings: Sequence[Recording]) -> str | None:
@@ -191,7 +189,7 @@ def _describe(paths: list[Path], metadata: Path | None) -> list[Recording]:
         speaker, text = listed.get(name_key(path.stem), ("", ""))
         if not speaker:
             named = speaker_in_corpus(str(path)) or _prefix(path.stem, prefixes)
-            # Beside a table of speakers, any other name may be one of them in other words.
+            # A name that the table lacks may be an alias of a listed speaker, so it is unknown.
             speaker = named if not known or speaker_key(named) in known else ""
         recordings.append(
             Recording(path, spellings.setdefault(speaker_key(speaker), speaker), text)

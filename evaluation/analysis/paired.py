@@ -7,7 +7,7 @@ from typing import Any
 from vocaleval._errors import InputError
 from vocaleval.evaluation.analysis.outcomes import Outcomes
 from vocaleval.evaluation.analysis.scored import ScoredRun
-from vocaleval.evaluation.core.signature import INCOMPLETE
+from vocaleval.evaluation.core.signature import CLUES, INCOMPLETE
 from vocaleval.loaders.dataset import Item
 from vocaleval.loaders.speakers import connected
 from vocaleval.metrics.groups import positions_by
@@ -140,12 +140,14 @@ def paired(
     if not found.pairs:
         reason = f"{task.name} is left out, since a run has no {task.scorer.primary[0]} yet."
         return replace(found, warnings=[reason], untested=[reason])
-    tested = [comparison.metric for comparison, _ in found.pairs]
+    metrics = [comparison.metric for comparison, _ in found.pairs]
     for column in by:
         groups = _groups(items, column)
         for name, members in groups.items():
             whole = task.sampling.complete(members)
-            for comparison, both in _pairs(first, second, whole, names, tested) if whole else ():
+            if not whole:
+                continue
+            for comparison, both in _pairs(first, second, whole, names, metrics):
                 found.pairs.append((replace(comparison, by=column, group=name), both))
         if lost := sorted(_groups(first.predictions.items, column).keys() - groups.keys()):
             found.untested.append(f"{names[1]} has no {task.name} items of {', '.join(lost)}.")
@@ -233,10 +235,8 @@ def _in_common_clusters(
     links = [
         [("a", ours), ("b", theirs)] for ours, theirs in zip(a.members, b.members, strict=True)
     ]
-    members, unit = (
-        [(str(number),) for number in connected(links)],
-        min(a, b, key=lambda s: s.count).unit,
-    )
+    members = [(str(number),) for number in connected(links)]
+    unit = min(a, b, key=lambda side: side.count).unit
     return ClusteredStatistics(a.rows, members, unit), ClusteredStatistics(b.rows, members, unit)
 
 
@@ -303,13 +303,11 @@ def _changed_settings(first: ScoredRun, second: ScoredRun, candidate: str) -> li
 def _settings(run: ScoredRun) -> dict[str, Any]:
     predictions, record = run.predictions, run.record
     judge = predictions.judgement.judge if predictions.judgement else None
+    identity = record.get("identity", {}) if record else {}
     settings = {
         "model": predictions.model,
         "model content": record and record["model"]["content"],
-        **{
-            f"model {name}": clue
-            for name, clue in (record["model"].get("clues", {}) if record else {}).items()
-        },
+        **{f"model {name}": identity[name] for name in CLUES if name in identity},
         "model served": ", ".join(run.summary.details.get("served_models", ())) or None,
         "precision": predictions.precision,
         "protocol": run.task.info.protocol,
@@ -318,8 +316,6 @@ def _settings(run: ScoredRun) -> dict[str, Any]:
         **{name: str(value) for name, value in predictions.controls.items()},
         "categories": (record and ", ".join(record["selection"]["categories"])) or None,
         "limit": record and record["selection"]["limit"],
-        "failed requests": sum(row.failed for row in predictions.rows.values()),
-        "items not yet asked": run.summary.details["n_absent"],
         "cut clips": sum(row.cut for row in predictions.rows.values()),
         "judge": judge and f"{judge['name']} {judge['id'][:7]}",
     }

@@ -28,7 +28,6 @@ from vocaleval.loaders.exports import open_or_export
 from vocaleval.loaders.sources import Data
 from vocaleval.loaders.tables import NO_VALUE, Row
 from vocaleval.metrics import vocalaffect as metric
-from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics
 
 _NAME = "vocalaffect"
 # The first paragraph is the published instruction. The rest is our reconstruction.
@@ -150,7 +149,7 @@ def _score(predictions: Predictions) -> Scores:
         overall,
         {i.id: choice_score(a, i.columns["label"]) for i, a in zip(items, answers, strict=True)},
         statistics={
-            name: ClusteredStatistics(ratios, clusters.members, clusters.unit)
+            name: clusters.statistics(ratios)
             for name, ratios in metric.headline_ratios(statistics).items()
         },
         breakdowns={"by_audio": {n: metric.aggregate(statistics[at]) for n, at in heard.items()}},

@@ -1,7 +1,7 @@
 """The hashes and seeds that stored runs depend on.
 
-The hashed text is written out here, field by field, so that renaming a class or adding a field
-changes no seed and stops no run from resuming. Golden tests pin every value.
+What is hashed is written out here, field by field, so that adding a field elsewhere changes no
+seed and stops no run from resuming.
 """
 
 import hashlib
@@ -15,22 +15,12 @@ from vocaleval.loaders.sources import Source
 Part = str | AudioFile | Clip
 
 
-class Tagged:
-    """A value that is hashed as the text ``tag(key=value, ...)``."""
-
-    def __init__(self, tag: str, values: Mapping[str, Any]) -> None:
-        self._text = f"{tag}({', '.join(f'{key}={value!r}' for key, value in values.items())})"
-
-    def __repr__(self) -> str:
-        return self._text
-
-
 def request_hash(
     source: Source,
     system: str | None,
     parts: Sequence[Part],
     has_schema: bool,
-    decoding: Tagged,
+    decoding: Mapping[str, Any],
     choices: Sequence[Sequence[str]],
 ) -> str:
     """Hash a request whatever its task and id, so that one which tasks share is asked once."""
@@ -38,7 +28,9 @@ def request_hash(
     return digest((*content, *choices))[:24]
 
 
-def request_seed(decoding: Tagged, system: str | None, text: str, clips: Iterable[Clip]) -> int:
+def request_seed(
+    decoding: Mapping[str, Any], system: str | None, text: str, clips: Iterable[Clip]
+) -> int:
     """Derive a 56-bit seed from a request's decoding, text and samples."""
     hashed = hashlib.sha256(repr((decoding, system, text)).encode())
     for clip in clips:
@@ -65,11 +57,10 @@ def digest(content: object) -> str:
     return hashlib.sha256(ascii(content).encode()).hexdigest()
 
 
-def _part(part: Part) -> str | Tagged:
+def _part(part: Part) -> object:
     if isinstance(part, str):
         return part
     if isinstance(part, Clip):
-        samples = hashlib.sha256(part.samples.tobytes()).hexdigest()
-        return Tagged("Clip", {"samples": samples, "sample_rate": part.sample_rate})
-    values = {"name": part.name, "span": part.span, "most_seconds": part.most_seconds}
-    return Tagged(part.hash_tag, values)
+        return hashlib.sha256(part.samples.tobytes()).hexdigest(), part.sample_rate
+    # A subclass plays the file in another way, as an audit's silence does.
+    return type(part).__name__, part.name, part.span, part.most_seconds

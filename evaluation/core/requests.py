@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -39,8 +39,6 @@ class Decoding:
     reasons. It does not enter a request's hash or seed.
     """
 
-    hash_tag: ClassVar[str] = "Decoding"
-
     max_new_tokens: int
     temperature: float = 0.0
     top_p: float = 1.0
@@ -55,10 +53,6 @@ class Decoding:
             "top_p": self.top_p,
             "seed": self.seed,
         }
-
-    def hashed(self) -> hashing.Tagged:
-        """Return the form in which the settings enter a request's hash and seed."""
-        return hashing.Tagged(self.hash_tag, self.settings())
 
     def recorded(self, retry: "Retry | None") -> dict[str, Any]:
         """Return the settings as ``run.json`` holds them."""
@@ -77,8 +71,6 @@ class JudgeDecoding(Decoding):
         json_mode: Ask for a JSON object, at temperature 0. Otherwise name no temperature.
     """
 
-    hash_tag = "JudgeDecoding"
-
     json_mode: bool = False
 
     def settings(self) -> dict[str, Any]:
@@ -89,8 +81,6 @@ class JudgeDecoding(Decoding):
 @dataclass(frozen=True)
 class ChoiceDecoding(Decoding):
     """Nothing is generated: the reply is the choice with the highest log-likelihood."""
-
-    hash_tag = "ChoiceDecoding"
 
     def settings(self) -> dict[str, Any]:
         """Add that the answer is chosen."""
@@ -170,7 +160,7 @@ class Question:
         answers = self.answers
         choices = (answers.choices, answers.guesses) if answers.choices else ()
         return hashing.request_hash(
-            source, self.system, self.parts, answers.has_schema, decoding.hashed(), choices
+            source, self.system, self.parts, answers.has_schema, decoding.settings(), choices
         )
 
     def request(self, clips: Iterable[Clip], decoding: Decoding) -> "Request":
@@ -216,7 +206,7 @@ class Request:
 
     def random_seed(self) -> int:
         """Derive a seed from the content, so that batching and resuming change no draw."""
-        return hashing.request_seed(self.decoding.hashed(), self.system, self.text, self.audio)
+        return hashing.request_seed(self.decoding.settings(), self.system, self.text, self.audio)
 
 
 @dataclass(frozen=True)

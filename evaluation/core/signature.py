@@ -9,6 +9,8 @@ from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.requests import MISSING_AUDIO, Response
 
 INCOMPLETE, PARTIAL = "incomplete", "partial"
+#: The fields of a folder's identity that only suggest which model answers.
+CLUES = ("source", "address", "audio format")
 
 
 @dataclass(frozen=True)

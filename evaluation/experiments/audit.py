@@ -40,8 +40,6 @@ _TITLES = {
 
 @dataclass(frozen=True, slots=True)
 class _Silence(AudioFile):
-    hash_tag = "_Silence"
-
     def crop(self, whole: Clip) -> Clip:
         clip = AudioFile.crop(self, whole)
         return Clip(np.zeros_like(clip.samples), clip.sample_rate)

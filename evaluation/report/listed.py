@@ -18,7 +18,7 @@ from vocaleval.evaluation.experiments.audit import REAL
 from vocaleval.evaluation.report.command import Command, run_command
 from vocaleval.evaluation.report.moved_data import DataPlaces
 from vocaleval.evaluation.runs.load import StoredRun, TaskRun
-from vocaleval.evaluation.storage import layout
+from vocaleval.evaluation.storage import layout, migrate
 from vocaleval.evaluation.storage.record import RunRecord
 from vocaleval.evaluation.storage.results import read_summary
 
@@ -138,7 +138,7 @@ class ListedRun:
         command = self.command
         if command is None or self.folder is None:
             return Unranked(status, reason)
-        if "identity" not in command.record:
+        if not migrate.can_resume(command.record):
             return Unranked(
                 status, reason, "An earlier release began it. Run it into a new folder."
             )
@@ -177,7 +177,8 @@ def listed(run: TaskRun, places: DataPlaces) -> ListedRun:
         if stored is None:
             raise InputError(f"It is unfinished. {error}{_resuming(run)}") from None
         return ListedRun(run.task, stored, None, run.record, run.folder, lack=str(error))
-    # A result may outlive its rows, and an earlier release's has today's signature only when fresh.
+    # Prefer the rescored summary, which has today's signature and shows any rows that were lost.
+    # The stored one stands only where the same rows now give another score.
     fresh = scored.summary
     if stored is None or fresh.details["n_absent"] or not _change(run.task, stored, fresh):
         stored = fresh
@@ -236,6 +237,6 @@ def _resuming(run: StoredRun) -> str:
     source = run.data_source
     has_moved = not (source.revision or source.is_in_memory or Path(source.location).exists())
     command = run_command(run.task, run.record, None, "NEW_PLACE" if has_moved else None)
-    if command.obstacle or "identity" not in run.record:
+    if command.obstacle or not migrate.can_resume(run.record):
         return ""
     return f" {command.introduced_by('To resume it')} {command.line(run.folder.absolute().parent)}"

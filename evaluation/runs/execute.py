@@ -118,9 +118,9 @@ class Execution:
         *,
         partial: bool = False,
     ) -> None:
-        consequence = (
-            "are left out" if partial else "will leave it without a score, but for --partial"
-        )
+        consequence = "will leave the run without a score unless you pass --partial"
+        if partial:
+            consequence = "are left out"
         notices = list(filter(None, (plan.missing_notice(consequence) for plan in plans)))
         if not any(plan.playable for plan in plans):
             raise RunError(f"No audio was found for the selected items. {' '.join(notices)}")

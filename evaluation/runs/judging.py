@@ -69,10 +69,8 @@ def judged_file(
     """Judge a file's replies. Verdicts go to ``out``, its run's folder, or ``<file>.judged``."""
     folder = out or run.folder or file.with_name(f"{file.name}.judged")
     run = judged(run, step, folder, [str(file), *flags], file)
-    predictions, was_partial = (
-        run.predictions,
-        run.record and run.record["selection"].get("partial"),
-    )
+    predictions = run.predictions
+    was_partial = run.record and run.record["selection"].get("partial")
     is_finished = not run.signature.is_incomplete and (was_partial or not predictions.is_partial)
     is_as_run = is_finished and not (predictions.deviations or predictions.stripped)
     if step.asks_model and folder == run.folder and is_as_run:

@@ -240,6 +240,5 @@ def _model_record(model: Model, fingerprint: Mapping[str, Any]) -> ModelRecord:
     optional = {
         "spec": model.label and model.name,
         "controls": dict(model.controls),
-        "clues": fingerprint.get("clues"),
     }
     return cast(ModelRecord, record | {key: value for key, value in optional.items() if value})

@@ -10,14 +10,12 @@ from typing import Any
 from vocaleval._errors import InputError
 from vocaleval.evaluation.core.controls import CONTROLS
 from vocaleval.evaluation.core.options import flag
-from vocaleval.evaluation.core.signature import Signature
-from vocaleval.evaluation.storage import layout
+from vocaleval.evaluation.core.signature import CLUES, Signature
+from vocaleval.evaluation.storage import layout, migrate
 from vocaleval.evaluation.storage.journal import Journal
 from vocaleval.evaluation.storage.record import invocation
 from vocaleval.loaders import files
 
-# These only suggest which model answers, so the user may know better.
-_CLUES = ("source", "address", "audio format")
 _NAMES = {
     "model": "the model's fingerprint",
     "source": "the hash of the function's source",
@@ -100,12 +98,11 @@ class RunFolder:
 
     def differences(self, other: Mapping[str, str]) -> list[str]:
         """Describe how another record's ``identity`` differs from this one's."""
-        was, now = Signature("", other), Signature("", self.record["identity"])
         return [
-            f"{_NAMES.get(name) or f'the {name}'} was {was.get(name) or 'unset'} and is now "
-            f"{now.get(name) or 'unset'}"
-            for name in now.differences(was)
-            if not (self._accept_changes and name in _CLUES)
+            f"{_NAMES.get(name) or f'the {name}'} was {other.get(name) or 'unset'} and is now "
+            f"{self.record['identity'].get(name) or 'unset'}"
+            for name in self._changed(other)
+            if not (self._accept_changes and name in CLUES)
         ]
 
     @property
@@ -160,7 +157,7 @@ class RunFolder:
         return bool(self.journal.replies or Journal(self.path / layout.RESPONSES).replies)
 
     def _refusal(self, stored: Mapping[str, Any]) -> str | None:
-        if not isinstance(stored.get("identity"), dict):
+        if not migrate.can_resume(stored):
             return (
                 f"{self.path} is from an earlier release, which recorded too little to resume it "
                 "safely. It can still be scored and reported. To run again, choose another --out."
@@ -173,13 +170,13 @@ class RunFolder:
         if not (found := self.differences(stored["identity"])):
             return None
         remedy = "Choose another --out, or repeat the first command to resume it."
-        if self._changed(stored) <= set(_CLUES):
+        if set(self._changed(stored["identity"])) <= set(CLUES):
             remedy += " If it is still the same model, pass --accept-changes."
         return f"{self.path} holds another run: {'; '.join(found)}. {remedy}"
 
-    def _changed(self, stored: Mapping[str, Any]) -> set[str]:
-        was, now = (Signature("", record["identity"]) for record in (stored, self.record))
-        return set(now.differences(was))
+    def _changed(self, other: Mapping[str, str]) -> list[str]:
+        own = self.record["identity"]
+        return [name for name in {**own, **other} if own.get(name) != other.get(name)]
 
     def _take_up(self, stored: dict[str, Any]) -> None:
         if self._refusal(stored):
@@ -191,7 +188,7 @@ class RunFolder:
         self.earlier, self.inherited = stored, {row.id for row in self.journal.replies}
         if "requested_precision" in stored:
             self.record |= {key: stored[key] for key in ("precision", "requested_precision")}
-        if stored.get("resume_caveats") or self._changed(stored):
+        if stored.get("resume_caveats") or self._changed(stored["identity"]):
             self._note_unchecked()
 
     def _note_unchecked(self) -> None:

@@ -48,6 +48,11 @@ def record(stored: Document) -> Document:
     )
 
 
+def can_resume(stored: Mapping[str, Any]) -> bool:
+    """Tell whether a record has what it takes to check a later launch against it."""
+    return isinstance(stored.get("identity"), dict)
+
+
 def is_old_summary(stored: Document) -> bool:
     """Tell whether 0.1.0 wrote a ``results.json``. Its fields are still the same nine."""
     return Signature.parse(stored["signature"]).get("version") == "0.1.0"

@@ -28,8 +28,7 @@ _LIBRARIES = (
 class ModelRecord(TypedDict):
     """The model. ``content`` is its fingerprint, or None in a run that is not stored.
 
-    ``spec`` is there if ``name`` is the user's own label. ``clues`` are a function's source, or a
-    server's address.
+    ``spec`` is there if ``name`` is the user's own label.
     """
 
     name: str
@@ -38,7 +37,6 @@ class ModelRecord(TypedDict):
     options: NotRequired[Mapping[str, Any]]
     spec: NotRequired[str]
     controls: NotRequired[Mapping[str, Mapping[str, Any]]]
-    clues: NotRequired[Mapping[str, str]]
 
 
 class DataRecord(TypedDict):

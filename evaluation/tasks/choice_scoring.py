@@ -8,7 +8,6 @@ from vocaleval.evaluation.core.scores import Predictions, Scores, choice_score
 from vocaleval.evaluation.core.task import Scorer
 from vocaleval.metrics import classification
 from vocaleval.metrics.groups import positions_by
-from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics
 
 _MEANINGS = {
     "accuracy": "The share of all recordings that are answered with the right label.",
@@ -66,7 +65,7 @@ class ChoiceScoring:
                 for i, a in zip(items, answers, strict=True)
             },
             statistics={
-                name: ClusteredStatistics(rows, clusters.members, clusters.unit)
+                name: clusters.statistics(rows)
                 for name, rows in classification.metric_ratios(statistics).items()
             },
             groups=groups,

@@ -53,7 +53,7 @@ def exported_deviations(rows: Sequence[Row]) -> list[str]:
     return [f"Rows were exported from a run that was not official: {given[0]:.1000}"]
 
 
-def request_departures(rows: Sequence[Row], budgets: Sequence[int]) -> dict[tuple[str, str], Row]:
+def unofficial_settings(rows: Sequence[Row], budgets: Sequence[int]) -> dict[tuple[str, str], Row]:
     """Find each system prompt, sampling or other budget that rows record, with its first row."""
     standard, found = (None, *budgets), dict[tuple[str, str], Row]()
     for row in rows:

@@ -75,20 +75,16 @@ def paired_test(
     columns = np.column_stack(
         [(ours - theirs).reshape(len(ours), -1), sizes / max(sizes.sum(), _ZERO)]
     )
-    difference, draws = (
-        statistics.value - baseline.value,
-        max(_PERMUTATIONS, round(_TAIL_DRAWS * tests / LEVEL)),
-    )
+    difference = statistics.value - baseline.value
+    draws = max(_PERMUTATIONS, round(_TAIL_DRAWS * tests / LEVEL))
     found = []
     for sums in _swaps(columns, draws):
         moved, share = sums[:, :-1].reshape(-1, *ours.shape[1:]), sums[:, -1]
         swapped = score_of(ours.sum(axis=0) - moved) - score_of(theirs.sum(axis=0) + moved)
         is_split = (share > _ZERO) & (share < 1 - _ZERO)
         share = np.where(is_split, share, 0.5)
-        inside, outside = (
-            (difference - swapped) / share / 2,
-            (difference + swapped) / (1 - share) / 2,
-        )
+        inside = (difference - swapped) / share / 2
+        outside = (difference + swapped) / (1 - share) / 2
         found.append(np.where(is_split, [inside, outside], [[-np.inf], [np.inf]]))
     widening = math.sqrt(statistics.inflation(statistics.influences() - baseline.influences()))
     ends = difference + (np.concatenate(found, axis=1) - difference) * widening

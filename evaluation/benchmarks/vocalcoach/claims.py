@@ -31,7 +31,6 @@ from vocaleval.loaders.dataset import Dataset
 from vocaleval.loaders.speakers import clusters_of
 from vocaleval.loaders.tables import Row
 from vocaleval.loaders.vocalcoach.sets import Annotations
-from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics
 from vocaleval.metrics.vocalcoach import PARSER_VERSION, coaching
 from vocaleval.metrics.vocalcoach.claims import Review, reply_object
 from vocaleval.metrics.vocalcoach.diversity import diversity
@@ -124,7 +123,7 @@ def _score(protocol: str, predictions: Predictions) -> Scores:
         coaching.scores(reviews),
         items,
         statistics={
-            name: ClusteredStatistics(rows, clusters.members, clusters.unit)
+            name: clusters.statistics(rows)
             for name, rows in coaching.headline_ratios(coaching.item_statistics(reviews)).items()
         },
         breakdowns=coaching.breakdowns(reviews),

@@ -25,7 +25,6 @@ from vocaleval.loaders.speakers import clusters_of
 from vocaleval.loaders.tables import Row
 from vocaleval.loaders.vocalcoach.cells import label_list
 from vocaleval.loaders.vocalcoach.sets import Annotations
-from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics, Floats
 from vocaleval.metrics.vocalcoach import issues, parsers, plain
 from vocaleval.metrics.vocalcoach.labels import LABELS
 from vocaleval.metrics.vocalcoach.predictions import read_segment, read_top3
@@ -96,7 +95,7 @@ class _Top3Scoring(StructuredScoring):
         predicted = [answers.get(item.id, []) for item in items]
         statistics = issues.top3_statistics(predicted, [i.columns["references"] for i in items])
         ratios = issues.top3_ratios(statistics)
-        return issues.top3_aggregate(statistics), _by_recording(ratios, items)
+        return issues.top3_aggregate(statistics), clusters_of(items).statistics(ratios)
 
     def item_score(self, item: Item, answer: Any) -> ItemScore:
         """Count a list as correct if it shares two issues with some expert's. No metric does."""
@@ -121,7 +120,7 @@ class _SegmentScoring(StructuredScoring):
         predicted = [answers.get(item.id) for item in items]
         statistics = issues.segment_statistics(predicted, [i.columns["labels"] for i in items])
         ratios = issues.segment_ratios(statistics)
-        return issues.segment_aggregate(statistics), _by_recording(ratios, items)
+        return issues.segment_aggregate(statistics), clusters_of(items).statistics(ratios)
 
     def item_score(self, item: Item, answer: Any) -> ItemScore:
         return choice_score(answer, *item.columns["labels"])
@@ -153,11 +152,6 @@ def _cropped_segments(items: Sequence[Item]) -> list[str]:
         "the annotated times. Whether the authors' clips have any margin is unpublished."
     )
     return [note] if cropped else []
-
-
-def _by_recording(rows: Floats, items: Sequence[Item]) -> ClusteredStatistics:
-    clusters = clusters_of(items)
-    return ClusteredStatistics(rows, clusters.members, clusters.unit)
 
 
 def _class_plots(_: Scorer, summary: Summary) -> list[Plot]:

@@ -19,7 +19,7 @@ from vocaleval.evaluation.tasks.prediction_rows import (
 from vocaleval.evaluation.tasks.prediction_settings import (
     decoding_of,
     exported_deviations,
-    request_departures,
+    unofficial_settings,
 )
 from vocaleval.loaders import vocalgrad
 from vocaleval.loaders.dataset import Dataset, Item
@@ -65,14 +65,15 @@ def read(
     models = sorted({row.text("model_id") for row in rows} - {""})
     if len(models) > 1:
         deviations.append(f"The file mixes the replies of several models: {models}.")
-    departures = request_departures(rows, design.budgets)
+    unofficial = unofficial_settings(rows, design.budgets)
     unusual = [
         *deviations,
-        *sorted(departures),
+        *sorted(unofficial),
         *sorted({r.text("request_settings") for r in rows} - {""}),
     ]
     deviations += exported_deviations(rows)
-    for (what, _), row in list(departures.items())[:1]:
+    if unofficial:
+        (what, _), row = next(iter(unofficial.items()))
         deviations.append(f"{row.where}: the row records {what}, which the protocol does not have.")
     return Predictions(
         items,

@@ -16,7 +16,7 @@ from vocaleval.loaders.dataset import Item
 from vocaleval.metrics import vocalgrad as metric
 from vocaleval.metrics import vocalgrad_change
 from vocaleval.metrics.groups import positions_by
-from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics, Floats, ratios
+from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics, ratios
 
 _BIAS, _DIAGONAL = "increase_ratio_parsed", "diagonal_mean"
 _MEANINGS = {
@@ -112,7 +112,7 @@ def _score_directions(design: Variant, predictions: Predictions) -> Scores:
         "majority_baseline": {"accuracy": max(map(labels.count, {*labels})) / len(items)},
     }
     extra: dict[str, Any] = {}
-    clustered = {"accuracy": _by_speaker(ratios(correct, 1), predictions)}
+    clustered = {"accuracy": predictions.clusters().statistics(ratios(correct, 1))}
     if "prompt_attribute" in design.stratify_by:
         extra["cross_attribute"], means = metric.cross_attribute(statistics, columns)
         metrics |= means
@@ -150,7 +150,7 @@ def _score_changes(
     return Scores(
         vocalgrad_change.scores(answers, labels, names),
         _item_scores(items, answers),
-        statistics={"macro_f1": _by_speaker(f1_ratios, predictions)},
+        statistics={"macro_f1": predictions.clusters().statistics(f1_ratios)},
         breakdowns={"by_category": by_category},
         details={"majority_baseline": {"macro_f1": majority["macro_f1"]}},
     )
@@ -172,18 +172,13 @@ def _score_bias(predictions: Predictions, categories: Mapping[str, Sequence[int]
     return Scores(
         figures(answers),
         {item.id: ItemScore(a, None, None) for item, a in zip(items, answers, strict=True)},
-        statistics={_BIAS: _by_speaker(rising, predictions)},
+        statistics={_BIAS: predictions.clusters().statistics(rising)},
         breakdowns={"by_category": by_category},
     )
 
 
 def _item_scores(items: Sequence[Item], answers: Sequence[str | None]) -> dict[str, ItemScore]:
     return {i.id: choice_score(a, i.columns["label"]) for i, a in zip(items, answers, strict=True)}
-
-
-def _by_speaker(rows: Floats, predictions: Predictions) -> ClusteredStatistics:
-    clusters = predictions.clusters()
-    return ClusteredStatistics(rows, clusters.members, clusters.unit)
 
 
 def _on_diagonal(
@@ -199,7 +194,7 @@ def _on_diagonal(
         return {}
     is_of = np.array(names)[:, None] == np.array(sorted(set(names) - {""}))
     rows = ratios(is_of * np.array(correct)[:, None], is_of)
-    return {_DIAGONAL: _by_speaker(rows, predictions).part(positions)}
+    return {_DIAGONAL: predictions.clusters().statistics(rows).part(positions)}
 
 
 def _minimal_pairs(items: Sequence[Item], correct: Sequence[int]) -> dict[str, Any]:

@@ -189,4 +189,4 @@ def _require_room(folder: Path, clips: int, sample: Features) -> None:
 def _key(question: Question, with_prompt: bool) -> str:
     """Name a request wherever its data lies. A bare encoder's features ignore the prompt."""
     system, parts = (question.system, question.parts) if with_prompt else (None, question.audio)
-    return hashing.request_hash(Source(""), system, parts, False, hashing.Tagged("Probe", {}), ())
+    return hashing.request_hash(Source(""), system, parts, False, {}, ())

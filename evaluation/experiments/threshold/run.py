@@ -91,9 +91,8 @@ def run_threshold(
         with plan.folder(model, place).held() as folder:
             if place and model.is_opaque and not model.is_vouched_for:
                 _refuse_repeat(place, folder, model, categories, trials)
-            rows = folder.journal.rows
             for number, pairs in enumerate(rounds, 1):
-                chosen = [pair for own in series for pair in own.extend(pairs, rows)]
+                chosen = [pair for own in series for pair in own.extend(pairs, folder.journal.rows)]
                 _log.info("Round %d of %d.", number, len(rounds))
                 failed = _ask(plan, chosen, seed, session, folder)
                 # The next round's strengths depend on these answers.
@@ -103,8 +102,8 @@ def run_threshold(
                         "cause and rerun to ask those again, or pass --partial to leave them out. "
                         f"The first error: {failed[0].error}"
                     )
-                rows = folder.journal.rows
             folder.save()
+            rows = folder.journal.rows
             document = document_of(plan, folder.record, series, rows, sources, trials, seed)
             if place:
                 layout.write_document(place / layout.THRESHOLDS, document)
@@ -140,7 +139,8 @@ def _ask(
             made.append(replace(question, parts=parts))
         return made
 
-    if not (folder.inherited and session.model.is_opaque):  # Else stored trials check the model.
+    # An opaque model also needs the stored trials, for its spot check.
+    if not (folder.inherited and session.model.is_opaque):
         has_reply = folder.journal.has_reply
         pairs = [pair for pair in pairs if not all(has_reply(i.id) for i in pair.items(choices))]
     with closing(prefetch(questions, pairs, workers=4)) as made:

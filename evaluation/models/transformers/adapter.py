@@ -66,13 +66,14 @@ class TransformersModel(Model):
         return self._weights.fingerprint()
 
     def caveats(self, example: Request) -> list[str]:
-        """Pass on what is doubtful about the weights."""
+        """Refuse generation arguments that do not fit the decoding. There is nothing to add."""
         arguments.require_fitting_decoding(self._generation_args, example.decoding)
-        return self._weights.caveats()
+        return []
 
     def start(self, example: Request, own: Iterable[Request] = ()) -> dict[str, Any]:
         """Load the model. Check that it gets the whole prompt, and that each shortcut is right."""
         model, processor = self._weights.load()
+        self._doubt = self._weights.doubt() if isinstance(self._weights, InMemory) else None
         started = time.perf_counter()
         if not launch.rank():
             _log.info("Checking %s on a few short clips.%s", self.name, _slowness(model))
@@ -162,8 +163,13 @@ class TransformersModel(Model):
             replies.update(zip(group, self._answer_together(group), strict=True))
         encoder = self._encoder
         return [
-            replace(replies[r], heard_seconds=encoder.heard_seconds(r), joined=encoder.joins(r))
-            for r in requests
+            replace(
+                replies[request],
+                heard_seconds=encoder.heard_seconds(request),
+                joined=encoder.joins(request),
+                caveat=self._doubt,
+            )
+            for request in requests
         ]
 
     def _set_up(self, model: Any, processor: Any, example: Request) -> StartupChecks:

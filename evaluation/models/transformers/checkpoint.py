@@ -124,10 +124,6 @@ class Checkpoint:
             content += f" with {self._own_adapter} {folder_hash(self._path / self._own_adapter)}"
         return {"content": content, "revision": self._revision, "precision": self._dtype}
 
-    def caveats(self) -> list[str]:
-        """Return nothing, since what could make a checkpoint's score wrong is refused."""
-        return []
-
     def precision(self) -> str:
         """Describe the precision of the model as it was loaded."""
         return precision.precision_of(self.load()[0], stored_as=self._quantisation)

@@ -66,15 +66,15 @@ class InMemory:
             )
         return identity
 
-    def caveats(self) -> list[str]:
-        """Warn of a family's audio adapter that is not applied."""
+    def doubt(self) -> str | None:
+        """Say if the family's audio adapter is not applied, though it may have been merged."""
         if not needs_audio_adapter(self.config) or any(s["active"] for s in self._adapter_states()):
-            return []
-        return [
-            f"{self.name} has no active adapter. Unless its audio adapter was merged into the "
+            return None
+        return (
+            "The model has no active adapter. Unless its audio adapter was merged into the "
             "weights, the score is too low. Load that adapter, or give the checkpoint's id or "
             "folder."
-        ]
+        )
 
     def precision(self) -> str:
         """Describe the precision that the model would compute in now."""

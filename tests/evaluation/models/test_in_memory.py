@@ -180,14 +180,17 @@ def test_a_float32_encoder_in_a_bfloat16_model_is_recorded(qwen, release, tmp_pa
 
 
 @pytest.mark.parametrize("family", ["phi4_multimodal", "granite_speech"])
-def test_a_model_without_its_audio_adapter_gets_a_warning(family, tmp_path):
+def test_a_model_without_its_audio_adapter_is_signed_as_doubtful(family, release, tmp_path):
     model, processor = tiny_models.build(family, tmp_path)
     if family == "granite_speech":
         model.config.has_lora_adapter = True
 
-    def caveats():
-        return get_model(model, processor=processor).caveats(saved.REQUEST)
+    def run():
+        options = {"data": release, "processor": processor, "limit": 2, "max_new_tokens": 1}
+        return vocaleval.run("vocalgrad", model, **options)["vocalgrad"]
 
-    assert "has no active adapter" in caveats()[0]
+    result = run()
+    assert "|doubtful:2|" in result.signature
+    assert "has no active adapter" in result.warnings[0]
     model.add_adapter(peft.LoraConfig(target_modules=["o_proj"]))
-    assert caveats() == []
+    assert "doubtful" not in run().signature

@@ -188,7 +188,7 @@ class Judge:
             about["served_models"] = attempts.served_models()
         if caveats := folder.record.get("resume_caveats"):
             about["caveats"] = [f"The judge: {caveat}" for caveat in caveats]
-        # The same judge may be asked at another address, and another at the same.
+        # Identify the judge by the model that answered, and not by its address.
         known = self._identity.without("address").fields
         about["fingerprint"] = digest([sorted(known.items()), about.get("served_models")])[:12]
         return Judgement(judged, about)

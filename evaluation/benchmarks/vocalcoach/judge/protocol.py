@@ -39,7 +39,11 @@ def judge_deviations(judge: Mapping[str, Any]) -> list[str]:
     if "content" in judge and judge["messages"] == "official":
         served = judge.get("served_models", [""])
         for name in filterfalse(_is_official, served):
-            deviations.append(f"The judge answered as {name or 'no model'!r}, not {_MODEL}.")
+            deviations.append(
+                f"The judge answered as {name!r}, not {_MODEL}."
+                if name
+                else f"The judge's responses name no model, so it is not shown to be {_MODEL}."
+            )
     if budget := judge.get("max_tokens"):
         deviations.append(f"The judge had {budget} tokens a reply, not the official budgets.")
     if judge.get("extracted"):
