@@ -16,10 +16,15 @@ _PEOPLE = (
     *("speaker", "spk", "spkr", "talker", "actor", "singer", "reader", "caller", "participant"),
     *("subject", "patient", "customer", "user", "person", "voice"),
 )
+_ENDINGS = (
+    *("_id", "id", ".id", "_name", "_no", "_num", "_number", "_code", "_label", "_idx", "_index"),
+)
+_PLAINEST_COLUMNS = ("speaker_id", "speaker", "client_id")
 #: The columns that name the person who speaks. The first that some data has is used.
 SPEAKER_COLUMNS = (
-    *("speaker_id", "speaker", "client_id"),
-    *(f"{person}{end}" for person in _PEOPLE for end in ("_id", "id", "_name")),
+    *_PLAINEST_COLUMNS,
+    *(f"{person}{end}" for person in _PEOPLE for end in _ENDINGS),
+    "speakers",
     # On their own, the others as often mean a topic or a kind of voice.
     *(person for person in _PEOPLE if person not in ("subject", "voice")),
 )
@@ -49,8 +54,12 @@ _CORPORA = {
     "SAVEE": r"(DC|JE|JK|KL)[_/](?:[adfhn]|s[au])\d\d",
     "EMO-DB": r"(\d\d)[ab]\d\d[WLEAFTN][a-f]",
     "ESD": r"(00[0-2]\d)_00\d{4}",
+    "a numbered speaker": r"(?:speaker|spk)[_-]?(\d+)[_/-][^/]+",
 }
-_CORPUS_PATH = re.compile(rf"(?:^|/)(?:{'|'.join(_CORPORA.values())})(?:\.\w+)+$", re.IGNORECASE)
+# A processed copy often has a word added, as in p225_003_noisy.wav.
+_CORPUS_PATH = re.compile(
+    rf"(?:^|/)(?:{'|'.join(_CORPORA.values())})(?:[_-][a-z]\w*)?(?:\.\w+)+$", re.IGNORECASE
+)
 
 #: Something that items can share: its kind and its value.
 Link = tuple[str, str]
@@ -169,15 +178,18 @@ def connected(links: Sequence[Iterable[Hashable]]) -> list[int]:
 
 def _speakers(items: Sequence[Item]) -> tuple[Sequence[str | None], str]:
     """Return each item's speaker and the unit. Empty cells may all be one person, and so are."""
-    present = {name for item in items for name in item.columns}
-    for column in filter(present.__contains__, SPEAKER_COLUMNS):
-        cells = [_cell(item, column) for item in items]
-        if any(cells) and cells != [item.columns.get("label") for item in items]:
-            return list(map(speaker_key, cells)), _unit_of(column)
     named = [
         _cell(item, SPEAKER_IN_PATH) or speaker_in_corpus(item.audio[-1].name if item.audio else "")
         for item in items
     ]
+    present = {name for item in items for name in item.columns}
+    # Beside a corpus's file names, a column such as `user` more likely names who gave the label.
+    for column in filter(
+        present.__contains__, _PLAINEST_COLUMNS if all(named) else SPEAKER_COLUMNS
+    ):
+        cells = [_cell(item, column) for item in items]
+        if any(cells) and cells != [item.columns.get("label") for item in items]:
+            return list(map(speaker_key, cells)), _unit_of(column)
     unit = "speakers in the file names"
     if not all(named):
         unit = f"recordings and {unit}" if any(named) else "recordings"

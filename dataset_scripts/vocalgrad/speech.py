@@ -198,9 +198,10 @@ def _describe(paths: list[Path], metadata: Path | None) -> list[Recording]:
 
 
 def _prefix(stem: str, prefixes: Counter[str]) -> str:
-    """Read a name of the form speaker_take. A number that no other file has may be a take's."""
-    prefix, underscore, _ = stem.partition("_")
-    return prefix if underscore and (prefixes[prefix] > 1 or not prefix.isdecimal()) else ""
+    """Read a name of the form speaker_take. A prefix of one file alone may be a take's."""
+    prefix, underscore, take = stem.partition("_")
+    is_name_and_number = take[:1].isdecimal() and not prefix.isdecimal()
+    return prefix if underscore and (prefixes[prefix] > 1 or is_name_and_number) else ""
 
 
 def _read_metadata(path: Path) -> dict[str, tuple[str, str]]:

@@ -316,6 +316,7 @@ def _settings(run: ScoredRun) -> dict[str, Any]:
         **{name: str(value) for name, value in predictions.controls.items()},
         "categories": (record and ", ".join(record["selection"]["categories"])) or None,
         "limit": record and record["selection"]["limit"],
+        "resumed": run.signature.get("resumed") or None,
         "cut clips": sum(row.cut for row in predictions.rows.values()),
         "judge": judge and f"{judge['name']} {judge['id'][:7]}",
     }

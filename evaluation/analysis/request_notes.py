@@ -62,7 +62,7 @@ def request_deviations(task: Task, predictions: Predictions) -> list[str]:
     if predictions.stripped:
         deviations.append(
             f"Reasoning was removed from {predictions.stripped} replies before parsing, which "
-            "the official parser does not do."
+            "the benchmarks' official parsers do not do."
         )
     rows = _replies(predictions)
     # Where the authors publish no budget, there is none to depart from.

@@ -26,6 +26,7 @@ def sign(task: Task, dataset: Dataset, predictions: Predictions, scores: Scores)
         **asking_fields(task, predictions),
         "parser": f"{parser}-{task.scorer.parser_version}",
         **heard,
+        "resumed": "unchecked" if predictions.is_unchecked else None,
         **scores.signature,
         "unit": unit and unit.removeprefix("values of "),
         "interval": "clip" if task.scorer.binomial_interval else None,

@@ -42,6 +42,8 @@ class Predictions:
         request: The hash of how another tool's file says that it departs from the protocol.
         asked: All the items that were to be answered, if some are left out of ``items``.
         is_partial: The user chose to score only the items that got a reply.
+        is_unchecked: Replies of several launches are mixed, on the user's word that one model
+            gave them.
     """
 
     items: list[Item]
@@ -61,6 +63,7 @@ class Predictions:
     request: str | None = None
     asked: Sequence[Item] = ()
     is_partial: bool = False
+    is_unchecked: bool = False
 
     @property
     def selection(self) -> Sequence[Item]:

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from vocaleval.evaluation.core.requests import MAYBE_REASONING, Response
@@ -14,6 +14,10 @@ _log = logging.getLogger("vocaleval")
 _MAX_PROBES = 3
 _SMALL_BUDGET = 2048  # For a probe that fails, as when the server's context is too short.
 _ROOM_REMEDY = "(It had {:,} more tokens for reasoning. If that is too many, set --max-new-tokens.)"
+_NO_END_MARKER = (
+    "They lack the end marker of reasoning that other replies have, so they may be unfinished "
+    "reasoning that is scored as an answer. Add each row's finish_reason."
+)
 
 Ask = Callable[[list[Job]], Iterator[tuple[Job, Response]]]
 
@@ -25,6 +29,23 @@ def separated(row: Response) -> Response:
     found = [text for text in (row.reasoning, parts.reasoning) if text is not None]
     reasoning = "\n".join(filter(None, found)) if found else None
     return replace(row, response=parts.answer, reasoning=reasoning)
+
+
+def separated_together(rows: Mapping[str, Response]) -> dict[str, Response]:
+    """Separate one model's replies, any of which may show that its template opens the reasoning."""
+    texts = (row.response for row in rows.values() if row.response and not row.failed)
+    is_opened = any(separate_reasoning(text).was_opened for text in texts)
+
+    def of(row: Response) -> Response:
+        if row.failed:
+            return row
+        if (own := separated(row)) is not row or not is_opened:
+            return own
+        if row.finish_reason is None and row.reasoning is None:
+            return replace(row, caveat=_NO_END_MARKER)
+        return _all_reasoning_if_cut(row)
+
+    return {name: of(row) for name, row in rows.items()}
 
 
 def lacked_room(row: Response) -> bool:
@@ -84,10 +105,7 @@ class ReasoningRoom:
             yield by_id[row.id], self._with_unmarked_reasoning(separated(row))
 
     def _with_unmarked_reasoning(self, row: Response) -> Response:
-        """Where the template starts the reasoning, a cut reply with no marker is all reasoning."""
-        if self._is_opened and row.finish_reason == "length" and row.reasoning is None:
-            return replace(row, response="", reasoning=row.response)
-        return row
+        return _all_reasoning_if_cut(row) if self._is_opened else row
 
     def _probed(self, job: Job, row: Response) -> Response:
         """Find out whether a cut reply with no marker is reasoning that a template started."""
@@ -120,6 +138,13 @@ class ReasoningRoom:
             return replace(row, usage=usage)
         self._is_needed, self._budget = True, room
         return replace(longer, usage=usage)
+
+
+def _all_reasoning_if_cut(row: Response) -> Response:
+    """Where the template starts the reasoning, a cut reply with no marker is all reasoning."""
+    if row.finish_reason == "length" and row.reasoning is None:
+        return replace(row, response="", reasoning=row.response)
+    return row
 
 
 def _overran(job: Job, row: Response) -> bool:

@@ -7,6 +7,7 @@ from itertools import chain, compress, zip_longest
 
 from vocaleval._errors import InputError, RunError
 from vocaleval.evaluation.core.requests import Question, Response
+from vocaleval.evaluation.inference.jobs import Workload
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.loaders.audio import audio_hash
@@ -15,6 +16,7 @@ from vocaleval.loaders.sources import Source
 
 # A function that differs on one reply in seven is noticed 19 times in 20.
 _SPOT_CHECKS = 20
+_SHORT_REPLY_CHARACTERS = 40
 
 
 def has_changed(source: Source, question: Question, row: Response) -> bool:
@@ -51,33 +53,46 @@ def require_same_audio(folder: RunFolder, source: Source, questions: Sequence[Qu
             )
 
 
-def spot_checks(model: Model, questions: Sequence[Question], folder: RunFolder) -> list[Question]:
-    """Choose the stored replies to ask an opaque model for again.
+def spot_checks(model: Model, work: Workload, folder: RunFolder) -> list[Question]:
+    """Choose the stored replies to ask an opaque model for again. Distinct ones take turns.
 
-    A server's replies may vary, so only the model that it names is compared, which one reply
-    shows. A function's own replies are compared, with each distinct one taking its turn.
+    A server with no reply that should repeat is asked for one, to show the model that it names.
     """
-    stored = [question for question in questions if question.id in folder.inherited]
-    if model.is_hosted:
-        return stored[:1]
+    rows = folder.journal.rows
+    stored = [question for question in work.questions if question.id in folder.inherited]
     by_reply: dict[str | None, list[Question]] = {}
     for question in stored:
-        by_reply.setdefault(folder.journal.rows[question.id].response, []).append(question)
-    return list(filter(None, chain.from_iterable(zip_longest(*by_reply.values()))))[:_SPOT_CHECKS]
+        if _should_repeat(model, work, rows[question.id]):
+            by_reply.setdefault(rows[question.id].response, []).append(question)
+    in_turn = filter(None, chain.from_iterable(zip_longest(*by_reply.values())))
+    return list(in_turn)[:_SPOT_CHECKS] or stored[:1]
 
 
-def require_same_replies(model: Model, again: Sequence[Response], folder: RunFolder) -> None:
+def require_same_replies(
+    model: Model, work: Workload, again: Sequence[Response], folder: RunFolder
+) -> None:
     """Refuse a folder whose stored replies the model no longer gives."""
     if all(row.failed for row in again):
         raise RunError(
             f"The stored replies in {folder.path} could not be checked against {model.name}. Fix "
             f"the error and rerun to resume. The error: {again[0].error}"
         )
-    for row in again:
-        stored = folder.journal.rows[row.id].response
-        if not (model.is_hosted or row.failed or row.response == stored):
-            raise InputError(
-                f"{folder.path} holds another run: {model.name} answered {row.id!r} with "
-                f"{stored!r:.80}, and now answers {row.response!r:.80}. Choose another --out. "
-                "If it is the same model, and its replies vary, pass --accept-changes."
-            )
+    rows = folder.journal.rows
+    checked = [r for r in again if not r.failed and _should_repeat(model, work, rows[r.id])]
+    changed = [row for row in checked if row.response != rows[row.id].response]
+    # On a server, rounding depends on the batch, and so tips a few close calls.
+    if len(changed) > (max(1, len(checked) // 4) if model.is_hosted else 0):
+        row = changed[0]
+        raise InputError(
+            f"{folder.path} holds another run: {model.name} answered {row.id!r} with "
+            f"{rows[row.id].response!r:.80}, and now answers {row.response!r:.80}. Choose another "
+            "--out. If it is the same model, and its replies vary, pass --accept-changes."
+        )
+
+
+def _should_repeat(model: Model, work: Workload, row: Response) -> bool:
+    """A server's long or sampled replies drift from one request to the next."""
+    if not model.is_hosted:
+        return True
+    is_short = len(row.response or "") <= _SHORT_REPLY_CHARACTERS and row.reasoning is None
+    return is_short and not (work.decoding.temperature or model.is_judge)

@@ -8,24 +8,22 @@ from vocaleval.evaluation.analysis.paired import Comparison
 from vocaleval.evaluation.core.display import INTERVAL, Table, format_p
 
 _COLUMNS = ("task and metric", "baseline", "candidate", "difference", INTERVAL, "p", "verdict")
-_NOTE = (
-    "Differences are in points. p is from a paired test by cluster. Both p and the interval have "
-    "Holm's correction over all the rows."
-)
 
 
 def comparison_table(comparisons: Sequence[Comparison], *, with_runs: bool) -> Table:
     """Give each comparison a row, which starts with its candidate if ``with_runs`` is set."""
     if not with_runs:
-        return Table(list(_COLUMNS), [list(map(_cells, comparisons))], _NOTE)
-    return Table(["run", *_COLUMNS], [[[c.candidate, *_cells(c)] for c in comparisons]], _NOTE)
+        return Table(list(_COLUMNS), [list(map(_cells, comparisons))], _note(comparisons))
+    return Table(
+        ["run", *_COLUMNS], [[[c.candidate, *_cells(c)] for c in comparisons]], _note(comparisons)
+    )
 
 
 def comparison_pairs(comparisons: Sequence[Comparison]) -> Table:
     """Give each comparison a row that names both of its runs."""
     columns = ["run", "against", "metric", "difference", INTERVAL, "p", "verdict"]
     rows = [[c.candidate, c.baseline, c.metric, *_cells(c)[3:]] for c in comparisons]
-    return Table(columns, [rows], _NOTE)
+    return Table(columns, [rows], _note(comparisons))
 
 
 def comparison_rows(comparisons: Sequence[Comparison]) -> list[dict[str, Any]]:
@@ -44,6 +42,14 @@ def setting_line(setting: Mapping[str, Any], with_task: bool = True) -> str:
     line = f"{setting['setting']}: {was} -> {now}"
     is_per_task = with_task and not setting["setting"].startswith("model")
     return f"{setting['task']}, {line}" if is_per_task else line
+
+
+def _note(comparisons: Sequence[Comparison]) -> str:
+    units = " or ".join(dict.fromkeys(c.unit for c in comparisons if c.unit)) or "clusters"
+    return (
+        f"Differences are in points. p is from a paired test over {units}. Both p and the interval "
+        "have Holm's correction over all the rows."
+    )
 
 
 def _cells(comparison: Comparison) -> list[str]:

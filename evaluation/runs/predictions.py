@@ -11,7 +11,7 @@ from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core import options as binding
 from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.core.task import Task
-from vocaleval.evaluation.inference.reasoning import separated
+from vocaleval.evaluation.inference.reasoning import separated_together
 from vocaleval.evaluation.runs.release_audio import with_audio_checked
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.storage.items import read_items
@@ -23,6 +23,7 @@ from vocaleval.evaluation.storage.record import (
     with_provenance,
 )
 from vocaleval.evaluation.tasks.prediction_sets import find_files, read_files
+from vocaleval.evaluation.tasks.prediction_settings import recorded_request
 from vocaleval.evaluation.tasks.registry import TaskSpec, get_task, task_of_run
 from vocaleval.loaders import memory_tables
 from vocaleval.loaders.dataset import Dataset, Item
@@ -134,7 +135,10 @@ def _of_each_model(
 ) -> Iterator[Predictions]:
     for name, group in _by_model(task, rows, model, files).items():
         predictions = task.formats.read(group, dataset, categories)
-        yield replace(predictions, model=name or predictions.model)
+        request = predictions.request
+        if predictions.prompt == "unknown":
+            request = request or recorded_request(group)
+        yield replace(predictions, model=name or predictions.model, request=request)
 
 
 def _to_score(
@@ -151,8 +155,9 @@ def _to_score(
         )
     if strip_reasoning and predictions.parsed is None:
         given = predictions.rows
-        rows = {name: row if row.failed else separated(row) for name, row in given.items()}
-        stripped = sum(rows.get(item.id) is not given.get(item.id) for item in predictions.items)
+        rows = separated_together(given)
+        names = (item.id for item in predictions.items if item.id in given)
+        stripped = sum(rows[name].response != given[name].response for name in names)
         predictions = replace(predictions, rows=rows, stripped=stripped)
     if (chosen := scorable(task, predictions, partial=partial)).items:
         return chosen

@@ -139,6 +139,7 @@ def with_provenance(predictions: Predictions, record: RunRecord) -> Predictions:
         precision=record["precision"],
         caveats=[*record["caveats"], *record.get("resume_caveats", ())],
         controls=controls_of(record),
+        is_unchecked=bool(record.get("resume_caveats")),
     )
 
 

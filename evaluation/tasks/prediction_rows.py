@@ -57,7 +57,7 @@ def require_gold(row: Row, name: str, given: str, label: str) -> None:
 def read_response(row: Row, item_id: str, columns: tuple[str, ...]) -> Response:
     """Read a row's reply from the first of these columns that it has. With none, read no reply."""
     column = next((name for name in columns if name in row.values), None)
-    error = row.values.get("error")
+    error = row.values.get("error", row.values.get("error_message"))
     text = row.values[column] if column else None
     if columns and column is None and not is_set(error):
         raise InputError(f"{row.where}: there is no reply. Add {columns[0]!r}.")
@@ -65,7 +65,7 @@ def read_response(row: Row, item_id: str, columns: tuple[str, ...]) -> Response:
         raise InputError(
             f"{row.where}: {column} is {text!r:.40}. Give the reply as text, or null for a failure."
         )
-    reason = "No reply." if text is None and column == "response" else None
+    reason = "No reply." if column and _is_absent(text, row) else None
     if (finish := row.text("finish_reason")).lower() in _ABORTED:
         reason = f"The reply is unfinished (finish reason {finish!r})."
     if is_set(error):
@@ -89,6 +89,15 @@ def read_response(row: Row, item_id: str, columns: tuple[str, ...]) -> Response:
         audio_hash=row.text("audio_hash") or None,
         **_own_fields(row),
     )
+
+
+def _is_absent(text: str | None, row: Row) -> bool:
+    """Tell no reply from an empty one. A CSV cell is blank for both, so the row must show which."""
+    if text != "":
+        return text is None
+    if row.text("status").lower() in ("failed", *_ABORTED):
+        return True
+    return not (row.is_json or "error" in row.values or row.text("finish_reason"))
 
 
 def _own_fields(row: Row) -> dict[str, Any]:

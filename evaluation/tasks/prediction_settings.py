@@ -7,12 +7,14 @@ from contextlib import suppress
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.tasks.prediction_rows import is_set
 from vocaleval.loaders.dataset import Item
 from vocaleval.loaders.tables import NO_VALUE, Row
 
 _LONGEST_CELL = 10_000
+_SAMPLING = ("do_sample", "temperature", "top_p")
 
 
 def settings_in(row: Row, column: str) -> dict[str, Any]:
@@ -70,6 +72,17 @@ def unofficial_settings(rows: Sequence[Row], budgets: Sequence[int]) -> dict[tup
             if is_set(value):
                 found.setdefault((what, str(value)), row)
     return found
+
+
+def recorded_request(rows: Sequence[Row]) -> str | None:
+    """Hash any prompts and sampling that rows record, so that only like files share a board."""
+    found = {
+        (column, str(row.values[column]).strip())
+        for row in rows
+        for column in ("prompt", "system_prompt", *(_SAMPLING if _sampling(row) else ()))
+        if is_set(row.values.get(column))
+    }
+    return digest(sorted(found))[:7] if found else None
 
 
 def heard_columns(predictions: Predictions) -> dict[str, dict[str, Any]]:

@@ -9,7 +9,7 @@ from support import cli
 from support.releases import write_csv
 from vocaleval.dataset_scripts.babble import babble
 from vocaleval.dataset_scripts.vocalgrad import splits
-from vocaleval.dataset_scripts.vocalgrad.speech import find_recordings
+from vocaleval.dataset_scripts.vocalgrad.speech import find_recordings, with_copies_joined
 
 
 def speakers_of(folder, names, listed=None):
@@ -25,7 +25,8 @@ def speakers_of(folder, names, listed=None):
 @pytest.mark.parametrize(
     "expected",
     [
-        {"ann_1.wav": "ann", "bo_take_2.wav": "bo"},
+        {"ann_1.wav": "ann", "bo_take_2.wav": "bo", "bo_take_3.wav": "bo"},
+        {"take1_clean.wav": "", "take2_clean.wav": ""},
         {"19/198/19-198-0001.flac": "19", "26/495/26-495-0000.flac": "26"},
         {"03-01-06-01-02-01-12.wav": "12", "1001_DFA_ANG_XX.wav": "1001"},
         {"Ann_1.wav": "Ann", "ann_2.wav": "Ann"},
@@ -33,7 +34,16 @@ def speakers_of(folder, names, listed=None):
         {"001_hello.wav": "", "002_hello.wav": ""},
         {"memo.wav": "", "take-2.wav": ""},
     ],
-    ids=["prefix", "LibriSpeech", "actors", "spellings", "a number", "takes", "no prefix"],
+    ids=[
+        "prefix",
+        "a word each",
+        "LibriSpeech",
+        "actors",
+        "spellings",
+        "a number",
+        "takes",
+        "no prefix",
+    ],
 )
 def test_speakers_from_file_names(tmp_path, expected):
     assert speakers_of(tmp_path, list(expected)) == list(expected.values())
@@ -94,3 +104,10 @@ def test_splits_need_three_known_speakers(tmp_path, names, message):
     assert done.exit_code == 2
     assert message in done.stderr
     assert not (tmp_path / "set").exists()
+
+
+def test_an_unnamed_copy_takes_its_speakers_name(tmp_path):
+    for name, content in (("a.wav", b"one"), ("ann_1.wav", b"one"), ("ann_2.wav", b"two")):
+        (tmp_path / name).write_bytes(content)
+    joined = with_copies_joined(find_recordings(tmp_path, None))
+    assert [one.speaker for one in joined] == ["ann"] * 3

@@ -41,6 +41,8 @@ CORPORA = {
     "SAVEE": ("DC/a01.wav", "DC_su15.wav", "JE/a01.wav"),
     "EMO-DB": ("03a01Fa.wav", "03b10Wc.wav", "08a01Fa.wav"),
     "ESD": ("0011/Angry/0011_000351.wav", "0011_001051.wav", "0012_000351.wav"),
+    "processed copies": ("p225_001_noisy.wav", "p225_002-denoised.wav", "p226_001_noisy.wav"),
+    "numbered speakers": ("speaker03_1.wav", "calls/Speaker3/hello.wav", "spk-30-1.wav"),
 }
 
 
@@ -58,6 +60,7 @@ def items(names=None, **columns):
         *("speaker_id", "speaker", "client_id", "spk", "spk_id", "spkid", "speaker_name"),
         *("talker", "actor", "singer", "reader", "caller", "participant_id", "patient"),
         *("customer_id", "user", "person", "subject_id", "voice_name"),
+        *("speaker_no", "speaker_code", "speaker.id", "speakers", "spk_idx", "participant_code"),
     ],
 )
 def test_a_usual_column_names_the_speaker(column):
@@ -170,3 +173,9 @@ def test_joined_sets_are_scipys_connected_components():
     shares = np.array([[bool({*a} & {*b}) for a in links] for b in links])
     _, expected = connected_components(shares)
     assert connected(links) == expected.tolist()
+
+
+@pytest.mark.parametrize(("column", "numbers"), [("user", [0, 0, 1]), ("speaker", [0, 1, 0])])
+def test_only_the_plainest_columns_outrank_a_corpus_file_names(column, numbers):
+    found = clusters_of(items(CORPORA["VCTK"], **{column: ["ann", "bo", "ann"]}))
+    assert found.numbers == numbers

@@ -8,7 +8,7 @@ from typing import Any
 from vocaleval._errors import scrub
 from vocaleval.evaluation.core.requests import Reply
 from vocaleval.evaluation.models.hosted import base
-from vocaleval.evaluation.models.hosted.failures import ProviderError, unfinished
+from vocaleval.evaluation.models.hosted.failures import BrokenReplyError, ProviderError, unfinished
 
 # Any other reason, such as vLLM's "abort", means that the server did not finish the reply.
 _FINISH: dict[str, base.FinishReason] = {
@@ -100,10 +100,10 @@ class _Completion:
 
     def reply(self) -> Reply:
         if not (self.finish or self.refusal):
-            raise ProviderError("the reply has no choice, or ended before it was complete", 502)
+            raise BrokenReplyError("the reply has no choice, or ended before it was complete")
         reason = "blocked" if self.refusal else _FINISH[str(self.finish).lower()]
         if reason == "stop" and not self.has_message:
-            raise ProviderError("the reply has no message", 502)
+            raise BrokenReplyError("the reply has no message")
         text = self.text if self.text.strip() else self.transcript or self.text
         raw = (self.refusal or self.finish) if reason == "blocked" else None
         reasoning = self.reasoning if self.reasoning.strip() else None

@@ -66,9 +66,17 @@ class ProviderError(Exception):
         return self.status is None or self.status in (408, 409, 425) or self.status >= 500
 
 
+class BrokenReplyError(ProviderError):
+    """A response that reports no error, and yet holds no whole reply. It is retried as a 502 is."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, None)
+        self.status = 502
+
+
 def unfinished(reason: object) -> ProviderError:
     """Build the error for a reply that the server did not bring to its end."""
-    return ProviderError(f"the reply is unfinished (finish reason {reason!r})", 502)
+    return BrokenReplyError(f"the reply is unfinished (finish reason {reason!r})")
 
 
 def read_error(

@@ -14,7 +14,7 @@ from vocaleval.evaluation.core import controls
 from vocaleval.evaluation.core.requests import JudgeDecoding, Reply, Request
 from vocaleval.evaluation.models.hosted import base, failures, keys, settings
 from vocaleval.evaluation.models.hosted.base import HostedModel
-from vocaleval.evaluation.models.hosted.failures import ProviderError
+from vocaleval.evaluation.models.hosted.failures import BrokenReplyError, ProviderError
 
 _GOOGLE = "https://generativelanguage.googleapis.com"
 _MAX_BYTES = 70_000_000  # Before base64, after which a request may have 100 MB.
@@ -109,7 +109,7 @@ class Gemini(HostedModel):
                     f"Gemini's SDK refuses the request. Check --generation-arg. {describe(error)}"
                 ) from None
             # A validation error quotes a shortened value, in which a key would not be found.
-            raise ProviderError(f"not a Gemini reply ({type(error).__name__})", 502) from None
+            raise BrokenReplyError(f"not a Gemini reply ({type(error).__name__})") from None
 
     def _thinking(self, takes_level: bool) -> dict[str, Any]:
         own = dict(self._own.get("thinking_config", {}))
@@ -181,7 +181,7 @@ def _read(response: types.GenerateContentResponse) -> Reply:
     if blocked and blocked.value != "BLOCKED_REASON_UNSPECIFIED":
         return Reply("", "blocked", usage=usage, raw=blocked.value)
     if not response.candidates:
-        raise ProviderError("the reply has no candidate, and no reason for that", 502)
+        raise BrokenReplyError("the reply has no candidate, and no reason for that")
     candidate = response.candidates[0]
     finish = candidate.finish_reason.value if candidate.finish_reason else None
     if finish == "PUP_LIMITED_DISABLED":
@@ -189,7 +189,7 @@ def _read(response: types.GenerateContentResponse) -> Reply:
     if finish not in _FINISH:
         raise failures.unfinished(finish)
     if finish == "STOP" and candidate.content is None:
-        raise ProviderError("the reply has no content", 502)
+        raise BrokenReplyError("the reply has no content")
     parts = (candidate.content and candidate.content.parts) or ()
     text = "".join(part.text or "" for part in parts if not part.thought)
     thoughts = "".join(part.text or "" for part in parts if part.thought)

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -72,12 +73,21 @@ class OpenAIChat(HostedModel):
     def _credentials(self) -> tuple[str, dict[str, str]]:
         return self._key(), {}
 
+    def _withheld_headers(self, key: str) -> dict[str, Any]:
+        """Keep the headers that the SDK reads from OpenAI's variables from any other server."""
+        if keys.OPENAI.is_trusted_with_key(self._url):
+            return {}
+        lines = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
+        names = ["OpenAI-Organization", "OpenAI-Project"]
+        names += [line.partition(":")[0].strip() for line in lines]
+        return {**dict.fromkeys(names, openai.Omit()), "Authorization": f"Bearer {key}"}
+
     def _connect(self) -> dict[str, Any]:
         key, headers = self._credentials()
         self._client = openai.OpenAI(
             api_key=key,
             base_url=self._url,
-            default_headers=headers,
+            default_headers={**self._withheld_headers(key), **headers},
             max_retries=0,
             timeout=httpx2.Timeout(base.TIMEOUT_SECONDS, connect=20),
             http_client=openai.DefaultHttpxClient(event_hooks=self._hooks()),

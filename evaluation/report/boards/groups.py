@@ -16,6 +16,7 @@ _MAY_DIFFER = (
     "reasoning_effort",
     "model_args",
     "seed",
+    "resumed",
     "parser",
     "interval",
     "version",

@@ -383,7 +383,7 @@ def test_one_response_that_names_no_model_is_enough(run, source, provider):
     provider.script = [(200, completion(verdict(provider.calls[0].texts[0])))]
     result = run(judge_prompts=source, limit=1)
     assert signed(result) == "other"
-    assert "answered as 'no model'" in " ".join(result.warnings)
+    assert "responses name no model" in " ".join(result.warnings)
 
 
 @pytest.fixture

@@ -26,11 +26,11 @@ def run(provider, affect):
 
 
 @every_provider
-def test_a_whole_run_resumes_and_repeats_only_one_request(spec, run, provider):
+def test_a_whole_run_resumes_after_a_spot_check(spec, run, provider):
     run(spec, limit=5)
     result = run(spec)
     assert (result.metrics["accuracy"], result.metrics["coverage"]) == (1, 1)
-    assert len(provider.calls) == 14 + 1  # That shows which model the server has.
+    assert len(provider.calls) == 14 + 5
     if spec != "oruk_resonance_2":
         audio = 7 * (25 + 38)
         counts = {"input_tokens": 14 * 5 + audio, "output_tokens": 14 * 2, "audio_tokens": audio}

@@ -271,3 +271,22 @@ def test_a_hidden_setting_still_tells_runs_apart(name, first, second, run):
     run("openai:m", limit=1, generation_args={name: first})
     with pytest.raises(InputError, match="holds another run: generation_args"):
         run("openai:m", limit=2, generation_args={name: second})
+
+
+@pytest.mark.parametrize("header", ["api-key: {}", "authorization: Bearer {}"])
+def test_openais_other_headers_go_only_where_its_key_may(header, provider, affect, monkeypatch):
+    settings = {"ORG_ID": "org-of-mine", "PROJECT_ID": "proj-of-mine"}
+    for name, value in (settings | {"CUSTOM_HEADERS": header.format("gateway-of-mine")}).items():
+        monkeypatch.setenv(f"OPENAI_{name}", value)
+
+    def headers(**options):
+        vocaleval.run("vocalaffect", "openai:m", data=affect, limit=1, **options)
+        return str(provider.calls[-1].headers)
+
+    sent = headers(base_url=f"{provider.url}/v1")
+    assert "of-mine" not in sent
+    assert KEY in sent
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{provider.url}/v1")
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.delenv("OPENAI_CUSTOM_HEADERS")
+    assert "org-of-mine" in headers()

@@ -6,6 +6,7 @@ import pytest
 import transformers
 from tokenizers.normalizers import Lowercase
 
+import vocaleval
 from support import tiny_models
 from support.tiny_models import parts, saved
 from vocaleval import InputError

@@ -197,11 +197,31 @@ class TestAServer:
         assert ask(4, accept_changes=True) == first
         assert len(provider.calls) == 4
 
-    def test_it_resumes_though_its_replies_vary(self, ask, provider):
-        ask(4)
+    @pytest.mark.parametrize(
+        ("reply", "options"),
+        [("increase", {"temperature": 0.7}), ("To my ear, the volume of this clip increases.", {})],
+        ids=["sampled", "long"],
+    )
+    def test_it_resumes_though_such_replies_vary(self, ask, provider, reply, options):
+        provider.say = lambda call: reply
+        ask(4, **options)
         provider.say = lambda call: "decrease"
-        assert ask(6).metrics["increase_ratio_all"] == 4 / 6
+        assert ask(6, **options).metrics["increase_ratio_all"] == 4 / 6
         assert len(provider.calls) == 6 + 1  # One request is repeated, for the model's name.
+
+    def test_a_few_close_calls_may_change(self, ask, provider):
+        ask(12)
+        changed = iter(["decrease"] * 3)
+        provider.say = lambda call: next(changed, "increase")
+        assert ask(14).metrics["increase_ratio_all"] == 1
+
+    def test_another_checkpoint_under_the_same_name_is_refused(self, ask, provider, journal):
+        ask(12)
+        changed = iter(["decrease"] * 4)
+        provider.say = lambda call: next(changed, "increase")
+        with pytest.raises(InputError, match=OTHER_REPLY):
+            ask(14)
+        assert len(read_rows(journal)) == 12
 
     @pytest.mark.parametrize("kept", [2, 4])
     def test_another_checkpoint_is_refused(self, ask, provider, journal, kept):
@@ -227,6 +247,7 @@ class TestAServer:
         provider.served = "step-200"
         result = ask(4, accept_changes=True)
         assert result.details["served_models"] == ["step-100", "step-200"]
+        assert "|resumed:unchecked|" in result.signature
         assert unchecked_notes(result) == 1
 
     def test_another_port_is_refused_until_it_is_accepted(self, ask):

@@ -107,7 +107,7 @@ def test_a_row_without_a_reply_makes_the_result_incomplete(score, shape, change)
         (ours, {"response": ""}),
         (ours, {"response": "It does in", "finish_reason": "length"}),
         (ours, {"response": "", "finish_reason": "blocked"}),
-        (authors, {"raw_response": None}),
+        (authors, {"raw_response": ""}),
     ],
 )
 def test_a_useless_reply_is_wrong_and_leaves_the_result_complete(score, shape, change):

@@ -10,6 +10,7 @@ from scipy import stats
 import vocaleval
 from support.calls import PROMPT, call_rows, hears_mood, write_calls
 from support.releases import write_csv
+from vocaleval.evaluation.report.comparison import comparison_table
 
 
 def write_table(folder, column="caller", name=lambda caller, take: f"{caller}_{take}.wav"):
@@ -57,6 +58,8 @@ def test_compare_counts_speakers_unless_it_is_told_not_to(tmp_path, cluster_by, 
     )
     (found,) = vocaleval.compare(*runs).comparisons
     assert found.p_value == pytest.approx(stats.binomtest(0, differences).pvalue)
+    unit = "recordings" if cluster_by else "speakers"
+    assert f"a paired test over {unit}." in comparison_table([found], with_runs=False).note
 
 
 @pytest.mark.parametrize(("cluster_by", "unit"), [(None, "speakers"), ("None", "recordings")])
