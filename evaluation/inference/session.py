@@ -82,12 +82,10 @@ class Session:
             return
         for name in dict.fromkeys(row.served_model for row in folder.journal.replies):
             model.require_served_as(name)
-        if model.is_opaque and folder.inherited.isdisjoint(q.id for q in work.questions):
-            return
-        if model.is_opaque and (sample := stored_replies.spot_checks(model, work, folder)):
-            _log.info("Asking for %d stored replies again, to check the model.", len(sample))
-            again = Session(model, quiet=True).ask(replace(work, questions=sample, items=()))
-            stored_replies.require_same_replies(model, work, again, folder)
+        if model.is_opaque:
+            if folder.inherited.isdisjoint(question.id for question in work.questions):
+                return
+            stored_replies.spot_check(model, work, folder, Session(model, quiet=True).ask)
         folder.inherited.clear()
 
     def remember(self, rows: Iterable[Response], precision: str | None) -> None:

@@ -1,8 +1,10 @@
 """Whether stored replies still stand: for this audio, and for this model."""
 
+import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from itertools import chain, compress, zip_longest
 
 from vocaleval._errors import InputError, RunError
@@ -13,6 +15,8 @@ from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.loaders.audio import audio_hash
 from vocaleval.loaders.prefetch import prefetch
 from vocaleval.loaders.sources import Source
+
+_log = logging.getLogger("vocaleval")
 
 # A function that differs on one reply in seven is noticed 19 times in 20.
 _SPOT_CHECKS = 20
@@ -53,11 +57,44 @@ def require_same_audio(folder: RunFolder, source: Source, questions: Sequence[Qu
             )
 
 
-def spot_checks(model: Model, work: Workload, folder: RunFolder) -> list[Question]:
-    """Choose the stored replies to ask an opaque model for again. Distinct ones take turns.
+def spot_check(
+    model: Model, work: Workload, folder: RunFolder, ask: Callable[[Workload], list[Response]]
+) -> None:
+    """Ask an opaque model for stored replies again, and refuse it if it no longer gives them.
 
-    A server with no reply that should repeat is asked for one, to show the model that it names.
+    A server may charge, so it is asked for one, and for more only if that one has changed.
     """
+    rows, sample = folder.journal.rows, _sample(model, work, folder)
+
+    def again(questions: Sequence[Question]) -> list[Response]:
+        _log.info("Asking again for %d of the stored replies, to check the model.", len(questions))
+        found = ask(replace(work, questions=questions, items=()))
+        if all(row.failed for row in found):
+            raise RunError(
+                f"The stored replies in {folder.path} could not be checked against {model.name}. "
+                f"Fix the error and rerun to resume. The error: {found[0].error}"
+            )
+        return [row for row in found if not row.failed]
+
+    def changed(found: Sequence[Response]) -> list[Response]:
+        repeatable = (row for row in found if _should_repeat(model, work, rows[row.id]))
+        return [row for row in repeatable if row.response != rows[row.id].response]
+
+    checked, tolerated = again(sample[:1] if model.is_hosted else sample), 0
+    if model.is_hosted and changed(checked):
+        checked += again(sample[1:]) if sample[1:] else []
+        tolerated = len(checked) // 4  # A server's rounding varies by batch, and tips close calls.
+    if len(differing := changed(checked)) > tolerated:
+        row = differing[0]
+        raise InputError(
+            f"{folder.path} holds another run: {model.name} answered {row.id!r} with "
+            f"{rows[row.id].response!r:.80}, and now answers {row.response!r:.80}. Choose another "
+            "--out. If it is the same model, and its replies vary, pass --accept-changes."
+        )
+
+
+def _sample(model: Model, work: Workload, folder: RunFolder) -> list[Question]:
+    """Let distinct replies take turns. If none should repeat, one still shows a server's model."""
     rows = folder.journal.rows
     stored = [question for question in work.questions if question.id in folder.inherited]
     by_reply: dict[str | None, list[Question]] = {}
@@ -66,28 +103,6 @@ def spot_checks(model: Model, work: Workload, folder: RunFolder) -> list[Questio
             by_reply.setdefault(rows[question.id].response, []).append(question)
     in_turn = filter(None, chain.from_iterable(zip_longest(*by_reply.values())))
     return list(in_turn)[:_SPOT_CHECKS] or stored[:1]
-
-
-def require_same_replies(
-    model: Model, work: Workload, again: Sequence[Response], folder: RunFolder
-) -> None:
-    """Refuse a folder whose stored replies the model no longer gives."""
-    if all(row.failed for row in again):
-        raise RunError(
-            f"The stored replies in {folder.path} could not be checked against {model.name}. Fix "
-            f"the error and rerun to resume. The error: {again[0].error}"
-        )
-    rows = folder.journal.rows
-    checked = [r for r in again if not r.failed and _should_repeat(model, work, rows[r.id])]
-    changed = [row for row in checked if row.response != rows[row.id].response]
-    # On a server, rounding depends on the batch, and so tips a few close calls.
-    if len(changed) > (max(1, len(checked) // 4) if model.is_hosted else 0):
-        row = changed[0]
-        raise InputError(
-            f"{folder.path} holds another run: {model.name} answered {row.id!r} with "
-            f"{rows[row.id].response!r:.80}, and now answers {row.response!r:.80}. Choose another "
-            "--out. If it is the same model, and its replies vary, pass --accept-changes."
-        )
 
 
 def _should_repeat(model: Model, work: Workload, row: Response) -> bool:

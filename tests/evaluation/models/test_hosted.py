@@ -30,7 +30,7 @@ def test_a_whole_run_resumes_after_a_spot_check(spec, run, provider):
     run(spec, limit=5)
     result = run(spec)
     assert (result.metrics["accuracy"], result.metrics["coverage"]) == (1, 1)
-    assert len(provider.calls) == 14 + 5
+    assert len(provider.calls) == 14 + 1
     if spec != "oruk_resonance_2":
         audio = 7 * (25 + 38)
         counts = {"input_tokens": 14 * 5 + audio, "output_tokens": 14 * 2, "audio_tokens": audio}

@@ -60,7 +60,7 @@ def test_a_server_with_another_checkpoint_does_not_extend_a_run(spec, run, provi
 
 def test_a_server_that_cannot_be_checked_does_not_extend_a_run(run, provider):
     run(OPENAI, limit=2)
-    provider.script = [(400, error("Still loading"))] * 2
+    provider.script = [(400, error("Still loading"))]
     with pytest.raises(RunError, match=r"could not be checked.*Still loading"):
         run(OPENAI)
     assert len(rows()) == 2

@@ -214,6 +214,7 @@ class TestAServer:
         changed = iter(["decrease"] * 3)
         provider.say = lambda call: next(changed, "increase")
         assert ask(14).metrics["increase_ratio_all"] == 1
+        assert len(provider.calls) == 14 + 12
 
     def test_another_checkpoint_under_the_same_name_is_refused(self, ask, provider, journal):
         ask(12)

@@ -78,12 +78,12 @@ def test_the_command_prints_a_folder_that_gives_the_same_score(provider, release
 def test_a_stopped_hosted_run_resumes_by_its_command(stopped, ask, provider, kept):
     assert kept() == [4]
     assert ask().metrics["n_rows"] == 6
-    assert len(provider.calls) == 4 + 2  # The spot check, and the rest.
+    assert len(provider.calls) == 1 + 2  # The spot check, and the rest.
     assert kept() == [6]
 
 
 def test_partial_scores_what_a_stopped_hosted_run_kept(stopped, ask, provider, kept):
-    provider.script = [None] * 4 + [REVOKED]
+    provider.script = [None, REVOKED]
     assert "|replies:partial-4-of-6|" in ask(partial=True).signature
     assert kept() == [4]
 
