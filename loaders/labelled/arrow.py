@@ -142,9 +142,9 @@ def _listing(
         else:
             file = os.path.normpath(folder / path) if folder else path
         recordings.append(Recording(row, PurePosixPath(path or "").name, file))
-    if split is None and columns.split:
-        rows, split = rows_in_split([r.row for r in recordings], columns.split, where)
-        places = {row.place for row in rows}
+    if split is None or columns.split is None:
+        rows, by_column = rows_in_split([r.row for r in recordings], columns, where)
+        split, places = by_column or split, {row.place for row in rows}
         recordings = [recording for recording in recordings if recording.row.place in places]
     reader = ArrowSource(source.location, source.revision, audio, embedded)
     if embedded:

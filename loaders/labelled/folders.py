@@ -14,7 +14,7 @@ from vocaleval.loaders.labelled.listing import (
     Recording,
     require_columns,
 )
-from vocaleval.loaders.labelled.splits import in_split, splits_of
+from vocaleval.loaders.labelled.splits import ALL, in_split, is_split_name, splits_of
 from vocaleval.loaders.sources import Source, inside_release
 from vocaleval.loaders.suffixes import is_audio, preferred_tables, table_name, without_originals
 from vocaleval.loaders.tables import OtherTableError, Row, read_table
@@ -74,7 +74,7 @@ def _from_metadata(
     own = [name for name in metadata if str(PurePosixPath(name).parent) in folders]
     if not own:
         raise InputError(f"{source} has no metadata file for its {split} split. Add one.")
-    listing, others = _from_tables(source, own, replace(columns, split=None)), {*audio} - {*chosen}
+    listing, others = _from_tables(source, own, replace(columns, split=ALL)), {*audio} - {*chosen}
     recordings = [recording for recording in listing.recordings if recording.name not in others]
     return replace(listing, recordings=recordings, split=split)
 
@@ -84,7 +84,7 @@ def _from_tables(source: Source, names: Sequence[str], columns: Columns) -> List
     recordings = []
     for table in names:
         rows, column = tables.read_rows(source.fetch(table), columns)
-        rows, split = tables.rows_in_split(rows, columns.split, source)
+        rows, split = tables.rows_in_split(rows, columns, source)
         for row in rows:
             name = posixpath.join(posixpath.dirname(table), tables.written_path(row, column))
             recordings.append(Recording(row, name, _file(source, name, row.where)))
@@ -123,7 +123,7 @@ def _from_loose_files(
         return _from_subfolders(source, audio, columns)
     if splits_of(labelled, columns.split):
         labelled, split = in_split(labelled, columns.split, source)
-        return replace(_from_tables(source, labelled, replace(columns, split=None)), split=split)
+        return replace(_from_tables(source, labelled, replace(columns, split=ALL)), split=split)
     if len(labelled := preferred_tables(labelled)) > 1:
         raise InputError(f"{source} has several tables: {', '.join(labelled)}. Give one as data.")
     return _from_metadata(source, labelled, audio, columns)
@@ -150,6 +150,13 @@ def _from_subfolders(source: Source, audio: Sequence[str], columns: Columns) -> 
             )
         row = Row({columns.label: label, "file": name}, Path(str(source)), name)
         recordings.append(Recording(row, name, _file(source, name, row.where)))
+    labels = sorted({recording.row.text(columns.label) for recording in recordings})
+    if all(map(is_split_name, labels)):
+        raise InputError(
+            f"{source} has no labels: its subfolders {', '.join(labels)} are splits. Put each "
+            "recording in a subfolder of its split that is named after its label, or give a table "
+            "as data."
+        )
     return Listing(source, recordings, "file", split)
 
 

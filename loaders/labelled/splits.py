@@ -10,12 +10,19 @@ from vocaleval.loaders.suffixes import table_name
 
 _log = logging.getLogger("vocaleval")
 
+#: The ``split`` that takes every row of a table, whatever its ``split`` column says.
+ALL = "all"
 _NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
     **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
 }
 _SHARD = re.compile(r"(.+?)-\d{5}(?:-of-\d{5}.*)?\.parquet")
+
+
+def is_split_name(name: str) -> bool:
+    """Tell whether a name is one that splits usually have."""
+    return name.lower() in _NAMES
 
 
 def choose_split(known: Collection[str], asked: str | None, where: object) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from vocaleval._errors import InputError
 from vocaleval.loaders.labelled.listing import Columns, Listing, Recording, audio_column
-from vocaleval.loaders.labelled.splits import choose_split
+from vocaleval.loaders.labelled.splits import ALL, choose_split, is_split_name
 from vocaleval.loaders.sources import Source
 from vocaleval.loaders.suffixes import is_audio
 from vocaleval.loaders.tables import Row, read_table
@@ -15,7 +15,7 @@ from vocaleval.loaders.tables import Row, read_table
 def list_table(path: Path, columns: Columns, task_folder: Path) -> Listing:
     """Read a table. Its paths are relative to itself or, if none is found there, to the task."""
     rows, column = read_rows(path, columns)
-    rows, split = rows_in_split(rows, columns.split, path)
+    rows, split = rows_in_split(rows, columns, path)
     names = [written_path(row, column) for row in rows]
     found_in = (f for f in (path.parent, task_folder) if any(_exists(f, name) for name in names))
     folder = next(found_in, path.parent)
@@ -41,15 +41,21 @@ def read_rows(path: Path, columns: Columns) -> tuple[list[Row], str]:
 
 
 def rows_in_split(
-    rows: Sequence[Row], asked: str | None, where: object
+    rows: Sequence[Row], columns: Columns, where: object
 ) -> tuple[list[Row], str | None]:
-    """Return the rows whose ``split`` column has the split that was asked for, or else all."""
+    """Return the rows of one split, and its name, if a ``split`` column divides them."""
+    asked, splits = columns.split, [row.text("split").lower() for row in rows]
+    known = dict.fromkeys(filter(None, splits))
     if asked is None:
+        if len(set(splits)) == 1 or columns.label == "split" or not any(map(is_split_name, known)):
+            return list(rows), None
+        for row in rows:
+            row.needed("split")
+    elif asked == ALL and ALL not in known:
         return list(rows), None
-    splits = [row.text("split").lower() for row in rows]
-    if not any(splits):
+    elif not known:
         raise InputError(f"{where} has no column 'split'. Add one, or leave out the task's split.")
-    chosen = choose_split(dict.fromkeys(filter(None, splits)), asked, where)
+    chosen = choose_split(known, asked, where)
     return [row for row, split in zip(rows, splits, strict=True) if split == chosen], chosen
 
 

@@ -28,6 +28,7 @@ from vocaleval.loaders.tables.rows import (
 from vocaleval.metrics import limits
 
 _DELIMITERS = ",;\t|"
+_QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
 
 
@@ -67,9 +68,22 @@ def csv_rows(text: str, path: Path, required: Required) -> Iterator[Row]:
     # Spaces after the delimiter are padding only if the header has them too.
     padded = f"{delimiter} " in lines[start]
 
+    def body() -> Iterator[str]:
+        return islice(text_lines(text), start + 1, None)
+
+    # TSV is often written with no quoting, as Common Voice's is. Then each line is a whole row.
+    is_by_line = delimiter == "\t" and all(
+        line.count("\t") == len(header) - 1 for line in body() if line.strip()
+    )
+
     def read() -> Any:
-        body = islice(text_lines(text), start + 1, None)
-        return csv.reader(body, delimiter=delimiter, strict=True, skipinitialspace=padded)
+        return csv.reader(
+            body(),
+            delimiter=delimiter,
+            strict=True,
+            skipinitialspace=padded,
+            quoting=csv.QUOTE_NONE if is_by_line else csv.QUOTE_MINIMAL,
+        )
 
     most_rows = min(limits.MAX_ROWS, limits.MAX_CELLS // len(header))
     if text.count("\n") + text.count("\r") > most_rows:
@@ -87,6 +101,13 @@ def csv_rows(text: str, path: Path, required: Required) -> Iterator[Row]:
                 f"{path}, {place}: invalid CSV ({error}). Close the quotes, and double any "
                 "quote inside a quoted cell."
             ) from None
+        if is_by_line:
+            cells = list(map(_unquoted, cells))
+        elif delimiter == "\t" and any(_holds_a_row(cell, len(header)) for cell in cells):
+            raise InputError(
+                f"{path}, {place}: a quote opens a cell that takes in the rows below it. Give "
+                "every line all of its tabs, or remove the quote."
+            )
         if not "".join(cells).strip() or is_header(cells, header):
             continue
         # Some programs end every row with a delimiter. In one row alone, the cells have slipped.
@@ -100,6 +121,15 @@ def csv_rows(text: str, path: Path, required: Required) -> Iterator[Row]:
         yield Row(
             {n: cell for n, cell in zip(header, cells, strict=False) if n}, path, place, False
         )
+
+
+def _unquoted(cell: str) -> str:
+    """Undo a spreadsheet's quoting. Any other quote is text."""
+    return cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell
+
+
+def _holds_a_row(cell: str, columns: int) -> bool:
+    return "\n" in cell and cell.count("\t") >= columns - 1
 
 
 def _check_csv_size(reader: Iterator[list[str]], columns: int, path: Path) -> None:

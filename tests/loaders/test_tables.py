@@ -117,3 +117,28 @@ def test_any_text_survives_a_csv(tmp_path_factory, replies, delimiter):
 def test_a_guarded_cell_is_no_formula_and_reads_back(text):
     assert not as_text_cell(text).startswith(tuple("=+-@\t"))
     assert from_text_cell(as_text_cell(text)) == text
+
+
+@pytest.mark.parametrize(
+    "replies",
+    [
+        ["One.", '"The ferry left.', "Two.", 'Nobody saw it go."', "Three."],
+        ['"Is it far?" she asked.', 'A 5" disk'],
+    ],
+)
+def test_in_an_unquoted_tsv_a_quote_is_text(tmp_path, replies):
+    text = "id\tthe_reply\n" + "".join(f"{at}\t{reply}\n" for at, reply in enumerate(replies))
+    assert [row.values["the_reply"] for row in read(tmp_path, text)] == replies
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize("reply", ['"Far?" she asked.', "Two\nlines", "A\ttab", '"', ""])
+def test_a_tsv_as_excel_quotes_it(tmp_path, reply, quoting):
+    rows, text = [["id", "the_reply"], ["1", reply], ["2", "plain"]], io.StringIO()
+    csv.writer(text, "excel-tab", quoting=quoting).writerows(rows)
+    assert [[*row.values.values()] for row in read(tmp_path, text.getvalue())] == rows[1:]
+
+
+def test_a_stray_quote_in_a_ragged_tsv_loses_no_rows_in_silence(tmp_path):
+    with pytest.raises(InputError, match="line 2: a quote opens a cell"):
+        read(tmp_path, 'id\tthe_reply\tnote\n1\t"One\n2\tTwo\tx\n3\tThree"\n')

@@ -1,7 +1,7 @@
 """Telling a column of gold labels from a column of predictions, when it has the task's key."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from vocaleval._errors import InputError
@@ -52,6 +52,26 @@ class GoldCheck:
                 "model's answers, pass --format predictions."
             ]
         return False, [f"{found} The column was scored. To score the replies, pass --format raw."]
+
+    def require_no_replies_in(
+        self, others: Sequence[str], column: str, cells: Sequence[Cell]
+    ) -> None:
+        """Refuse to score gold labels while a column of unknown name has other answers."""
+        if not self._looks_gold(_filled(cells)):
+            return
+        for other in others:
+            texts = (cell.row.values.get(other) for cell in cells)
+            theirs = [
+                replace(cell, answer=self.parse(text))
+                for cell, text in zip(cells, texts, strict=True)
+                if isinstance(text, str)
+            ]
+            if (filled := _filled(theirs)) and not self._looks_gold(filled):
+                raise InputError(
+                    f"{filled[0].row.path}: {column} looks like the gold labels, and {other} like "
+                    f"the replies. Rename {other} to 'response'. To score {column} as it is, pass "
+                    "--format predictions."
+                )
 
     def without_replies(
         self, column: str, cells: Sequence[Cell], rivals: Mapping[str, Sequence[Any]]

@@ -102,8 +102,20 @@ def test_two_columns_of_ratings_are_warned_of(score):
     assert "quality_score_0_5 and prediction differ" in " ".join(score(SCORE, rows).warnings)
 
 
-def test_gold_beside_a_column_of_unknown_name_is_warned_of(score):
+def test_gold_beside_a_column_of_unknown_name_is_refused(score):
     rows = [{"id": name, "category": gold, "said": "BREATH"} for name, gold in GOLD.items()]
+    with pytest.raises(InputError, match="category looks like the gold labels, and said like"):
+        score(SEGMENT, rows)
+
+
+def test_predictions_beside_a_gold_column_of_unknown_name_are_scored(score):
+    rows = [{"id": name, "category": "BREATH", "truth": gold} for name, gold in GOLD.items()]
+    alone = [{"id": name, "category": "BREATH"} for name in GOLD]
+    assert score(SEGMENT, rows).metrics == score(SEGMENT, alone).metrics
+
+
+def test_perfect_predictions_are_scored_with_a_warning(score):
+    rows = [{"id": name, "category": gold, "truth": gold} for name, gold in GOLD.items()]
     assert "If it holds gold labels" in " ".join(score(SEGMENT, rows).warnings)
 
 

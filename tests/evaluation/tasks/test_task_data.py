@@ -139,7 +139,9 @@ def test_a_misspelt_label_does_not_fall_back_to_subfolders(calls, tmp_path):
 
 def test_a_dataset_with_a_column_of_splits(calls):
     table = arrow_table(calls, call_rows()).append_column("split", [["train"] * 8 + ["test"] * 24])
-    assert counts(run(datasets.Dataset(table), split="test")) == (18, 24)
+    assert counts(run(datasets.Dataset(table), split="train")) == (6, 8)
+    assert counts(run(datasets.Dataset(table))) == (18, 24)
+    assert counts(run(datasets.DatasetDict(train=datasets.Dataset(table)))) == (18, 24)
 
 
 def test_a_split_that_is_given_twice():
@@ -157,7 +159,38 @@ def test_a_table_with_a_column_of_splits(calls):
     rows = [row | {"Split": "Test" if at >= 8 else "train"} for at, row in enumerate(call_rows())]
     table = write_csv(calls / "labels.csv", rows)
     assert counts(run(table, label="mood", split="test")) == (18, 24)
-    assert counts(run(table, label="mood")) == (24, 32)
+    assert counts(run(table, label="mood")) == (18, 24)
+    assert counts(run(calls, label="mood")) == (18, 24)
+    assert counts(run(table, label="mood", split="all")) == (24, 32)
+
+
+def with_splits(calls, first, rest):
+    rows = [row | {"split": rest if at >= 8 else first} for at, row in enumerate(call_rows())]
+    return write_csv(calls / "labels.csv", rows)
+
+
+@pytest.mark.parametrize("cells", [("yes", "no"), ("train", "train"), ("", "")])
+def test_a_split_column_that_divides_nothing(calls, cells):
+    assert counts(run(with_splits(calls, *cells), label="mood")) == (24, 32)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (("train", "holdout"), "as split: train, holdout"),
+        (("train", ""), "line 10: split is empty"),
+    ],
+)
+def test_a_split_column_that_shows_no_test_rows_is_refused(calls, cells, message):
+    with pytest.raises(InputError, match=message):
+        run(with_splits(calls, *cells), label="mood")
+
+
+def test_a_folder_of_splits_alone_has_no_labels(calls, tmp_path):
+    for split, rows in (("Train", call_rows()[:8]), ("test", call_rows()[8:])):
+        copy(calls, rows, lambda row, split=split: tmp_path / "d" / split / Path(row["file"]).name)
+    with pytest.raises(InputError, match="has no labels: its subfolders Train, test are splits"):
+        run(tmp_path / "d")
 
 
 @pytest.mark.parametrize("layout", [audiofolder, parquet])
