@@ -81,8 +81,10 @@ def decoding_bytes(source: Source, name: str) -> int:
         size = len(file) if isinstance(file, bytes) else file.stat().st_size
     except (InputError, RunError, OSError):
         return 0  # It will fail before it is decoded.
+    # A WAV's size says enough, and opening each file twice would slow a run of short clips.
+    seconds = 0 if name.lower().endswith(".wav") else stated_seconds(file) or 0
     # Its bytes, and twice the samples of one float32 channel at 48 kHz, or of 16-bit PCM.
-    return size + 2 * max(round((stated_seconds(file) or 0) * 48_000 * 4), 2 * size)
+    return size + 2 * max(round(seconds * 48_000 * 4), 2 * size)
 
 
 def _seconds(source: Source, item: Item) -> float:
