@@ -178,22 +178,29 @@ def connected(links: Sequence[Iterable[Hashable]]) -> list[int]:
 
 def _speakers(items: Sequence[Item]) -> tuple[Sequence[str | None], str]:
     """Return each item's speaker and the unit. Empty cells may all be one person, and so are."""
+    if found := _in_a_column(items, _PLAINEST_COLUMNS):
+        return found
     named = [
         _cell(item, SPEAKER_IN_PATH) or speaker_in_corpus(item.audio[-1].name if item.audio else "")
         for item in items
     ]
-    present = {name for item in items for name in item.columns}
     # Beside a corpus's file names, a column such as `user` more likely names who gave the label.
-    for column in filter(
-        present.__contains__, _PLAINEST_COLUMNS if all(named) else SPEAKER_COLUMNS
-    ):
-        cells = [_cell(item, column) for item in items]
-        if any(cells) and cells != [item.columns.get("label") for item in items]:
-            return list(map(speaker_key, cells)), _unit_of(column)
+    if not all(named) and (found := _in_a_column(items, SPEAKER_COLUMNS)):
+        return found
     unit = "speakers in the file names"
     if not all(named):
         unit = f"recordings and {unit}" if any(named) else "recordings"
     return [name and speaker_key(name) for name in named], unit
+
+
+def _in_a_column(items: Sequence[Item], columns: Sequence[str]) -> tuple[list[str], str] | None:
+    """Read the first of these columns that is filled, and is not the label."""
+    present = {name for item in items for name in item.columns}
+    for column in filter(present.__contains__, columns):
+        cells = [_cell(item, column) for item in items]
+        if any(cells) and cells != [item.columns.get("label") for item in items]:
+            return list(map(speaker_key, cells)), _unit_of(column)
+    return None
 
 
 def _cell(item: Item, column: str) -> str:

@@ -37,7 +37,7 @@ def compare(
     ] = None,
     margin: Annotated[
         float | None,
-        typer.Option(metavar="POINTS", help="The drop that the gate tolerates. It turns it on."),
+        typer.Option(metavar="POINTS", help="The drop to tolerate. Turns the gate on."),
     ] = None,
     as_json: options.Json = False,
 ) -> None:

@@ -12,8 +12,6 @@ import transformers
 
 import vocaleval
 from support import ROOT, cli, coaching, read_rows
-from support.other_releases import affect_release, coach_release
-from support.releases import release_rows, write_release
 from vocaleval.evaluation.benchmarks.vocalcoach.judge import sheet
 from vocaleval.evaluation.benchmarks.vocalcoach.judge.store import finished_judges
 
@@ -28,14 +26,6 @@ RUNS = {
     "choices": ("vocalgrad", MODEL, {"answer": "choices"}),
     "memory": ("vocalgrad", None, {"max_new_tokens": 4}),
 }
-
-
-@pytest.fixture
-def data(hub, tmp_path):
-    folder = write_release(tmp_path / "data", release_rows()[:4])
-    affect_release(folder, seconds=(1.0,))
-    hub.serve("lab/voices", coaching.add_claims(coach_release(folder, tmp_path / "extra")))
-    return "lab/voices"
 
 
 def run(name, data, out):

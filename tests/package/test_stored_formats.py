@@ -13,7 +13,6 @@ import transformers
 import vocaleval
 from support import ROOT, cli, coaching, read_rows
 from support.other_releases import affect_release, coach_release, empath
-from support.releases import release_rows, write_release
 from vocaleval import InputError
 from vocaleval.evaluation.core.signature import Signature
 from vocaleval.evaluation.storage import layout
@@ -25,15 +24,6 @@ FINISHED = [
     for top in (*EARLIER, "v2")
     for path in sorted((FIXTURES / top).glob("*/*/results.json"))
 ]
-
-
-@pytest.fixture
-def data(hub, tmp_path):
-    """The data of most fixtures, on the stand-in Hub."""
-    folder = write_release(tmp_path / "data", release_rows()[:4])
-    affect_release(folder, seconds=(1.0,))
-    hub.serve("lab/voices", coaching.add_claims(coach_release(folder, tmp_path / "extra")))
-    return "lab/voices"
 
 
 @pytest.fixture
