@@ -17,8 +17,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from vocaleval._errors import InputError, describe
-from vocaleval.loaders.decoding import Limit, all_frames, first_frames
-from vocaleval.metrics.limits import MAX_AUDIO_BYTES
+from vocaleval.loaders.decoding import MAX_AUDIO_BYTES, Limit, all_frames, first_frames
 
 Samples = NDArray[np.float32]
 

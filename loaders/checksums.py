@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vocaleval._errors import InputError, RunError
-from vocaleval.loaders.prefetch import prefetch
-from vocaleval.loaders.progress import progress_bar
+from vocaleval._util.prefetch import prefetch
+from vocaleval._util.progress import progress_bar
 from vocaleval.loaders.sources import Source
 
 if TYPE_CHECKING:

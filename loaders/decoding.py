@@ -15,7 +15,10 @@ from vocaleval.loaders.containers import container_fault
 from vocaleval.loaders.ffmpeg import OtherFormatError, ffmpeg_frames, ffmpeg_seconds, ffmpeg_start
 from vocaleval.loaders.mp3 import whole_mp3
 from vocaleval.loaders.suffixes import AUDIO_FORMATS
-from vocaleval.metrics.limits import MAX_AUDIO_SAMPLES, MAX_AUDIO_SECONDS
+
+MAX_AUDIO_BYTES = 2**30
+MAX_AUDIO_SECONDS = 7200
+MAX_AUDIO_SAMPLES = 3600 * 48_000 * 2  # In all channels together.
 
 _UNKNOWN_FRAMES = 2**63 - 1  # libsndfile's length for a FLAC that was written to a pipe.
 _BLOCK_FRAMES = 1 << 18

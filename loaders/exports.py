@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError, describe
+from vocaleval._util.files import check_format, read_json
 from vocaleval.loaders.dataset import AbsentSetError, AudioFile, Dataset, Item, MissingAudio
-from vocaleval.loaders.files import check_format, read_json
 from vocaleval.loaders.sources import Data, Source, inside_release, open_source
 
 FORMAT_VERSION = 1

@@ -14,13 +14,13 @@ import datasets
 import pyarrow as pa
 from datasets.iterable_dataset import ArrowExamplesIterable
 
+from vocaleval._util.prefetch import prefetch
 from vocaleval.loaders.audio import decode_clip
 from vocaleval.loaders.dataset import AudioFile, Item
 from vocaleval.loaders.hf_audio import Audio
 from vocaleval.loaders.hf_features import with_features
 from vocaleval.loaders.inventory import download
 from vocaleval.loaders.origin import Origin
-from vocaleval.loaders.prefetch import prefetch
 from vocaleval.loaders.sources import Source
 
 # Ranks and DataLoader workers divide the shards among them, and so fetch only their own audio.

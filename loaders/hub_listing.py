@@ -30,7 +30,7 @@ from huggingface_hub.utils import WeakFileLock  # type: ignore[attr-defined]
 
 from vocaleval import _compat
 from vocaleval._errors import InputError, RunError, describe
-from vocaleval.loaders.files import read_json, walk_files
+from vocaleval._util.files import read_json, walk_files
 from vocaleval.loaders.hub_notices import RATE_LIMIT_NOTICE, NoBar
 
 T = TypeVar("T")

@@ -9,12 +9,12 @@ from functools import partial
 from typing import Any
 
 from vocaleval._errors import InputError, RunError
+from vocaleval._util.prefetch import MemoryBudget, prefetch
+from vocaleval._util.progress import progress_bar
 from vocaleval.loaders import checksums
 from vocaleval.loaders.audio import decode_clip
 from vocaleval.loaders.dataset import AudioFile, Dataset, Item
 from vocaleval.loaders.decoding import stated_seconds
-from vocaleval.loaders.prefetch import MemoryBudget, prefetch
-from vocaleval.loaders.progress import progress_bar
 from vocaleval.loaders.sources import Source
 
 _LENGTH_TOLERANCE_SECONDS = 0.06  # A release may round to a tenth.

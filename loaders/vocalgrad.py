@@ -6,8 +6,8 @@ from itertools import product
 from typing import Any
 
 from vocaleval._errors import InputError, unknown_name
+from vocaleval._util.files import check_format, read_json
 from vocaleval.loaders.dataset import AudioFile, Dataset, Item, fingerprint, index_items
-from vocaleval.loaders.files import check_format, read_json
 from vocaleval.loaders.sources import Data, Source, inside_release, open_source
 from vocaleval.loaders.tables import Row, from_text_cell, normalise_name, read_table
 from vocaleval.metrics.vocalgrad import DECREASE, INCREASE, LABELS, gold_label

@@ -14,10 +14,6 @@ MAX_CELLS = 50_000_000
 MAX_REPLY_CHARACTERS = 4 * 2**20
 MAX_NESTING = 100
 
-MAX_AUDIO_BYTES = 2**30
-MAX_AUDIO_SECONDS = 7200
-MAX_AUDIO_SAMPLES = 3600 * 48_000 * 2  # In all channels together.
-
 _STRING_OR_OTHER = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|[^"\[\]{}]++', re.DOTALL)
 
 

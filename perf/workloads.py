@@ -11,8 +11,8 @@ import numpy as np
 import soundfile
 
 import vocaleval
+from vocaleval._util.files import walk_files
 from vocaleval.dataset_scripts.vocalgrad.generate import generate
-from vocaleval.loaders.files import walk_files
 from vocaleval.metrics.vocalaffect import LABELS
 
 RATE = 16_000

@@ -16,12 +16,13 @@ import xxhash
 
 from vocaleval import __version__
 from vocaleval._errors import InputError
+from vocaleval._util import files
+from vocaleval._util.prefetch import prefetch
+from vocaleval._util.progress import progress_bar
 from vocaleval.dataset_scripts.export.card import About, card
-from vocaleval.loaders import exports, files, hf_features
+from vocaleval.loaders import exports, hf_features
 from vocaleval.loaders.audio import decode_clip
 from vocaleval.loaders.dataset import AudioFile, Dataset, Item
-from vocaleval.loaders.prefetch import prefetch
-from vocaleval.loaders.progress import progress_bar
 
 # Few shards make few requests to the Hub, and small groups make one clip quick to reach.
 _SHARD_BYTES, _GROUP_BYTES = 250_000_000, 2_000_000

@@ -17,10 +17,11 @@ from datasets.iterable_dataset import _BaseExamplesIterable
 
 from vocaleval import _compat
 from vocaleval._errors import InputError, whole_number
+from vocaleval._util import launch
 from vocaleval.dataset_scripts.training.corpora import Corpus, Turn, corpus_of
 from vocaleval.dataset_scripts.training.prompts import Prompts
 from vocaleval.dataset_scripts.vocalgrad.clips import Speech
-from vocaleval.loaders import launch, vocalgrad
+from vocaleval.loaders import vocalgrad
 from vocaleval.loaders.hf_audio import Audio
 
 _log = logging.getLogger("vocaleval")

@@ -15,6 +15,8 @@ from typing import Any
 import soundfile
 
 from vocaleval._errors import InputError, RunError
+from vocaleval._util import files
+from vocaleval._util.progress import progress_bar
 from vocaleval.dataset_scripts.vocalgrad import layout
 from vocaleval.dataset_scripts.vocalgrad.speech import (
     Recording,
@@ -24,9 +26,8 @@ from vocaleval.dataset_scripts.vocalgrad.speech import (
     read_frames,
 )
 from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
-from vocaleval.loaders import files, vocalgrad
+from vocaleval.loaders import vocalgrad
 from vocaleval.loaders.audio import decode_frames, read_bytes
-from vocaleval.loaders.progress import progress_bar
 
 _log = logging.getLogger("vocaleval")
 

@@ -10,11 +10,11 @@ import numpy as np
 import soundfile
 
 from vocaleval import __version__
+from vocaleval._util.files import write_atomically
 from vocaleval.dataset_scripts.vocalgrad.speech import SpeechSource, read_frames
 from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
 from vocaleval.loaders import vocalgrad
 from vocaleval.loaders.audio import read_bytes
-from vocaleval.loaders.files import write_atomically
 from vocaleval.loaders.tables import csv_bytes
 
 _SOURCES_PER_SHARD = 4  # 864 files, well within what the Hub allows in a folder.

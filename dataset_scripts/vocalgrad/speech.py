@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vocaleval._errors import InputError
+from vocaleval._util.files import name_key, walk_files
+from vocaleval._util.prefetch import prefetch
 from vocaleval.dataset_scripts.vocalgrad.span import Span, usable_span
 from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
 from vocaleval.loaders.audio import Samples, audio_hash, decode_frames, read_bytes, resample
-from vocaleval.loaders.files import name_key, walk_files
-from vocaleval.loaders.prefetch import prefetch
 from vocaleval.loaders.speakers import SPEAKER_COLUMNS, connected, speaker_in_corpus, speaker_key
 from vocaleval.loaders.suffixes import (
     AUDIO_FORMATS,

@@ -30,7 +30,7 @@ def leaderboard(
     as_json: options.Json = False,
 ) -> None:
     """Rank runs, as a table for the terminal, Markdown, a spreadsheet or LaTeX."""
-    from vocaleval.evaluation.api_reports import leaderboards
+    from vocaleval.evaluation.api.reports import leaderboards
     from vocaleval.evaluation.report.boards.latex import boards_latex
     from vocaleval.evaluation.report.boards.tables import board_markdown, board_rows
 

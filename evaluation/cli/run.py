@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import typer
 
 import vocaleval
+from vocaleval._util import launch
 from vocaleval.evaluation.cli import options
 from vocaleval.evaluation.cli.output import guarded, show_json, show_result, show_table, warn
-from vocaleval.loaders import launch
 
 
 @options.with_options(

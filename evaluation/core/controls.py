@@ -5,7 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from vocaleval._errors import HIDDEN, TOKEN, InputError, hidden_with_mark, hide, scrub
+from vocaleval._errors import InputError
+from vocaleval._util.secrets import HIDDEN, TOKEN, hidden_with_mark, hide, scrub
 from vocaleval.evaluation.core.options import flag
 
 CONTROLS = ("chat_template_args", "model_args", "generation_args")

@@ -1,14 +1,28 @@
 """Passing options to factories. A factory's signature is its list of options."""
 
 import inspect
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Mapping, Sequence
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError, RunError, describe
 
 Options = Mapping[str, Any]
 Factory = Callable[..., Any]
+Place = str | os.PathLike[str]
+Places = Place | Sequence[Place] | None
+
+
+def as_path(place: Place | None) -> Path | None:
+    """Return a user's path, if one is given."""
+    return None if place is None else Path(place).expanduser()
+
+
+def as_paths(places: Places) -> list[Path]:
+    """Return one path, several or none as a list."""
+    return list(map(Path, [places] if isinstance(places, str | os.PathLike) else places or ()))
 
 
 def given(options: Options) -> dict[str, Any]:

@@ -9,12 +9,12 @@ from dataclasses import replace
 from itertools import count, islice, takewhile
 
 from vocaleval._errors import InputError, RunError, describe
+from vocaleval._util.prefetch import MemoryBudget, prefetch
 from vocaleval.evaluation.core.batching import within_budget
 from vocaleval.evaluation.core.requests import Question, Reply, Request, Response
 from vocaleval.evaluation.inference.jobs import Job, Workload, decoded_bytes, load_job
 from vocaleval.evaluation.inference.reasoning import ReasoningRoom
 from vocaleval.evaluation.models.base import Model
-from vocaleval.loaders.prefetch import MemoryBudget, prefetch
 
 _log = logging.getLogger("vocaleval")
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from vocaleval._util.progress import progress_bar
 from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.inference import stored_replies
 from vocaleval.evaluation.inference.agreement import AllGather, start_on_all_ranks
@@ -15,7 +16,6 @@ from vocaleval.evaluation.inference.workers import answer_pending
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.evaluation.storage.journal import Journal
-from vocaleval.loaders.progress import progress_bar
 
 _log = logging.getLogger("vocaleval")
 

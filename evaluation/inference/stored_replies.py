@@ -8,12 +8,12 @@ from dataclasses import replace
 from itertools import chain, compress, zip_longest
 
 from vocaleval._errors import InputError, RunError
+from vocaleval._util.prefetch import prefetch
 from vocaleval.evaluation.core.requests import Question, Response
 from vocaleval.evaluation.inference.jobs import Workload
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.loaders.audio import audio_hash
-from vocaleval.loaders.prefetch import prefetch
 from vocaleval.loaders.sources import Source
 
 _log = logging.getLogger("vocaleval")

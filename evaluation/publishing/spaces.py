@@ -8,10 +8,10 @@ from pathlib import Path
 import _vocaleval_hook
 import vocaleval
 from vocaleval._errors import unknown_name
+from vocaleval._util.files import walk_files
 from vocaleval.evaluation.publishing.standalone import standalone_metric
 from vocaleval.evaluation.publishing.upload import Upload
 from vocaleval.evaluation.report import showcase
-from vocaleval.loaders.files import walk_files
 
 _PACKAGE = Path(vocaleval.__path__[0])
 _SPACE = _PACKAGE / "space"

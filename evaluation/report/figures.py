@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval._util.files import write_atomically
+from vocaleval._util.progress import progress_bar
 from vocaleval.evaluation.core.display import Bars, Curves, Plot
 from vocaleval.evaluation.experiments.audit import audit_plot
 from vocaleval.evaluation.experiments.display import view_of
@@ -17,8 +19,6 @@ from vocaleval.evaluation.report.boards.values import Board
 from vocaleval.evaluation.report.contents import Contents
 from vocaleval.evaluation.report.sections import Section
 from vocaleval.evaluation.storage import layout
-from vocaleval.loaders.files import write_atomically
-from vocaleval.loaders.progress import progress_bar
 from vocaleval.loaders.tables import csv_bytes
 
 _log = logging.getLogger("vocaleval")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from vocaleval import __version__
 from vocaleval._errors import InputError
+from vocaleval._util.files import write_atomically
 from vocaleval.evaluation.experiments.audit import audit_plot, audit_table
 from vocaleval.evaluation.experiments.display import view_of
 from vocaleval.evaluation.report import html
@@ -18,7 +19,6 @@ from vocaleval.evaluation.report.examples import examples_of
 from vocaleval.evaluation.report.search import share_text
 from vocaleval.evaluation.report.sections import Section
 from vocaleval.evaluation.storage import layout
-from vocaleval.loaders.files import write_atomically
 
 # Replies may take this much of a page. Audio gets whatever is then left.
 _PAGE_BYTES, _TEXT_BYTES = 19_900_000, 7_000_000

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval._util import files
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core import options as binding
 from vocaleval.evaluation.core.task import JudgeStep, Task
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.storage.results import write_summary
-from vocaleval.loaders import files
 
 _log = logging.getLogger("vocaleval")
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval._util.files import name_key
 from vocaleval.evaluation.analysis.outcomes import Outcomes, scorable
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core import options as binding
@@ -27,7 +28,6 @@ from vocaleval.evaluation.tasks.prediction_settings import recorded_request
 from vocaleval.evaluation.tasks.registry import TaskSpec, get_task, task_of_run
 from vocaleval.loaders import memory_tables
 from vocaleval.loaders.dataset import Dataset, Item
-from vocaleval.loaders.files import name_key
 from vocaleval.loaders.tables import Row, from_text_cell, read_table
 
 _PROTOCOL_OPTIONS = ("protocol", "variant")

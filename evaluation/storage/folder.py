@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval._util import files
 from vocaleval.evaluation.core.controls import CONTROLS
 from vocaleval.evaluation.core.options import flag
 from vocaleval.evaluation.core.signature import CLUES, Signature
 from vocaleval.evaluation.storage import layout, migrate
 from vocaleval.evaluation.storage.journal import Journal
 from vocaleval.evaluation.storage.record import invocation
-from vocaleval.loaders import files
 
 _NAMES = {
     "model": "the model's fingerprint",

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from vocaleval._errors import InputError, RunError
+from vocaleval._util.files import write_atomically
 from vocaleval.evaluation.core.requests import RESPONSE_KEYS, Response
-from vocaleval.loaders.files import write_atomically
 from vocaleval.loaders.lines import journal_lines
 from vocaleval.metrics.limits import value_too_deep
 

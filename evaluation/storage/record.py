@@ -11,9 +11,9 @@ from typing import Any, NotRequired, TypedDict, cast
 
 from vocaleval import __version__
 from vocaleval._errors import InputError
+from vocaleval._util import files
 from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.storage import layout, migrate
-from vocaleval.loaders import files
 from vocaleval.loaders.sources import Source
 
 #: The keys that every release has written.

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from vocaleval._errors import InputError
+from vocaleval._util import files
 from vocaleval.evaluation.core.hashing import digest
-from vocaleval.loaders import files
 
 _log = logging.getLogger("vocaleval")
 

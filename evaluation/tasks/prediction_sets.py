@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vocaleval._errors import InputError
+from vocaleval._util.files import walk_files
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.storage.record import read_record
-from vocaleval.loaders.files import walk_files
 from vocaleval.loaders.suffixes import preferred_tables
 from vocaleval.loaders.tables import Row, read_table
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval._util.files import walk_files
 from vocaleval.loaders.dataset import AudioFile, Dataset, Item, fingerprint
-from vocaleval.loaders.files import walk_files
 from vocaleval.loaders.labelled.folders import list_folder
 from vocaleval.loaders.labelled.listing import Columns, Listing, Recording
 from vocaleval.loaders.labelled.tables import list_table

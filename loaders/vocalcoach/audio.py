@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from vocaleval._errors import InputError
+from vocaleval._util.files import name_key, walk_files
 from vocaleval.loaders.dataset import AudioFile, MissingAudio
-from vocaleval.loaders.files import name_key, walk_files
 from vocaleval.loaders.sources import Source, inside_release
 from vocaleval.loaders.tables import Row
 

@@ -11,17 +11,13 @@ from vocaleval._errors import InputError, RunError
 
 if TYPE_CHECKING:
     from vocaleval.dataset_scripts.training.stream import training_data
-    from vocaleval.evaluation.api import (
-        audit,
-        choice_task,
-        compare,
-        load_dataset,
-        load_results,
-        run,
-        score,
-    )
-    from vocaleval.evaluation.api_experiments import probe, threshold
-    from vocaleval.evaluation.api_reports import leaderboard, report
+    from vocaleval.evaluation.api.audit import audit
+    from vocaleval.evaluation.api.experiments import probe, threshold
+    from vocaleval.evaluation.api.reports import leaderboard, report
+    from vocaleval.evaluation.api.results import compare, load_results
+    from vocaleval.evaluation.api.running import run
+    from vocaleval.evaluation.api.scoring import score
+    from vocaleval.evaluation.api.tasks import choice_task, load_dataset
     from vocaleval.evaluation.models.transformers.small_lm import small_audio_lm
     from vocaleval.evaluation.result import Result
     from vocaleval.evaluation.training.callback import EvaluationCallback
@@ -53,18 +49,25 @@ __all__ = [
     "training_data",
 ]
 
-# Each name is imported on first use: from one of these modules, or else from ``api``.
+# Each name is imported on first use.
 _MODULES = {
     "AnswerCollator": "vocaleval.evaluation.training.collator",
     "EvaluationCallback": "vocaleval.evaluation.training.callback",
     "Result": "vocaleval.evaluation.result",
-    "leaderboard": "vocaleval.evaluation.api_reports",
-    "probe": "vocaleval.evaluation.api_experiments",
+    "audit": "vocaleval.evaluation.api.audit",
+    "choice_task": "vocaleval.evaluation.api.tasks",
+    "compare": "vocaleval.evaluation.api.results",
+    "load_dataset": "vocaleval.evaluation.api.tasks",
+    "load_results": "vocaleval.evaluation.api.results",
+    "run": "vocaleval.evaluation.api.running",
+    "score": "vocaleval.evaluation.api.scoring",
+    "leaderboard": "vocaleval.evaluation.api.reports",
+    "probe": "vocaleval.evaluation.api.experiments",
     "read_audio": "vocaleval.loaders.audio",
-    "report": "vocaleval.evaluation.api_reports",
+    "report": "vocaleval.evaluation.api.reports",
     "segment_consensus": "vocaleval.metrics.vocalcoach.consensus",
     "small_audio_lm": "vocaleval.evaluation.models.transformers.small_lm",
-    "threshold": "vocaleval.evaluation.api_experiments",
+    "threshold": "vocaleval.evaluation.api.experiments",
     "training_data": "vocaleval.dataset_scripts.training.stream",
 }
 
@@ -76,7 +79,7 @@ if not TYPE_CHECKING:  # A type checker would take it to mean that every name ex
     def __getattr__(name: str) -> Any:
         if name not in __all__:
             raise AttributeError(f"module 'vocaleval' has no attribute {name!r}")
-        return getattr(import_module(_MODULES.get(name, "vocaleval.evaluation.api")), name)
+        return getattr(import_module(_MODULES[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -3,6 +3,7 @@
 Messages are written with flags. An error that is raised outside a command gets keywords instead.
 """
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -63,6 +64,40 @@ def command_line() -> Iterator[None]:
         yield
     finally:
         _in_command = before
+
+
+def option(name: str, value: object = None) -> str:
+    """Spell an option for a message: as a flag while a command runs, and otherwise as a keyword.
+
+    Args:
+        name: The keyword.
+        value: What to give it. Text in capitals is a placeholder, and a dict has one entry.
+
+    Examples:
+        >>> option("limit"), option("partial", True), option("dtype", "bfloat16")
+        ('limit=', 'partial=True', 'dtype="bfloat16"')
+        >>> with command_line():
+        ...     option("out", "DIR"), option("model_args", {"use_cache": False})
+        ('--out DIR', '--model-arg use_cache=false')
+    """
+    return flag(name, value) if _in_command else _keyword(name, value)
+
+
+def flag(name: str, value: object = None) -> str:
+    """Spell an option as the command line does, whoever is reading."""
+    name = (name.removesuffix("s") if name.endswith("_args") else name).replace("_", "-")
+    if isinstance(value, dict):
+        ((key, entry),) = value.items()
+        return f"--{name} {key}={json.dumps(entry)}"
+    if value is False:
+        return f"--no-{name}"
+    return f"--{name}" if value is None or value is True else f"--{name} {value}"
+
+
+def _keyword(name: str, value: object) -> str:
+    if isinstance(value, str):
+        return f"{name}={value}" if value.isupper() else f'{name}="{value}"'
+    return f"{name}=" if value is None else f"{name}={value!r}".replace("'", '"')
 
 
 def for_reader(message: str) -> str:

@@ -6,7 +6,7 @@ from itertools import count, islice
 
 import pytest
 
-from vocaleval.loaders.prefetch import MemoryBudget, prefetch
+from vocaleval._util.prefetch import MemoryBudget, prefetch
 
 PATIENCE_SECONDS = 30  # Only a failing test waits so long.
 

@@ -9,7 +9,7 @@ from http.client import HTTPException
 from pathlib import Path
 
 from vocaleval._errors import InputError, RunError, describe
-from vocaleval.loaders.files import write_atomically
+from vocaleval._util.files import write_atomically
 from vocaleval.loaders.tables import read_text
 
 REPOSITORY = "https://raw.githubusercontent.com/Hayeonbang/VocalCoachBench"

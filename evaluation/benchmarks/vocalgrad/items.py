@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval._util.files import name_key, walk_files
 from vocaleval.loaders import vocalgrad
 from vocaleval.loaders.dataset import AudioFile, Dataset, Item
-from vocaleval.loaders.files import name_key, walk_files
 from vocaleval.loaders.speakers import clusters_of
 from vocaleval.loaders.suffixes import AUDIO_SUFFIXES
 from vocaleval.metrics.vocalgrad import LABELS

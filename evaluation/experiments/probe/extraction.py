@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vocaleval._errors import InputError, RunError, describe
+from vocaleval._util.prefetch import MemoryBudget, prefetch
+from vocaleval._util.progress import progress_bar
 from vocaleval.evaluation.core import hashing
 from vocaleval.evaluation.core.layers import LOG_MEL, Features, LayerReader, Site, segment_bounds
 from vocaleval.evaluation.core.requests import Question, Request
@@ -21,8 +23,6 @@ from vocaleval.evaluation.runs.plan import Plan
 from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.loaders.audio import Clip, audio_hash
 from vocaleval.loaders.dataset import Item
-from vocaleval.loaders.prefetch import MemoryBudget, prefetch
-from vocaleval.loaders.progress import progress_bar
 from vocaleval.loaders.sources import Source
 
 _log = logging.getLogger("vocaleval")

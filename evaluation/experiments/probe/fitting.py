@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from vocaleval._util import files
 from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.layers import Site
 from vocaleval.evaluation.experiments.probe import folds, recipes
 from vocaleval.evaluation.experiments.probe.extraction import ClipSet
 from vocaleval.evaluation.experiments.probe.folds import Integers
 from vocaleval.evaluation.storage import layout
-from vocaleval.loaders import files
 from vocaleval.loaders.dataset import Item
 from vocaleval.loaders.speakers import Clusters, Link, clusters_of
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from vocaleval._errors import InputError, RunError
+from vocaleval._util.progress import progress_bar
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.signature import Signature
@@ -25,7 +26,6 @@ from vocaleval.evaluation.runs.plan import Plan
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.loaders.dataset import Item
-from vocaleval.loaders.progress import progress_bar
 from vocaleval.loaders.speakers import Clusters, Link, clusters_of
 
 _log = logging.getLogger("vocaleval")

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vocaleval._errors import InputError, RunError, describe
+from vocaleval._util.files import write_atomically
 from vocaleval.evaluation.core.layers import Features, Site
-from vocaleval.loaders.files import write_atomically
 
 _log = logging.getLogger("vocaleval")
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError, RunError
+from vocaleval._util.prefetch import prefetch
 from vocaleval.dataset_scripts.vocalgrad.speech import (
     SpeechSource,
     choose_sources,
@@ -29,7 +30,6 @@ from vocaleval.evaluation.runs.plan import Plan
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.storage.folder import RunFolder, repeat_refused
 from vocaleval.loaders.dataset import AudioFile, Dataset, Item
-from vocaleval.loaders.prefetch import prefetch
 from vocaleval.loaders.sources import Source
 
 _log = logging.getLogger("vocaleval")

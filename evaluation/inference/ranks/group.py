@@ -18,8 +18,8 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError, RunError, describe
+from vocaleval._util import files, launch
 from vocaleval.evaluation.storage import layout
-from vocaleval.loaders import files, launch
 
 Document = dict[str, Any]
 

@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from vocaleval._errors import InputError
+from vocaleval._util.progress import progress_bar
 from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.inference.jobs import Workload
 from vocaleval.evaluation.inference.ranks.group import Document, RankGroup
@@ -16,7 +17,6 @@ from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.evaluation.storage.journal import Journal, rank_journal
-from vocaleval.loaders.progress import progress_bar
 
 
 @dataclass(frozen=True)

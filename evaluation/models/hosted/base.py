@@ -9,7 +9,8 @@ from typing import Any, Literal, cast
 
 import tenacity
 
-from vocaleval._errors import RunError, scrub, scrub_reply
+from vocaleval._errors import RunError
+from vocaleval._util.secrets import scrub, scrub_reply
 from vocaleval.evaluation.core.requests import Reply, Request, Response
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.models.hosted import deadline, keys, settings

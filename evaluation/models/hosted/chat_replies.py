@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from vocaleval._errors import scrub
+from vocaleval._util.secrets import scrub
 from vocaleval.evaluation.core.requests import Reply
 from vocaleval.evaluation.models.hosted import base
 from vocaleval.evaluation.models.hosted.failures import BrokenReplyError, ProviderError, unfinished

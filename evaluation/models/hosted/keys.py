@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from vocaleval._errors import InputError, hide
+from vocaleval._errors import InputError
+from vocaleval._util.secrets import hide
 from vocaleval.evaluation.models.hosted.settings import setting
 
 #: The keys of any other server. A judge has its own, since it is often on another one.

@@ -9,7 +9,8 @@ from urllib.parse import unquote, urlsplit
 
 from dotenv import dotenv_values
 
-from vocaleval._errors import HIDDEN, InputError, hidden_with_mark, hide, is_secret_variable, scrub
+from vocaleval._errors import InputError
+from vocaleval._util.secrets import HIDDEN, hidden_with_mark, hide, is_secret_variable, scrub
 from vocaleval.loaders.tables import read_text
 
 _KEY_WORD = re.compile(r"(?<![a-z])(sk|(api)?keys?|tokens?|secret|password|auth)(?![a-z])", re.I)

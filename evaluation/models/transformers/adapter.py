@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from vocaleval import _compat
 from vocaleval._errors import InputError, RunError, describe
+from vocaleval._util import launch
 from vocaleval.evaluation.core.layers import LayerReader
 from vocaleval.evaluation.core.requests import ChoiceDecoding, Reply, Request
 from vocaleval.evaluation.models.base import BATCHING, FAST_PATH, Model
@@ -21,7 +22,6 @@ from vocaleval.evaluation.models.transformers.in_memory import InMemory
 from vocaleval.evaluation.models.transformers.inputs import Encoder, Inputs, is_batchable
 from vocaleval.evaluation.models.transformers.layers.audio_lm import AudioLMLayers
 from vocaleval.evaluation.models.transformers.precision import dtype_name
-from vocaleval.loaders import launch
 
 # The fast path is imported on use, since an older Transformers lacks what it imports.
 if TYPE_CHECKING:

@@ -14,6 +14,7 @@ import xxhash
 
 from vocaleval import _compat
 from vocaleval._errors import InputError, unknown_name
+from vocaleval._util import launch
 from vocaleval.evaluation.models.transformers import load_errors, precision
 from vocaleval.evaluation.models.transformers.arguments import checked_model_args
 from vocaleval.evaluation.models.transformers.families import (
@@ -24,7 +25,6 @@ from vocaleval.evaluation.models.transformers.families import (
 )
 from vocaleval.evaluation.models.transformers.inputs import require_audio_processor
 from vocaleval.evaluation.models.transformers.peft_loading import ADAPTER_CONFIG, apply_adapter
-from vocaleval.loaders import launch
 
 _log = logging.getLogger("vocaleval")
 

@@ -6,13 +6,13 @@ from typing import Any
 import transformers
 
 from vocaleval._errors import InputError
+from vocaleval._util.files import read_json
 from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint, find_file, folder_hash
 from vocaleval.evaluation.models.transformers.peft_loading import (
     ADAPTER_CONFIG,
     apply_adapter,
     require_peft,
 )
-from vocaleval.loaders.files import read_json
 
 _PROCESSOR_FILES = ("processor_config.json", "preprocessor_config.json")
 _WEIGHT_FILES = tuple(

@@ -8,9 +8,9 @@ import pytest
 
 import vocaleval
 from support.releases import listener, release_rows, write_release
+from vocaleval._util.prefetch import MemoryBudget
 from vocaleval.evaluation.core.requests import Reply
 from vocaleval.evaluation.models.base import Model
-from vocaleval.loaders.prefetch import MemoryBudget
 
 CLIP_BYTES = 8000 * 4  # One second at 8 kHz, in float32.
 
@@ -46,7 +46,7 @@ def test_a_run_stays_within_its_budget(
 ):
     data = write_release(tmp_path, [row | {"duration_sec": "1"} for row in release_rows()[:24]])
     model = Slow(batch_size, concurrency)
-    monkeypatch.setattr("vocaleval.evaluation.api.get_model", lambda *_, **__: model)
+    monkeypatch.setattr("vocaleval.evaluation.api.running.get_model", lambda *_, **__: model)
     monkeypatch.setattr(
         "vocaleval.evaluation.inference.batches.MemoryBudget", partial(MemoryBudget, budget)
     )

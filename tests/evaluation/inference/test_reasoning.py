@@ -58,7 +58,9 @@ class Server(Model):
 def run(release, tmp_path, monkeypatch):
     def run(model, limit=8, **options):
         if isinstance(model, Model):
-            monkeypatch.setattr("vocaleval.evaluation.api.get_model", lambda *_, **__: model)
+            monkeypatch.setattr(
+                "vocaleval.evaluation.api.running.get_model", lambda *_, **__: model
+            )
         options = {"data": release, "out": tmp_path / "run", "limit": limit} | options
         return vocaleval.run("vocalgrad", model, **options)["vocalgrad"]
 

@@ -247,7 +247,7 @@ def test_an_echoed_key_is_not_stored(run, provider, spec, response):
 
 
 def test_a_placeholder_key_does_not_change_an_answer(run, provider, monkeypatch):
-    monkeypatch.setattr("vocaleval._errors._secrets", set())
+    monkeypatch.setattr("vocaleval._util.secrets._secrets", set())
     monkeypatch.setenv("VOCALEVAL_API_KEY", "surprised")
     provider.script = [(200, completion("surprised"))]
     run(OPENAI, limit=1)

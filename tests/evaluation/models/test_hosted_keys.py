@@ -44,7 +44,7 @@ NAMED_ADDRESSES = [
 @pytest.fixture(autouse=True)
 def every_providers_key(provider, monkeypatch):
     """The user has an account with every provider, and has named no address for any."""
-    monkeypatch.setattr("vocaleval._errors._secrets", set())
+    monkeypatch.setattr("vocaleval._util.secrets._secrets", set())
     for name, value in PROVIDERS_KEYS.items():
         monkeypatch.setenv(name, value)
     for _, address, _ in NAMED_ADDRESSES:

@@ -11,7 +11,7 @@ import vocaleval
 from support import read_rows, write_rows
 from support.releases import listener, release_rows, row_id, write_release
 from support.scripted import stored_result
-from vocaleval.evaluation.api_reports import leaderboards
+from vocaleval.evaluation.api.reports import leaderboards
 
 OPPOSITE = {"increase": "decrease", "decrease": "increase"}
 SPEAKERS = 14

@@ -17,7 +17,7 @@ from support.calls import hears_mood, write_calls
 from support.other_releases import affect_release, empath, hertz_of
 from support.releases import listener, ramp, release_rows, write_release
 from support.scripted import stop, stored_result
-from vocaleval.evaluation.api_reports import leaderboards
+from vocaleval.evaluation.api.reports import leaderboards
 from vocaleval.evaluation.report.boards.ranking import ranked
 from vocaleval.evaluation.report.boards.values import Entry, Score
 from vocaleval.evaluation.report.listed import short_name

@@ -62,7 +62,7 @@ def test_running_out_of_memory_is_a_message(folder, monkeypatch):
     def exhausted(path):
         raise MemoryError
 
-    monkeypatch.setattr("vocaleval.loaders.files.read_json", exhausted)
+    monkeypatch.setattr("vocaleval._util.files.read_json", exhausted)
     result = cli("score", "complaints", folder)
     assert result.exit_code == 1
     assert "Out of memory" in result.stderr

@@ -37,7 +37,7 @@ class Scripted(Model):
 
     def __init__(self, script, monkeypatch):
         self.script, self.batches = script, []
-        monkeypatch.setattr("vocaleval.evaluation.api.get_model", lambda *_, **__: self)
+        monkeypatch.setattr("vocaleval.evaluation.api.running.get_model", lambda *_, **__: self)
 
     def fingerprint(self):
         return {"content": "scripted"}

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval._util.files import write_atomically
 from vocaleval.evaluation.core.scores import Judgement
 from vocaleval.evaluation.tasks.prediction_rows import rows_by_id
-from vocaleval.loaders.files import write_atomically
 from vocaleval.loaders.tables import csv_bytes, normalise_name, read_table
 from vocaleval.metrics.agreement import agreement
 from vocaleval.metrics.vocalcoach.claims import Review

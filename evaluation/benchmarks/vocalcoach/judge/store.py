@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from vocaleval._util import files
 from vocaleval.evaluation.core.scores import Judgement
 from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.evaluation.storage.layout import VERDICTS
-from vocaleval.loaders import files
 from vocaleval.metrics.vocalcoach.claims import Review
 from vocaleval.metrics.vocalcoach.stored import (
     VERDICT_KEYS,

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of audio or of scores."""
