@@ -1,12 +1,13 @@
 """Reading the columns that all files of predictions share, whichever tool wrote them."""
 
 import math
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection
 from typing import Any
 
 from vocaleval._errors import InputError
 from vocaleval.evaluation.core.requests import Response
 from vocaleval.loaders.tables import NO_VALUE, Row
+from vocaleval.loaders.tables import rows_by_id as rows_by_id
 
 _FALSE = (*NO_VALUE, "0", "0.0", "false", "no")
 _ABORTED = ("abort", "aborted", "cancelled", "canceled", "error", "timeout", "other")
@@ -17,20 +18,6 @@ def is_set(value: object) -> bool:
     if isinstance(value, str | float):
         return str(value).strip().lower() not in _FALSE
     return bool(value)
-
-
-def rows_by_id(rows: Iterable[Row], identify: Callable[[Row], str]) -> dict[str, Row]:
-    """Index rows by their item's id. A second row for an item is an error, never a retry."""
-    indexed: dict[str, Row] = {}
-    for row in rows:
-        name = identify(row)
-        if (first := indexed.setdefault(name, row)) is not row:
-            place = first.place if first.path == row.path else first.where
-            raise InputError(
-                f"{row.where}: duplicate id {name!r}, first at {place}. "
-                "Keep one row per item, and score each model's replies separately."
-            )
-    return indexed
 
 
 def require_known(row: Row, name: str, known: Collection[str]) -> str:

@@ -6,7 +6,7 @@ are matched whatever their case, and ids such as ``007`` and ``NA`` survive.
 
 from vocaleval.loaders.tables.delimited import as_text_cell, csv_bytes, from_text_cell
 from vocaleval.loaders.tables.reading import read_table
-from vocaleval.loaders.tables.rows import NO_VALUE, OtherTableError, Row, normalise_name
+from vocaleval.loaders.tables.rows import NO_VALUE, OtherTableError, Row, normalise_name, rows_by_id
 from vocaleval.loaders.tables.text import read_text
 
 __all__ = [
@@ -19,4 +19,5 @@ __all__ = [
     "normalise_name",
     "read_table",
     "read_text",
+    "rows_by_id",
 ]

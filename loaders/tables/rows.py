@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -86,6 +86,20 @@ class Row:
 def normalise_name(name: str) -> str:
     """Turn ``Gold Label`` and the like into ``gold_label``."""
     return re.sub(r"[\s-]+", "_", name.replace("\ufeff", "").strip().lower())
+
+
+def rows_by_id(rows: Iterable[Row], identify: Callable[[Row], str]) -> dict[str, Row]:
+    """Index rows by their item's id. A second row for an item is an error, never a retry."""
+    indexed: dict[str, Row] = {}
+    for row in rows:
+        name = identify(row)
+        if (first := indexed.setdefault(name, row)) is not row:
+            place = first.place if first.path == row.path else first.where
+            raise InputError(
+                f"{row.where}: duplicate id {name!r}, first at {place}. "
+                "Keep one row per item, and score each model's replies separately."
+            )
+    return indexed
 
 
 def count_found(names: Collection[str], required: Required) -> int:
