@@ -5,7 +5,7 @@ from functools import cache
 from itertools import product
 from typing import Any
 
-from vocaleval._errors import InputError, unknown_name
+from vocaleval._errors import InputError
 from vocaleval._util.files import check_format, read_json
 from vocaleval.loaders.dataset import AudioFile, Dataset, Item, fingerprint, index_items
 from vocaleval.loaders.sources import Data, Source, inside_release, open_source
@@ -25,6 +25,7 @@ SUMMARY = "metadata/summary.json"
 GENERATED_FORMAT_VERSION = 1
 BEEP = "beep_"  # How the names of the beep set's sources start.
 
+#: The benchmark's own attributes, from which the official index is built.
 CATEGORIES = (
     "volume",
     "speaking_speed",
@@ -60,14 +61,6 @@ p334_235 p334_369 p336_002 p336_130 p339_254 p339_299 p341_350 p341_404 p360_123
 p362_256 p362_335 p363_366 p363_423 p364_036 p364_201 p374_012 p374_100 p376_133 p376_161
 """
 TEST_SPEAKERS = frozenset(source.partition("_")[0] for source in _OFFICIAL_SOURCES.split())
-
-
-def chosen_categories(names: Sequence[str] | None) -> list[str]:
-    """Check some categories' names, and put them in the release's order. None means all."""
-    wanted = {normalise_name(str(name)) for name in names or CATEGORIES}
-    if unknown := wanted.difference(CATEGORIES):
-        raise unknown_name("category", min(unknown), CATEGORIES)
-    return [name for name in CATEGORIES if name in wanted]
 
 
 def prompt(category: str) -> str:

@@ -2,22 +2,10 @@
 
 import re
 
-from vocaleval.loaders import vocalgrad
+from vocaleval.dataset_scripts.vocalgrad import attributes
 
-#: What it sounds like when each attribute increases.
-INCREASES = {
-    "volume": "the voice gets louder",
-    "speaking_speed": "the speaker talks faster",
-    "voice_pitch": "the voice gets higher",
-    "background_noise": "the hiss behind the voice grows",
-    "audio_distortion": "the voice gets more metallic",
-    "audio_roughness": "the voice gets more gritty and crackly",
-    "voice_clarity": "the voice gets less muffled",
-    "voice_vibration": "the voice flutters more",
-    "echo": "the room echoes more",
-}
 # Each list has the choices of a control, as a label and its value.
-ATTRIBUTES = [(name.replace("_", " "), name) for name in vocalgrad.CATEGORIES]
+ATTRIBUTES = [(name.replace("_", " "), name) for name in attributes.ATTRIBUTES]
 TIERS = [("small", "low"), ("medium", "mid"), ("large", "high")]
 CURVES = [
     ("steady", "linear"),
@@ -37,7 +25,8 @@ _WITH_A_FLAG = re.compile(r"(?:^|(?<=\. ))(?=[A-Z](?:(?!\. ).)* --[a-z])")
 def question(category: str) -> str:
     """Ask VocalGrad's question, and say what an increase is."""
     asked = f"Does the {category.replace('_', ' ')} increase or decrease over time?"
-    return f"{asked} Increase means that {INCREASES[category]}." if category in INCREASES else asked
+    attribute = attributes.ATTRIBUTES.get(category)
+    return f"{asked} Increase means that {attribute.increase}." if attribute else asked
 
 
 def for_visitor(message: str) -> str:

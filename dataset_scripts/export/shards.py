@@ -16,6 +16,7 @@ import xxhash
 
 from vocaleval import __version__
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval._util import files
 from vocaleval._util.prefetch import prefetch
 from vocaleval._util.progress import progress_bar
@@ -53,7 +54,7 @@ def write_export(
     staging = out / exports.STAGING
     is_unfinished = staging.is_dir()
     if any(not (is_unfinished and path.name in _OURS) for path in out.glob("[!.]*")):
-        raise InputError(f"{out} already holds files. Give --out a new or empty folder.")
+        raise InputError(f"{out} already holds files. Give {option('out')} a new or empty folder.")
     rows, features = hf_features.with_features(rows, clips, datasets.Audio(decode=False))
     originals = {item.id: item for item in dataset.items}
 

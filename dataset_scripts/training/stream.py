@@ -20,6 +20,7 @@ from vocaleval._errors import InputError, whole_number
 from vocaleval._util import launch
 from vocaleval.dataset_scripts.training.corpora import Corpus, Turn, corpus_of
 from vocaleval.dataset_scripts.training.prompts import Prompts
+from vocaleval.dataset_scripts.vocalgrad.attributes import Attribute, chosen_attributes
 from vocaleval.dataset_scripts.vocalgrad.clips import Speech
 from vocaleval.loaders import vocalgrad
 from vocaleval.loaders.hf_audio import Audio
@@ -73,14 +74,14 @@ def training_data(
         >>> sorted(row["label"] for row in rows.take(2))
         ['decrease', 'increase']
     """
-    categories = vocalgrad.chosen_categories([category] if isinstance(category, str) else category)
+    attributes = chosen_attributes([category] if isinstance(category, str) else category)
     if isinstance(max_seconds, bool) or not isinstance(max_seconds, Real) or not max_seconds >= 1:
         raise InputError(f"max_seconds is {max_seconds!r}. Give 1 or more.")
     voices = whole_number("synthetic_voices", synthetic_voices, least=0) or 0
     table = None if metadata is None else Path(metadata).expanduser()
     recipe = _Recipe(
         corpus_of(speech, voices, audio_column, table, include_test_speakers),
-        tuple(product(categories, vocalgrad.TIERS, vocalgrad.CURVES)),
+        tuple(product(attributes, vocalgrad.TIERS, vocalgrad.CURVES)),
         whole_number("seed", seed, least=0) or 0,
         float(max_seconds),
         Prompts(vary_wording, vary_order),
@@ -98,7 +99,7 @@ def _features() -> Any:
 @dataclass(frozen=True)
 class _Recipe:
     corpus: Corpus
-    conditions: tuple[tuple[str, str, str], ...]
+    conditions: tuple[tuple[Attribute, str, str], ...]
     seed: int
     max_seconds: float
     prompts: Prompts
@@ -113,7 +114,8 @@ class _Recipe:
         order = np.random.default_rng([self.seed, place, cycle, 1]).permutation(
             len(self.conditions)
         )
-        category, tier, curve = self.conditions[order[at]]
+        attribute, tier, curve = self.conditions[order[at]]
+        category = attribute.name
         clip = utterance.read()
         if math.isfinite(spare := clip.duration_seconds - self.max_seconds) and spare > 0:
             start = np.random.default_rng([self.seed, place, lap, 2]).uniform(0, spare)
@@ -126,7 +128,7 @@ class _Recipe:
             name = vocalgrad.clip_id(item, utterance.name, tier, curve, direction)
             values = [vocalgrad.item_id(category, name), prompt, label]
             values += [category, tier, curve, direction, utterance.speaker]
-            wav = source.changed(category, tier, curve, direction, name).wav_16_bit()
+            wav = source.changed(attribute, tier, curve, direction, name).wav_16_bit()
             yield dict(zip(_TEXT, values, strict=True)) | {"audio": {"bytes": wav, "path": None}}
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import soundfile
 
 from vocaleval._errors import unknown_name
+from vocaleval.dataset_scripts.vocalgrad.attributes import chosen_attributes
 from vocaleval.dataset_scripts.vocalgrad.generate import write_set
 from vocaleval.dataset_scripts.vocalgrad.span import Span
 from vocaleval.dataset_scripts.vocalgrad.speech import Recording, SpeechSource
@@ -23,8 +24,8 @@ _SILENCE_SECONDS, _TONE_SECONDS, _AMPLITUDE = 0.75, 2.1, 0.65
 
 def generate_beeps(out: Path, categories: Sequence[str] = ()) -> dict[str, Any]:
     """Write the set, or some of its four categories, and return its summary."""
-    chosen = vocalgrad.chosen_categories(categories or _CATEGORIES)
-    if other := set(chosen).difference(_CATEGORIES):
+    chosen = chosen_attributes(categories or _CATEGORIES)
+    if other := {attribute.name for attribute in chosen}.difference(_CATEGORIES):
         raise unknown_name("category of the beep set", min(other), _CATEGORIES)
     span = Span(_SILENCE_SECONDS, _SILENCE_SECONDS + _TONE_SECONDS)
     with tempfile.TemporaryDirectory() as folder:

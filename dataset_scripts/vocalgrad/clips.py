@@ -1,14 +1,19 @@
-"""Making VocalGrad clips in memory, from speech that is not in a folder."""
+"""Making one clip: a source's speech, with one attribute changing over it."""
 
+import hashlib
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vocaleval.dataset_scripts.vocalgrad.attributes import ATTRIBUTES, Attribute
 from vocaleval.dataset_scripts.vocalgrad.span import Span, usable_span
-from vocaleval.dataset_scripts.vocalgrad.strengths import SCALES
-from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
+from vocaleval.dataset_scripts.vocalgrad.sweep import RATE, Sweep
+from vocaleval.dataset_scripts.vocalgrad.transforms import rms
 from vocaleval.loaders.audio import Clip, Samples
+from vocaleval.loaders.vocalgrad import TIERS
+
+_EVEN_RMS = 10 ** (-30 / 20)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,19 +29,45 @@ class Speech:
         frames = clip.at_rate(RATE).samples[:, None]
         return cls(frames, usable_span(frames, RATE, name))
 
-    def changed(self, category: str, tier: str, curve: str, direction: str, clip_id: str) -> Clip:
+    def pcm(
+        self, attribute: Attribute, tier: str, curve: str, direction: str, clip_id: str
+    ) -> NDArray[np.int16]:
+        """Return the 16-bit frames of the generator's file."""
+        transform = attribute.released_sweep or attribute.sweep
+        strength = attribute.tiers[TIERS.index(tier)]
+        changed = transform(self.frames, self._sweep(curve, direction), strength, _rng(clip_id))
+        # The release truncates toward zero rather than rounding.
+        return np.clip(changed * 32768, -32768, 32767).astype(np.int16)
+
+    def changed(
+        self, attribute: Attribute | str, tier: str, curve: str, direction: str, clip_id: str
+    ) -> Clip:
         """Return the very samples that a model would get from the generator's file."""
-        from vocaleval.dataset_scripts.vocalgrad.transforms import transform  # Loads librosa.
+        attribute = ATTRIBUTES[attribute] if isinstance(attribute, str) else attribute
+        return _clip(self.pcm(attribute, tier, curve, direction, clip_id))
 
-        samples = transform(self.frames, self.span, category, tier, curve, direction, clip_id)
-        return _clip(samples)
+    def at_strength(
+        self, attribute: Attribute | str, strength: float, direction: str, clip_id: str
+    ) -> Clip:
+        """Return a linear change of any size, in the attribute's unit.
 
-    def at_strength(self, category: str, strength: float, direction: str, clip_id: str) -> Clip:
-        """Return a linear change of any size, in the unit that ``SCALES`` gives."""
-        from vocaleval.dataset_scripts.vocalgrad.transforms import transform_to
+        Every clip gets the same level, so that neither that nor clipping tells its direction.
+        """
+        attribute = ATTRIBUTES[attribute] if isinstance(attribute, str) else attribute
+        sweep = self._sweep("linear", direction)
+        changed = attribute.sweep(self.frames, sweep, strength, _rng(clip_id))
+        gain = 1 / max(rms(changed) / _EVEN_RMS, float(np.abs(changed).max()) / 0.99, 1e-9)
+        return _clip(np.asarray(np.rint(changed * gain * 32768), np.int16))
 
-        setting = SCALES[category].setting(strength)
-        return _clip(transform_to(self.frames, self.span, category, setting, direction, clip_id))
+    def _sweep(self, curve: str, direction: str) -> Sweep:
+        length = len(self.frames)
+        return Sweep(curve, direction, *self.span.bounds(length, RATE), length)
+
+
+def _rng(clip_id: str) -> np.random.Generator:
+    """Seed a clip's noise by its ``benchmark_clip_id``, as the authors do."""
+    digest = hashlib.sha256(f"42:{clip_id}".encode()).digest()
+    return np.random.default_rng(int.from_bytes(digest[:8], "big"))
 
 
 def _clip(samples: NDArray[np.int16]) -> Clip:

@@ -15,9 +15,12 @@ from typing import Any
 import soundfile
 
 from vocaleval._errors import InputError, RunError
+from vocaleval._keywords import option
 from vocaleval._util import files
 from vocaleval._util.progress import progress_bar
 from vocaleval.dataset_scripts.vocalgrad import layout
+from vocaleval.dataset_scripts.vocalgrad.attributes import Attribute, chosen_attributes
+from vocaleval.dataset_scripts.vocalgrad.clips import Speech
 from vocaleval.dataset_scripts.vocalgrad.speech import (
     Recording,
     SpeechSource,
@@ -31,7 +34,7 @@ from vocaleval.loaders.audio import decode_frames, read_bytes
 
 _log = logging.getLogger("vocaleval")
 
-_Job = tuple[SpeechSource, str, list[layout.PlannedClip]]
+_Job = tuple[SpeechSource, Attribute, list[layout.PlannedClip]]
 
 
 def generate(
@@ -50,20 +53,22 @@ def generate(
     Returns:
         The set's summary, with the reasons for which files were ``skipped``.
     """
-    chosen = vocalgrad.chosen_categories(categories)
+    chosen = chosen_attributes(categories)
     return generate_from(find_recordings(speech, metadata, out), out, chosen, max_sources)
 
 
 def generate_from(
     recordings: Sequence[Recording],
     out: Path,
-    categories: Sequence[str],
+    attributes: Sequence[Attribute],
     max_sources: int | None,
     split: str = "test",
 ) -> dict[str, Any]:
     """Do as ``generate`` does, with these recordings. ``split`` fills the column of that name."""
     earlier = _earlier_summary(out)
-    chosen = vocalgrad.chosen_categories([*categories, *earlier["categories"]])
+    chosen = chosen_attributes(
+        [*(attribute.name for attribute in attributes), *earlier["categories"]]
+    )
     most = max_sources and max(max_sources, len(earlier["sources"]))
 
     sources, skipped = choose_sources(recordings, most)
@@ -86,19 +91,20 @@ def generate_from(
 
 
 def write_set(
-    sources: Sequence[SpeechSource], out: Path, categories: Sequence[str], split: str = "test"
+    sources: Sequence[SpeechSource], out: Path, attributes: Sequence[Attribute], split: str = "test"
 ) -> dict[str, Any]:
     """Write whatever the set still lacks, and return its summary."""
+    categories = [attribute.name for attribute in attributes]
     summary = layout.summary(sources, categories)
     _earlier_summary(out)  # Refuse a folder that is not ours before a lock is put in it.
     with files.exclusive(out):
         _require_same_speech(_earlier_summary(out)["sources"], summary["sources"], out)
         files.write_json(out / vocalgrad.SUMMARY, summary)
         jobs = [
-            (source, category, clips)
+            (source, attribute, clips)
             for position, source in enumerate(sources)
-            for category in categories
-            if (clips := _absent(out, list(layout.planned_clips(source, position, category))))
+            for attribute in attributes
+            if (clips := _absent(out, list(layout.planned_clips(source, position, attribute.name))))
         ]
         _work(jobs, out, summary["rows"])
         for source in sources:
@@ -114,7 +120,9 @@ def _earlier_summary(out: Path) -> dict[str, Any]:
         files.check_format(summary, vocalgrad.GENERATED_FORMAT_VERSION, path)
         return summary
     if any(p.is_file() and not p.name.startswith(".") for p in out.rglob("*")):
-        raise InputError(f"{out} already holds other files. Give --out a new or empty folder.")
+        raise InputError(
+            f"{out} already holds other files. Give {option('out')} a new or empty folder."
+        )
     return {"categories": [], "sources": []}
 
 
@@ -127,7 +135,7 @@ def _require_same_speech(
             raise InputError(
                 f"{out} was made from other speech: at the source {old['source_clip_id']!r}, a "
                 "file or its speaker has changed, or one was added or removed. "
-                "Choose another --out."
+                f"Choose another {option('out')}."
             )
 
 
@@ -174,16 +182,13 @@ def _start_worker() -> None:
 
 
 def _make_clips(
-    out: Path, source: SpeechSource, category: str, clips: list[layout.PlannedClip]
+    out: Path, source: SpeechSource, attribute: Attribute, clips: list[layout.PlannedClip]
 ) -> int:
-    from vocaleval.dataset_scripts.vocalgrad.transforms import transform  # Loads librosa.
-
     path = source.recording.path
     frames, _ = read_frames(read_bytes(path), str(path))
+    speech = Speech(frames, source.span)
     for clip in clips:
-        samples = transform(
-            frames, source.span, category, clip.tier, clip.curve, clip.direction, clip.clip_id
-        )
+        samples = speech.pcm(attribute, clip.tier, clip.curve, clip.direction, clip.clip_id)
         wav = io.BytesIO()
         soundfile.write(wav, samples, RATE, format="WAV", subtype="PCM_16")
         files.write_atomically(out / clip.file_name, wav.getvalue())

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval._util.files import name_key, walk_files
 from vocaleval._util.prefetch import prefetch
 from vocaleval.dataset_scripts.vocalgrad.span import Span, usable_span
@@ -161,7 +162,9 @@ def _file_safe(speaker: str) -> str:
 
 def _find_files(folder: Path, exclude: Path | None) -> list[Path]:
     if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Give --speech a folder of speech files.")
+        raise InputError(
+            f"{folder} is not a folder. Give {option('speech')} a folder of speech files."
+        )
     found: dict[str, Path] = {}
     paths = (path for path in walk_files(folder, exclude) if path.suffix.lower() in _SUFFIXES)
     for path in without_originals(paths, lambda path: name_key(path.stem)):

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval.dataset_scripts.vocalgrad import speech
+from vocaleval.dataset_scripts.vocalgrad.attributes import chosen_attributes
 from vocaleval.dataset_scripts.vocalgrad.generate import generate_from
-from vocaleval.loaders import vocalgrad
 
 _log = logging.getLogger("vocaleval")
 
@@ -27,18 +28,21 @@ def generate_splits(
     include_test_speakers: bool = False,
 ) -> dict[str, dict[str, Any]]:
     """Write a set for each split, in a folder of its name, and return their summaries."""
-    chosen = vocalgrad.chosen_categories(categories)
+    chosen = chosen_attributes(categories)
     if other := next((p for p in out.glob("[!.]*") if p.name not in SPLITS), None):
-        raise InputError(f"{out} already holds {other.name}. Give --out a new or empty folder.")
+        raise InputError(
+            f"{out} already holds {other.name}. Give {option('out')} a new or empty folder."
+        )
     recordings = speech.find_recordings(folder, metadata, out)
     if unknown := speech.unknown_speakers(recordings):
-        raise InputError(f"--splits keeps each voice in one split. {unknown}")
+        raise InputError(f"{option('splits', True)} keeps each voice in one split. {unknown}")
     recordings = speech.with_copies_joined(recordings)
     held = [r.speaker for r in recordings if speech.is_test_speaker(r.speaker, r.path.stem)]
     if held and not include_test_speakers:
         _log.warning(
-            "%s They are the test split. --include-test-speakers treats them like any other.",
+            "%s They are the test split. %s treats them like any other.",
             speech.held_out_notice(held),
+            option("include_test_speakers", True),
         )
     speakers = _assign({r.speaker for r in recordings}, set() if include_test_speakers else {*held})
     summaries = {}
@@ -53,9 +57,10 @@ def _assign(speakers: set[str], test: set[str]) -> dict[str, set[str]]:
     """Hold out a tenth for validation, and a tenth for the test unless that has its speakers."""
     free = sorted(speakers - test, key=lambda name: hashlib.sha256(ascii(name).encode()).digest())
     if len(free) < (least := 2 if test else 3):
+        besides = " besides the test speakers" if test else ""
         raise InputError(
-            f"--splits needs {least} speakers{' besides the test speakers' if test else ''}, and "
-            f"found {len(free)}. Add speech, or name the speakers in --metadata."
+            f"{option('splits', True)} needs {least} speakers{besides}, and found {len(free)}. "
+            f"Add speech, or name the speakers in {option('metadata')}."
         )
     count = max(1, round(_HELD_OUT_SHARE * len(free)))
     validation, test = set(free[:count]), test or set(free[count : 2 * count])

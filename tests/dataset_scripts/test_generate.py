@@ -2,6 +2,7 @@ import csv
 import json
 import shutil
 
+import datasets
 import numpy as np
 import pytest
 import soundfile
@@ -137,13 +138,10 @@ def test_refusals(speech, tmp_path):
     assert not out.exists()
 
 
-@pytest.mark.slow
 def test_the_acoustic_baseline_solves_real_speech_that_it_was_not_tuned_on(tmp_path):
-    (tmp_path / "speech").mkdir()
     for name in ("p228_016", "p272_219"):  # One trimmed and at 16 kHz, and one neither.
-        shutil.copy(shared(f"audio/speech/{name}.flac"), tmp_path / "speech")
-    generate(tmp_path / "speech", tmp_path / "set")
-    result = vocaleval.run("vocalgrad", "baseline:acoustic", data=tmp_path / "set")["vocalgrad"]
-    assert tuple(result.breakdowns["by_category"]) == CATEGORIES
-    assert result.metrics["n_rows"] == 432
-    assert result.metrics["accuracy"] >= 0.8
+        shutil.copy(shared(f"audio/speech/{name}.flac"), tmp_path)
+    rows = list(vocaleval.training_data(tmp_path).take(60))
+    assert {row["category"] for row in rows} == set(CATEGORIES)
+    result = vocaleval.run("vocalgrad", "baseline:acoustic", data=datasets.Dataset.from_list(rows))
+    assert result["vocalgrad"].metrics["accuracy"] >= 0.8

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy import signal
 
+from vocaleval.dataset_scripts.vocalgrad.attributes import ATTRIBUTES
+from vocaleval.dataset_scripts.vocalgrad.clips import Speech
 from vocaleval.dataset_scripts.vocalgrad.span import Span
-from vocaleval.dataset_scripts.vocalgrad.transforms import noise_seed, transform
 
 RATE = 48_000
 TIME = np.arange(3 * RATE) / RATE
@@ -21,7 +22,8 @@ def tone(hertz, amplitude=0.1):
 
 def make(source, category, tier="high", curve="jump", direction="up", span=SPAN):
     frames = source.astype(np.float32).reshape(len(source), -1)
-    return transform(frames, span, category, tier, curve, direction, CLIP_ID).squeeze() / 32768
+    samples = Speech(frames, span).pcm(ATTRIBUTES[category], tier, curve, direction, CLIP_ID)
+    return samples.squeeze() / 32768
 
 
 def part(samples, start, end):
@@ -102,7 +104,6 @@ def test_the_published_lengths_of_speed_clips(curve, lengths):
 
 @pytest.mark.parametrize(("tier", "ratio"), list(zip(TIERS, (0.03, 0.07, 0.12), strict=True)))
 def test_noise_is_the_seeded_draw_at_a_share_of_the_speech_level(tier, ratio):
-    assert noise_seed(CLIP_ID) == 13343333742180067291
     source = tone(1000, 0.4) * ((TIME >= 0.5) & (TIME < 2.5))
     added = make(source, "background_noise", tier) - source
     drawn = np.random.default_rng(13343333742180067291).standard_normal(len(TIME))
