@@ -1,47 +1,76 @@
 """The public functions that ask why a model fails: ``probe`` and ``threshold``."""
 
-import os
-from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
-from vocaleval._errors import InputError, unknown_name, whole_number
-from vocaleval.dataset_scripts.vocalgrad.strengths import SCALES
-from vocaleval.evaluation.core.controls import split_decoding
-from vocaleval.evaluation.core.task import Task
-from vocaleval.evaluation.experiments.probe.recipes import RECIPES
-from vocaleval.evaluation.experiments.probe.run import Settings, require_probeable, run_probe
-from vocaleval.evaluation.experiments.threshold.run import plan_of, run_threshold, usable_sources
-from vocaleval.evaluation.experiments.threshold.schedule import ROUND_PAIRS
-from vocaleval.evaluation.models.registry import get_model
-from vocaleval.evaluation.result import Probes, Thresholds
-from vocaleval.evaluation.runs.plan import Names, Plan, listed
-from vocaleval.evaluation.tasks.registry import TaskSpec, data_for, get_task
-from vocaleval.loaders.tables import normalise_name
+from vocaleval._errors import InputError, unknown_name
+from vocaleval._keywords import option
+from vocaleval.evaluation.core.declaration import Option, only, takes_options
+from vocaleval.evaluation.core.decoding import split_decoding
+from vocaleval.evaluation.core.option_groups import (
+    AskingOptions,
+    BudgetOption,
+    Category,
+    Data,
+    Limit,
+    LocalModelOptions,
+    ModelSpec,
+    Out,
+    Place,
+    TaskOptions,
+    WordingOptions,
+    a_path,
+)
+from vocaleval.evaluation.core.options import as_path
 
-Place = str | os.PathLike[str]
+if TYPE_CHECKING:
+    from vocaleval.evaluation.core.task import Task
+    from vocaleval.evaluation.result import Probes, Thresholds
+    from vocaleval.evaluation.runs.plan import Plan
 
 
+class ProbeOptions(WordingOptions, BudgetOption, LocalModelOptions):
+    """The options that a probe shares with a run. They shape the model's own answers."""
+
+
+@takes_options
 def probe(
-    task: TaskSpec,
-    model: Any,
+    task: Annotated[
+        Any, Option("vocalgrad, vocalaffect or a task's YAML file.", "TASK", is_argument=True)
+    ],
+    model: Annotated[
+        Any,
+        Option(
+            "The Hub id or folder of an audio language model, or of a bare encoder such as "
+            "openai/whisper-tiny.",
+            "SPEC",
+        ),
+    ],
     *,
-    data: Any = None,
-    train_data: Any = None,
-    out: Place | None = None,
-    limit: int | None = None,
-    category: Names = None,
-    recipe: str = "logistic",
-    segments: int = 16,
-    seed: int = 0,
-    partial: bool = False,
-    answer: str | None = None,
-    max_new_tokens: int | None = None,
-    prompt_template: Place | None = None,
-    system_prompt: Place | None = None,
-    generation_args: Mapping[str, Any] | None = None,
-    **model_options: Any,
-) -> Probes:
+    data: Data = None,
+    train_data: Annotated[
+        Any, Option("Train on these other speakers. Default: cross-validate.", "SRC")
+    ] = None,
+    out: Out = None,
+    limit: Limit = None,
+    category: Category = None,
+    recipe: Annotated[
+        str,
+        Option(
+            "How each probe is fitted: by logistic regression, or as VocalGrad's authors do.",
+            choices=("logistic", "authors"),
+        ),
+    ] = "logistic",
+    segments: Annotated[
+        int, Option("Pool each layer's frames into this many stretches of time.", "N", least=1)
+    ] = 16,
+    seed: Annotated[int, Option("Shuffles the labels of the control.", least=0)] = 0,
+    partial: Annotated[
+        bool, Option("Leave out the clips that cannot be read or answered.")
+    ] = False,
+    **options: Unpack[ProbeOptions],
+) -> "Probes":
     """Fit linear probes along a model, and say for each category where the answer is lost.
 
     Args:
@@ -53,17 +82,7 @@ def probe(
         out: Where to store the features and the result. Repeating a call resumes it. By default
             the features go to a temporary folder, which is then removed.
         limit: Take a sample of this many clips, of each set.
-        category: As for ``run``.
-        recipe: ``logistic`` regression, or the ``authors`` of VocalGrad's own training.
-        segments: The number of stretches of time that each layer's frames are pooled into.
-        seed: Shuffles the labels of the control.
-        partial: Leave out the clips that cannot be read or answered.
-        answer: As for ``run``, for the model's own answers.
-        max_new_tokens: As for ``run``, for the model's own answers.
-        prompt_template: As for ``run``.
-        system_prompt: As for ``run``.
-        generation_args: As for ``run``, without those that sample.
-        **model_options: Any of ``run``'s options for the model, such as ``processor`` or ``dtype``.
+        **options: Each is described where it is declared.
 
     Raises:
         InputError: The model has no layers to read, the two sets share a speaker, the disk is too
@@ -79,62 +98,59 @@ def probe(
         >>> found.verdicts[0]["verdict"]
         'Too little data to tell: a paired test needs 6 speakers or more, and there are 2.'
     """
-    if recipe not in RECIPES:
-        raise unknown_name("--recipe", recipe, RECIPES)
-    settings = Settings(
-        whole_number("segments", segments) or 16, recipe, _seed(seed), bool(partial)
-    )
-    budget, generation_args = split_decoding(generation_args, max_new_tokens=max_new_tokens)
-    wording = {"prompt_template": prompt_template, "system_prompt": system_prompt}
-    chosen = get_task(task, data, answer=answer, **wording)  # type: ignore[arg-type]
-    resolved = get_model(model, probed=True, generation_args=generation_args, **model_options)
+    from vocaleval.evaluation.experiments.probe.run import Settings, require_probeable, run_probe
+    from vocaleval.evaluation.models.registry import get_model
+    from vocaleval.evaluation.result import Probes
+    from vocaleval.evaluation.runs.plan import Plan
+    from vocaleval.evaluation.tasks.registry import data_for, get_task
+
+    settings = Settings(segments, recipe, seed, partial)
+    budget, model_options = split_decoding(options, BudgetOption)
+    chosen = get_task(task, data, **only(TaskOptions, options))
+    resolved = get_model(model, probed=True, **model_options)
     require_probeable(chosen, resolved)
-    if not resolved.reads_text and any([chosen.scores_choices, max_new_tokens, *wording.values()]):
+    unused = [*chosen.info.options, *only(BudgetOption, options)]
+    if unused and not resolved.reads_text:
         raise InputError(
             f"{resolved.name} is an encoder, which takes no prompt and gives no answer. Leave out "
-            "--answer, --max-new-tokens, --prompt-template and --system-prompt."
+            f"{', '.join(map(option, unused))}."
         )
     test = Plan.of(chosen, chosen.dataset.load(data_for(chosen, data), True), category, limit)
     train = None if train_data is None else _training_plan(chosen, train_data, test)
-    document = run_probe(test.for_model(resolved, **budget), train, resolved, _path(out), settings)
+    document = run_probe(
+        test.for_model(resolved, **budget), train, resolved, as_path(out), settings
+    )
     return Probes(**document)
 
 
+@takes_options
 def threshold(
-    model: Any,
-    speech: Place,
+    model: ModelSpec,
+    speech: Annotated[
+        Place, Option("A folder of recordings, of five speakers or more.", "DIR", check=a_path)
+    ],
     *,
-    category: Names = None,
-    trials: int = 240,
-    out: Place | None = None,
-    seed: int = 0,
-    partial: bool = False,
-    metadata: Place | None = None,
-    answer: str | None = None,
-    max_new_tokens: int | None = None,
-    prompt_template: Place | None = None,
-    system_prompt: Place | None = None,
-    generation_args: Mapping[str, Any] | None = None,
-    **model_options: Any,
-) -> Thresholds:
+    category: Category = None,
+    trials: Annotated[int, Option("The clips to play for each category.", "N", least=24)] = 240,
+    out: Out = None,
+    seed: Annotated[
+        int, Option("Decides the order of speakers and strengths, and the noise.", least=0)
+    ] = 0,
+    partial: Annotated[bool, Option("Leave out the trials that get no reply.")] = False,
+    metadata: Annotated[
+        Place | None,
+        Option("A table of each file's speaker. Default: from its name.", "FILE", check=a_path),
+    ] = None,
+    **options: Unpack[AskingOptions],
+) -> "Thresholds":
     """Find the smallest change in each attribute that a model gets right 75% of the time.
 
     Args:
         model: As for ``run``.
-        speech: A folder of recordings. A threshold takes five speakers or more.
         category: One of VocalGrad's attributes, or several. By default, all nine.
-        trials: The number of clips to play for each category, 24 or more.
         out: Where to store the replies and the result. Repeating a call resumes it, and more
             trials or categories extend it.
-        seed: Decides the order of speakers and strengths, and the noise.
-        partial: Leave out the trials that get no reply.
-        metadata: A table of each file's speaker. By default, the file's name gives it.
-        answer: As for ``run``.
-        max_new_tokens: As for ``run``.
-        prompt_template: As for ``run``.
-        system_prompt: As for ``run``.
-        generation_args: As for ``run``, without those that sample.
-        **model_options: Any of ``run``'s options for the model, such as ``processor`` or ``dtype``.
+        **options: Each is described where it is declared.
 
     Raises:
         InputError: An argument, the speech or the model cannot be used as given.
@@ -146,27 +162,36 @@ def threshold(
         >>> found.to_pandas()[["category", "threshold", "unit", "status"]].values.tolist()
         [['volume', None, 'dB', 'above_strongest']]
     """
+    from vocaleval.dataset_scripts.vocalgrad.strengths import SCALES
+    from vocaleval.evaluation.experiments.threshold.run import (
+        plan_of,
+        run_threshold,
+        usable_sources,
+    )
+    from vocaleval.evaluation.models.registry import get_model
+    from vocaleval.evaluation.result import Thresholds
+    from vocaleval.evaluation.runs.plan import listed
+    from vocaleval.evaluation.tasks.registry import get_task
+    from vocaleval.loaders.tables import normalise_name
+
     wanted = [normalise_name(str(name)) for name in listed(category)] or list(SCALES)
     for name in wanted:
         if name not in SCALES:
             raise unknown_name("category", name, SCALES)
-    trials = whole_number("trials", trials, least=2 * ROUND_PAIRS) or 240
-    if (folder := _path(speech)) is None:
-        raise InputError("There is no speech. Give --speech a folder of recordings.")
-    budget, generation_args = split_decoding(generation_args, max_new_tokens=max_new_tokens)
-    wording = {"prompt_template": prompt_template, "system_prompt": system_prompt}
-    task = get_task("vocalgrad", answer=answer, **wording)  # type: ignore[arg-type]
-    resolved = get_model(model, generation_args=generation_args, **model_options)
-    sources = usable_sources(folder, _path(metadata), _path(out))
-    plan = plan_of(task, folder, sources, _seed(seed)).for_model(resolved, **budget)
+    folder = Path(speech)
+    budget, model_options = split_decoding(options, BudgetOption)
+    task = get_task("vocalgrad", **only(TaskOptions, options))
+    resolved = get_model(model, **model_options)
+    sources = usable_sources(folder, as_path(metadata), as_path(out))
+    plan = plan_of(task, folder, sources, seed).for_model(resolved, **budget)
     categories = [name for name in SCALES if name in wanted]
     document = run_threshold(
-        plan, resolved, sources, categories, trials, _seed(seed), _path(out), partial=bool(partial)
+        plan, resolved, sources, categories, trials, seed, as_path(out), partial=partial
     )
     return Thresholds(**document)
 
 
-def _training_plan(task: Task, data: Any, test: Plan) -> Plan:
+def _training_plan(task: "Task", data: Any, test: "Plan") -> "Plan":
     """Select training clips in the test's categories. They are asked the test's own question."""
     dataset = task.dataset.load(data, True)
     categories = {item.columns.get("category") for item in test.items}
@@ -174,14 +199,4 @@ def _training_plan(task: Task, data: Any, test: Plan) -> Plan:
     if task.info.has_categories:
         items = [item for item in items if item.columns["category"] in categories]
     chosen = task.sampling.select(items, test.limit)
-    return Plan(task, dataset, chosen, test.categories, test.limit, task.decoding, task.retry)
-
-
-def _seed(seed: object) -> int:
-    return whole_number("seed", seed, least=0) or 0
-
-
-def _path(place: Any) -> Path | None:
-    if not isinstance(place, str | os.PathLike | None):
-        raise InputError(f"{place!r:.80} is not a path. Give a folder or a file.")
-    return None if place is None else Path(place).expanduser()
+    return replace(test, dataset=dataset, items=chosen)

@@ -1,12 +1,15 @@
 """``score``."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from vocaleval._errors import InputError
-from vocaleval.evaluation.core.options import Place, as_path, flag, given
+from vocaleval._keywords import flag, option
+from vocaleval.evaluation.core.declaration import only, takes_options
+from vocaleval.evaluation.core.option_groups import ScoreOptions, TaskOptions
+from vocaleval.evaluation.core.options import as_path
 from vocaleval.evaluation.result import (
     Result,
     Results,
@@ -14,7 +17,7 @@ from vocaleval.evaluation.result import (
 )
 from vocaleval.evaluation.runs import predictions
 from vocaleval.evaluation.runs.judging import judge_steps, judged, judged_file
-from vocaleval.evaluation.runs.plan import Names, listed
+from vocaleval.evaluation.runs.plan import listed
 from vocaleval.evaluation.tasks.registry import (
     TaskSpec,
     data_for,
@@ -24,30 +27,9 @@ from vocaleval.loaders import memory_tables
 from vocaleval.loaders.origin import is_rows
 
 
+@takes_options
 def score(
-    task: TaskSpec,
-    file: Any,
-    data: Any = None,
-    *,
-    category: Names = None,
-    partial: bool = False,
-    protocol: str | None = None,
-    variant: str | None = None,
-    format: str | None = None,
-    interval: str | None = None,
-    model: str | None = None,
-    judge: Any = None,
-    judge_url: str | None = None,
-    judge_max_tokens: int | None = None,
-    judge_reasoning_effort: str | None = None,
-    judge_concurrency: int | None = None,
-    judge_prompts: str | Path | None = None,
-    mismatched: bool = False,
-    out: Place | None = None,
-    jobs: Place | None = None,
-    outcomes: Place | None = None,
-    strip_reasoning: bool = True,
-    accept_changes: bool = False,
+    task: TaskSpec, file: Any, data: Any = None, **options: Unpack[ScoreOptions]
 ) -> Result | dict[str, Result]:
     """Score stored replies, with no model and no audio.
 
@@ -60,23 +42,8 @@ def score(
         category: Score one category, or several. By default, those that the file covers.
         partial: Score the items that have a reply, as a sample. By default, a result that lacks
             some is signed as incomplete, and gets no rank or verdict.
-        protocol: The VocalCoachBench protocol of raw replies, ``main`` or ``simple``.
-        variant: The VocalGrad protocol that the replies are to.
-        format: Read a VocalCoachBench file as ``raw`` or as ``predictions``, whatever its keys.
-        interval: As for ``run``.
-        model: Score one model of a file that has several.
         judge: As for ``run``. Without one, verdicts that are stored for these replies are used.
-        judge_url: As for ``run``.
-        judge_max_tokens: As for ``run``.
-        judge_reasoning_effort: As for ``run``.
-        judge_concurrency: As for ``run``.
-        judge_prompts: As for ``run``.
-        mismatched: As for ``run``.
-        out: Where to keep verdicts. By default the run's folder, or else ``<file>.judged``.
-        jobs: The authors' jobs file, unless ``file`` is that.
-        outcomes: The authors' outcomes file, to replay in place of a judge.
-        strip_reasoning: False parses marked reasoning as part of the answer, as the authors do.
-        accept_changes: As for ``run``, for the judge's stored replies.
+        **options: Each is described where ``ScoreOptions`` declares it.
 
     Returns:
         The result. For a file with several models, their results by name: the best first,
@@ -90,52 +57,38 @@ def score(
         >>> vocaleval.score("vocalgrad", "demo/acoustic", category="volume").metrics["accuracy"]
         1.0
     """
-    options = {"protocol": protocol, "variant": variant, "format": format, "interval": interval}
+    task_options, out = only(TaskOptions, options), as_path(options.get("out"))
     paths: list[Path] = []
     record = None
     if isinstance(file, Iterator):
         file = list(file)
     if memory_tables.is_table(file):
-        chosen = get_task(task, data, None, **options)
+        chosen = get_task(task, data, None, **task_options)
     else:
         named = [file] if isinstance(file, str | os.PathLike) else file
         places = [Path(place).expanduser() for place in named]
-        chosen, paths, record = predictions.locate(task, places, data, **options)
-    steps = judge_steps(
-        [chosen],
-        bool(accept_changes),
-        judge=judge,
-        judge_url=judge_url,
-        judge_max_tokens=judge_max_tokens,
-        judge_reasoning_effort=judge_reasoning_effort,
-        judge_concurrency=judge_concurrency,
-        judge_prompts=judge_prompts,
-        mismatched=bool(mismatched),
-        jobs=as_path(jobs),
-        outcomes=as_path(outcomes),
-    )
+        chosen, paths, record = predictions.locate(task, places, data, **task_options)
+    steps = judge_steps([chosen], options)
     if out and not steps:
         raise InputError(
-            f"--out keeps a judge's verdicts, and {chosen.name} has no judge. Drop it."
+            f"{option('out')} keeps a judge's verdicts, and {chosen.name} has no judge. Drop it."
         )
-    source = data_for(chosen, data)
-    names = listed(category)
-    reading = {"partial": bool(partial), "strip_reasoning": bool(strip_reasoning)}
+    source, names, model = (
+        data_for(chosen, data),
+        listed(options.get("category")),
+        options.get("model"),
+    )
+    reading = {"partial": False, "strip_reasoning": True}
+    reading |= {name: bool(value) for name, value in options.items() if name in reading}
     if paths:
         runs = predictions.read_predictions(chosen, paths, record, source, names, model, **reading)
     else:
         runs = predictions.table_predictions(chosen, file, source, names, model, **reading)
     if steps and not paths:
-        runs = [judged(scored, steps[chosen.name], as_path(out), []) for scored in runs]
+        runs = [judged(scored, steps[chosen.name], out, []) for scored in runs]
     elif steps:
-        place = None if is_rows(source) else source
-        flags = given({"data": place, "protocol": protocol, "format": format, "out": out})
-        arguments = [word for name, value in flags.items() for word in (flag(name), str(value))]
-        if partial:
-            arguments.append("--partial")
-        if not strip_reasoning:
-            arguments.append("--no-strip-reasoning")
-        runs = [judged_file(r, steps[chosen.name], paths[0], as_path(out), arguments) for r in runs]
+        arguments = _arguments_to_repeat(source, options)
+        runs = [judged_file(r, steps[chosen.name], paths[0], out, arguments) for r in runs]
     if len(runs) == 1:
         return result_of(runs[0])
     metric = chosen.scorer.strict_metric or chosen.scorer.primary[0]
@@ -143,3 +96,14 @@ def score(
         key=lambda one: (bool(one.signature.get("replies")), -(one.scores.metrics[metric] or 0))
     )
     return Results({str(scored.predictions.model): result_of(scored) for scored in runs})
+
+
+def _arguments_to_repeat(data: Any, options: Mapping[str, Any]) -> list[str]:
+    """Return the words with which ``vocaleval score`` would read the file in the same way."""
+    words = [] if data is None or is_rows(data) else ["--data", str(data)]
+    for name in ("protocol", "format", "out", "partial", "strip_reasoning"):
+        if isinstance(value := options.get(name), bool):
+            words.append(flag(name, value))
+        elif value:
+            words += [flag(name), str(value)]
+    return words

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
-from vocaleval._errors import whole_number
-from vocaleval.evaluation.core.options import Place, Places, as_path, as_paths
+from vocaleval.evaluation.core.declaration import takes_options
+from vocaleval.evaluation.core.option_groups import Category, ItemOptions, Limit
 from vocaleval.evaluation.core.task import Task
-from vocaleval.evaluation.runs.plan import Names, listed
+from vocaleval.evaluation.runs.plan import listed
 from vocaleval.evaluation.tasks import choice
 from vocaleval.evaluation.tasks.definition import Definition
 from vocaleval.evaluation.tasks.registry import (
@@ -70,19 +70,16 @@ def choice_task(
     return choice.task_of(Definition.checked(keys))
 
 
+@takes_options
 def load_dataset(
     task: TaskSpec,
     data: Any = None,
     streaming: bool = False,
     *,
     split: str | None = None,
-    category: Names = None,
-    limit: int | None = None,
-    protocol: str | None = None,
-    prompts: Place | None = None,
-    audio_dir: Places = None,
-    variant: str | None = None,
-    examples: Place | None = None,
+    category: Category = None,
+    limit: Limit = None,
+    **options: Unpack[ItemOptions],
 ) -> Any:
     """Return a task's items as a ``datasets.Dataset``, or an ``IterableDataset``.
 
@@ -99,11 +96,7 @@ def load_dataset(
             of your own task's data.
         category: Keep one of VocalGrad's categories, or several.
         limit: Keep the same sample that ``run`` takes.
-        protocol: VocalCoachBench's ``main`` or ``simple`` protocol.
-        prompts: VocalCoachBench's prompts: ``official``, or a folder. By default, our own.
-        audio_dir: Folders with the recordings that a release lacks.
-        variant: One of VocalGrad's further protocols, such as ``order-swap`` or ``ternary``.
-        examples: The generated set that ``few-shot`` draws its examples from.
+        **options: Each is described where ``ItemOptions`` declares it.
 
     Raises:
         InputError: The task, the data or an option is wrong.
@@ -118,17 +111,7 @@ def load_dataset(
 
     if not isinstance(split, str | None):
         split = str(split)  # Such as `datasets.Split.TEST`.
-    chosen = get_task(
-        task,
-        data,
-        split,
-        protocol=protocol,
-        prompts=prompts,
-        audio_dir=as_paths(audio_dir),
-        variant=variant,
-        examples=as_path(examples),
-    )
-    limit = whole_number("limit", limit)
+    chosen = get_task(task, data, split, **options)
     dataset, items, split = load_split(chosen, data_for(chosen, data), split)
     items = replace(dataset, items=items).in_categories(listed(category))
     rows = list(map(chosen.row, chosen.sampling.select(items, limit) if limit else items))

@@ -8,14 +8,15 @@ from typing import Annotated
 import typer
 
 import vocaleval
+from vocaleval.evaluation.api.audit import audit
+from vocaleval.evaluation.api.experiments import probe, threshold
 from vocaleval.evaluation.cli import data as data_commands
 from vocaleval.evaluation.cli import judge as judge_commands
 from vocaleval.evaluation.cli import options
 from vocaleval.evaluation.cli import publish as publish_commands
 from vocaleval.evaluation.cli import report as report_commands
-from vocaleval.evaluation.cli.audit import audit
 from vocaleval.evaluation.cli.compare import compare
-from vocaleval.evaluation.cli.experiments import probe, threshold
+from vocaleval.evaluation.cli.experiments import command_for
 from vocaleval.evaluation.cli.leaderboard import leaderboard
 from vocaleval.evaluation.cli.output import guarded, reserve_stdout_for_json, show_json
 from vocaleval.evaluation.cli.parsing import Commands
@@ -67,9 +68,8 @@ def demo(
 app.command()(run)
 app.command()(score)
 app.command()(compare)
-app.command()(audit)
-app.command()(probe)
-app.command()(threshold)
+for experiment in (audit, probe, threshold):
+    app.command()(command_for(experiment))
 app.command()(leaderboard)
 app.command()(report_commands.report)
 app.command()(report_commands.app)

@@ -10,6 +10,11 @@ from vocaleval.evaluation.cli import making, options
 from vocaleval.evaluation.cli.output import guarded, show_json, show_table
 from vocaleval.evaluation.cli.parsing import Commands
 from vocaleval.evaluation.core.display import format_metric
+from vocaleval.evaluation.core.option_groups import (
+    AudioDirOption,
+    Category,
+    Limit,
+)
 from vocaleval.evaluation.report.text import printable
 
 if TYPE_CHECKING:
@@ -27,11 +32,11 @@ _FAULTS_SHOWN = 10
 
 
 @app.command()
-@options.with_options(options.AUDIO_DIR)
+@options.with_options(AudioDirOption)
 def check(
     tasks: options.Tasks,
     data: options.Sources = None,
-    category: options.Categories = None,
+    category: Category = None,
     no_audio: Annotated[
         bool, typer.Option("--no-audio", help="Check the index alone, and fetch no audio.")
     ] = False,
@@ -173,11 +178,12 @@ def _show_section(title: str, section: dict[str, Any]) -> None:
 
 
 @app.command()
+@options.with_options()
 def download(
     tasks: options.Tasks,
     data: options.Sources = None,
-    category: options.Categories = None,
-    limit: options.Limit = None,
+    category: Category = None,
+    limit: Limit = None,
     as_json: options.Json = False,
 ) -> None:
     """Fill the Hub cache, for a machine without internet."""

@@ -9,9 +9,16 @@ import typer
 from vocaleval._errors import InputError
 from vocaleval.evaluation.cli import options
 from vocaleval.evaluation.cli.output import guarded, show_json, warn
+from vocaleval.evaluation.core.option_groups import (
+    Category,
+    Data,
+    MaterialOptions,
+    TaskArgument,
+)
 from vocaleval.evaluation.report.text import printable
 
 
+@options.with_options()
 def generate(
     task: Annotated[str, typer.Argument(metavar="TASK", help="vocalgrad.")],
     out: Annotated[
@@ -20,7 +27,7 @@ def generate(
     speech: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Speech files, at any depth.")
     ] = None,
-    category: options.Categories = None,
+    category: Category = None,
     max_sources: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Use N recordings, spread over speakers.")
     ] = None,
@@ -80,11 +87,11 @@ def generate(
     print(f"Next: vocaleval run vocalgrad --data {data} --model baseline:acoustic")
 
 
-@options.with_options(options.AUDIO_DIR, options.PROTOCOL, options.PROMPTS)
+@options.with_options(MaterialOptions)
 def export(
-    task: options.Task,
+    task: TaskArgument,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
-    data: options.Data = None,
+    data: Data = None,
     as_json: options.Json = False,
     **keywords: Any,
 ) -> None:

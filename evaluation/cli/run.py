@@ -2,7 +2,6 @@
 
 import sys
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -11,23 +10,17 @@ import vocaleval
 from vocaleval._util import launch
 from vocaleval.evaluation.cli import options
 from vocaleval.evaluation.cli.output import guarded, show_json, show_result, show_table, warn
-
-
-@options.with_options(
-    *(options.AUDIO_DIR, options.VARIANT, options.EXAMPLES, options.INTERVAL),
-    *(options.PROTOCOL, options.PROMPTS, options.DECODING, options.SAMPLING),
-    *(options.CONTROLS, options.MODEL, options.JUDGE),
+from vocaleval.evaluation.core.option_groups import (
+    ModelSpec,
+    RunOptions,
 )
+
+
+@options.with_options(RunOptions)
 def run(
     tasks: options.Tasks,
-    model: options.Model,
+    model: ModelSpec,
     data: options.Sources = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Store the run here. Repeat the command to resume it."),
-    ] = None,
-    limit: options.Limit = None,
-    category: options.Categories = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Count requests and minutes of audio; send nothing.")
     ] = False,
@@ -35,7 +28,7 @@ def run(
     **keywords: Any,
 ) -> None:
     """Ask a model a task's questions, and score its replies."""
-    keywords |= {"out": out, "limit": limit, "category": category, "distributed": True}
+    out, keywords["distributed"] = keywords["out"], True
     with guarded(resumable=out is not None):
         keywords = options.with_arguments(keywords)
         keywords["data"], is_first = options.sources(data), launch.rank() == 0

@@ -10,17 +10,19 @@ import vocaleval
 from vocaleval.evaluation.cli import options
 from vocaleval.evaluation.cli.output import guarded, show_json, show_result, show_table, warn
 from vocaleval.evaluation.core.display import INTERVAL, format_interval, format_metric
+from vocaleval.evaluation.core.option_groups import (
+    Data,
+    ScoreOptions,
+    TaskArgument,
+)
 
 if TYPE_CHECKING:
     from vocaleval.evaluation.result import Result
 
 
-@options.with_options(
-    *(options.VARIANT, options.INTERVAL, options.PROTOCOL, options.FORMAT),
-    *(options.PARTIAL, options.JUDGE, options.VERDICTS, options.ACCEPT_CHANGES),
-)
+@options.with_options(ScoreOptions)
 def score(
-    task: options.Task,
+    task: TaskArgument,
     files: Annotated[
         list[Path],
         typer.Argument(
@@ -28,20 +30,11 @@ def score(
             help="Our rows or run folder, the authors' files or folder, CSV, xlsx or Parquet.",
         ),
     ],
-    data: options.Data = None,
-    category: options.Categories = None,
-    model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Score one model of a file with several.")
-    ] = None,
-    strip_reasoning: Annotated[
-        bool, typer.Option(help="Parse answers without their marked reasoning.")
-    ] = True,
+    data: Data = None,
     as_json: options.Json = False,
     **keywords: Any,
 ) -> None:
     """Score stored replies, with no model and no audio."""
-    keywords |= {"category": category, "model": model}
-    keywords["strip_reasoning"] = strip_reasoning
     with guarded(resumable=keywords["judge"] is not None):
         scored = vocaleval.score(task, files, data, **keywords)
     if isinstance(scored, dict):

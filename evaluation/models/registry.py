@@ -4,9 +4,12 @@ import os
 from functools import partial
 from typing import Any
 
-from vocaleval._errors import InputError, unknown_name, whole_number
+from vocaleval._errors import InputError, unknown_name
+from vocaleval._keywords import option
 from vocaleval.evaluation.core import controls
 from vocaleval.evaluation.core import options as binding
+from vocaleval.evaluation.core.declaration import checked, declared
+from vocaleval.evaluation.core.option_groups import ModelOptions
 from vocaleval.evaluation.core.options import Factory, Options
 from vocaleval.evaluation.models.base import FAST_PATH, Model
 from vocaleval.evaluation.models.function import FunctionModel, imported_function
@@ -34,56 +37,30 @@ _ALIASES = {
     "modal_inkling": "modal:thinkingmachines/Inkling-NVFP4",
     "oruk_resonance_2": "oruk:resonance-2",
 }
-# The options that ``run.json`` keeps. A plug-in's own may hold a key, so this list is closed.
-_RECORDED = (
-    *("dtype", "trust_remote_code", "base_url", "audio_part", "reasoning_effort", "stream"),
-    "label_map",
-)
-_OPTIONS = (
-    *(*_RECORDED, *controls.CONTROLS),
-    *("concurrency", "processor", "device_map", "revision"),
-)
 
 
-def get_model(
-    spec: Any,
-    *,
-    judge: bool = False,
-    probed: bool = False,
-    name: str | None = None,
-    batch_size: int | None = None,
-    fast_path: bool = True,
-    accept_changes: bool = False,
-    **options: Any,
-) -> Model:
+def get_model(spec: Any, *, judge: bool = False, probed: bool = False, **options: Any) -> Model:
     """Return the model that a spec, a function, or a loaded model or pipeline stands for.
 
     Args:
         spec: What the user gave as the model.
         judge: The model will be given text alone.
         probed: The model's layers will be read, so it may be a bare encoder.
-        name: What results call the model. It changes no reply.
-        batch_size: The most requests in a batch. Every model accepts it.
-        fast_path: False turns off every shortcut. Every model accepts it.
-        accept_changes: The user vouches for stored replies. Every model accepts it.
-        **options: Passed to the back end's factory, which must take each one that is set.
+        **options: Any of ``ModelOptions``. Every model takes a name, a batch size, ``fast_path``
+            and ``accept_changes``. The back end's factory must take each other one that is set.
     """
     settings.hide_dotenv_keys()
-    # A plug-in's own option may mean something when it is None or False.
-    unset = options.keys() - binding.given(options).keys()
-    options = {k: v for k, v in options.items() if k not in unset or k not in _OPTIONS}
-    given = {c: controls.checked(c, options[c]) for c in controls.CONTROLS if c in options}
-    options, recorded = options | given, controls.recorded(given)
-    if not (name is None or (isinstance(name, str) and name.strip() and name.isprintable())):
-        raise InputError(f"--name is {name!r:.80}. Give one line of text.")
-    batch_size = whole_number("batch_size", batch_size)
-    whole_number("concurrency", options.get("concurrency"))
+    options = checked(ModelOptions, options.pop("model_options", {}) | options)
+    options = {k: v for k, v in options.items() if not _is_empty(k, v)}
+    name, batch_size = options.pop("name", None), options.pop("batch_size", None)
+    fast_path, accept_changes = options.pop("fast_path", True), options.pop("accept_changes", False)
+    recorded = controls.recorded({c: options[c] for c in controls.CONTROLS if c in options})
     if "processor" in options and not _is_loaded(spec):
         raise InputError("processor= goes with a loaded Transformers model. Leave it out.")
     factory, description = _factory_of(spec, judge, probed)
-    for option in options.keys() - binding.accepted(factory, options).keys():
-        flag = binding.flag(f"judge_{option.removeprefix('base_')}" if judge else option)
-        raise InputError(f"{flag} does not apply to {description}. Leave it out.")
+    for unused in options.keys() - binding.accepted(factory, options).keys():
+        spelt = option(f"judge_{unused.removeprefix('base_')}" if judge else unused)
+        raise InputError(f"{spelt} does not apply to {description}. Leave it out.")
 
     model: Model = factory(**options)
     if judge and not model.reads_text:
@@ -92,10 +69,14 @@ def get_model(
         model.name = spec
     model.options, model.is_judge = _recorded(options), judge
     model.controls, model.label = recorded, name
-    model.requested_batch_size, model.accept_changes = batch_size, bool(accept_changes)
+    model.requested_batch_size, model.accept_changes = batch_size, accept_changes
     if not fast_path:
         model.fallbacks[FAST_PATH] = "--no-fast-path was given"
     return model
+
+
+def _is_empty(name: str, value: Any) -> bool:
+    return name in declared(ModelOptions) and isinstance(value, str | dict) and not value
 
 
 def _is_loaded(spec: Any) -> bool:
@@ -156,8 +137,8 @@ def _from_plugin(factory: Factory, spec: str, /, **options: Any) -> Model:
     """Call a plug-in's factory, which returns a function from a request to a string."""
     options |= options.pop("model_args", {})  # The command line's way to a plug-in's options.
     taken = binding.accepted(factory, options)
-    for option in options.keys() - {*taken, "concurrency"}:
-        raise InputError(f"{binding.flag(option)} does not apply to {spec}. Leave it out.")
+    for unused in options.keys() - {*taken, "concurrency"}:
+        raise InputError(f"{option(unused)} does not apply to {spec}. Leave it out.")
     function = binding.call_plugin(spec, factory, spec.partition(":")[2], **taken)
     if not callable(function):
         raise InputError(
@@ -170,9 +151,9 @@ def _from_plugin(factory: Factory, spec: str, /, **options: Any) -> Model:
 
 
 def _recorded(options: Options) -> dict[str, Any]:
-    """Return the options that it takes to ask the model again, as JSON values."""
+    """Return the options that it takes to ask the model again. A plug-in's may hold a key."""
     recorded: dict[str, Any] = {}
-    for name in _RECORDED:
+    for name in (name for name, o in declared(ModelOptions).items() if o.option.is_recorded):
         if (value := options.get(name)) is True:
             recorded[name] = value
         elif value is not None and not isinstance(value, dict):

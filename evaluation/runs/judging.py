@@ -2,15 +2,18 @@
 
 import logging
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval._util import files
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core import options as binding
+from vocaleval.evaluation.core.declaration import only
+from vocaleval.evaluation.core.option_groups import AcceptChangesOption, VerdictOptions
 from vocaleval.evaluation.core.task import JudgeStep, Task
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.storage.results import write_summary
@@ -18,17 +21,15 @@ from vocaleval.evaluation.storage.results import write_summary
 _log = logging.getLogger("vocaleval")
 
 
-def judge_steps(
-    tasks: Sequence[Task], accept_changes: bool, **options: Any
-) -> dict[str, JudgeStep]:
+def judge_steps(tasks: Sequence[Task], given: Mapping[str, Any]) -> dict[str, JudgeStep]:
     """Hand the judge's options to each task that has a judge, and return its step by name."""
-    options = binding.given(options)
-    vouched = {"accept_changes": True} if accept_changes and "judge" in options else {}
+    options = binding.given(only(VerdictOptions, given))
+    vouched = only(AcceptChangesOption, given) if "judge" in options else {}
     steps = {task.name: task.judge(**options, **vouched) for task in tasks if task.judge}
     if options and not steps:
         names = ", ".join(task.name for task in tasks)
         raise InputError(
-            f"{binding.flag(next(iter(options)))} applies only to a task that has a judge, and "
+            f"{option(next(iter(options)))} applies only to a task that has a judge, and "
             f"not to {names}. Leave it out."
         )
     return steps

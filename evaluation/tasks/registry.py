@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError, unknown_name
+from vocaleval._keywords import option
 from vocaleval.evaluation.core import options as binding
+from vocaleval.evaluation.core.declaration import checked, declared
+from vocaleval.evaluation.core.option_groups import TaskOptions
 from vocaleval.evaluation.core.options import Factory, Options
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.storage.record import RunRecord
@@ -32,8 +35,6 @@ _GROUPS = {
     "all": list(_BUILT_IN),
     "vocalcoach": [name for name in _BUILT_IN if name.startswith("vocalcoach-")],
 }
-# Options with fixed values. The first is the default, which applies to every task.
-_VALUES = {"answer": ("generate", "choices"), "interval": ("cluster", "clip")}
 
 #: A task's name, a group's, the path of a task file, or what ``choice_task`` returns.
 TaskSpec = str | os.PathLike[str] | Task
@@ -71,10 +72,10 @@ def get_tasks(
     for name in names:
         if [other.lower() for other in names].count(name.lower()) > 1:
             raise InputError(f"Two tasks are named {name!r}. Give each its own name.")
-    for option in options:
-        if not any(option in task.info.options for task in tasks):
+    for name in options:
+        if not any(name in task.info.options for task in tasks):
             which = ", ".join(task.folder_name for task in tasks)
-            raise InputError(f"{binding.flag(option)} does not apply to {which}. Leave it out.")
+            raise InputError(f"{option(name)} does not apply to {which}. Leave it out.")
     require_known_benchmarks(data, tasks)
     return tasks
 
@@ -115,7 +116,7 @@ def require_known_benchmarks(data: Any, tasks: Iterable[Task]) -> None:
         known = dict.fromkeys(name.partition("-")[0] for name in _BUILT_IN)
         known |= dict.fromkeys(task.benchmark for task in tasks)
         for name in data.keys() - known.keys():
-            raise unknown_name("benchmark in --data", name, known)
+            raise unknown_name(f"benchmark in {option('data')}", name, known)
 
 
 def _is_per_benchmark(data: Any) -> bool:
@@ -150,13 +151,9 @@ def _members(specs: TaskSpec | Sequence[TaskSpec]) -> Iterator[TaskSpec]:
 
 def _checked(options: Options) -> dict[str, Any]:
     """Drop the options that are unset or at their default, and make paths absolute."""
-    checked = {name: _plain(value) for name, value in binding.given(options).items()}
-    for name, values in _VALUES.items():
-        if (value := checked.get(name, values[0])) not in values:
-            raise unknown_name(f"--{name}", value, values)
-        if value == values[0]:
-            checked.pop(name, None)
-    return checked
+    defaults = {name: o.option.choices[:1] for name, o in declared(TaskOptions).items()}
+    found = checked(TaskOptions, binding.given(options))
+    return {k: _plain(v) for k, v in found.items() if v not in defaults.get(k, ())}
 
 
 def _plain(value: Any) -> Any:
