@@ -1,8 +1,13 @@
-"""Cells of data frames and datasets, as plain Python values."""
+"""Cells of tables, data frames and datasets, as the values that JSON would hold."""
 
+import ast
+import json
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
+
+_LONGEST_LITERAL = 10_000
 
 
 def plain(value: Any) -> Any:
@@ -14,7 +19,18 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return list(map(plain, value))
     if isinstance(value, float):
-        return value if math.isfinite(value) else None
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, bytes):  # Some writers of Parquet do not mark their text as text.
+        return value.decode(errors="replace")
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return None
     return value if isinstance(value, str | int) else str(value)
+
+
+def from_text(text: str) -> Any:
+    """Read a text cell as JSON, or as the Python literal that a data frame writes, or as text."""
+    if len(text) <= _LONGEST_LITERAL:
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return plain(parse(text))
+    return text

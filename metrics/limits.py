@@ -1,16 +1,10 @@
-"""Limits on what is parsed. They are far above real use, and keep parsing linear and shallow."""
+"""Limits on the replies that are parsed. They are far above real use, and keep parsing linear."""
 
 import json
 import re
 from itertools import accumulate
 from typing import Any
 
-MAX_TEXT_BYTES = 2 * 2**30
-MAX_LINE_BYTES = 64 * 2**20
-MAX_LINES = 20_000_000
-MAX_ROWS = 2_000_000  # A spreadsheet may save all of its 1,048,576 rows,
-MAX_COLUMNS = 20_000  # and all of its 16,384 columns.
-MAX_CELLS = 50_000_000
 MAX_REPLY_CHARACTERS = 4 * 2**20
 MAX_NESTING = 100
 

@@ -20,8 +20,7 @@ from vocaleval.evaluation.report.media import data_address
 from vocaleval.evaluation.report.plots import plots_of
 from vocaleval.evaluation.runs import predictions
 from vocaleval.evaluation.tasks.registry import data_for, get_tasks
-from vocaleval.loaders.lines import binary_format
-from vocaleval.loaders.tables import csv_bytes, read_table
+from vocaleval.loaders.tables import binary_format, csv_bytes, read_table
 from vocaleval.space import words
 from vocaleval.space.controls import choice
 from vocaleval.space.guard import KEPT_SECONDS, MAX_UPLOAD_BYTES

@@ -16,7 +16,7 @@ from vocaleval.evaluation.inference.reasoning import separated_together
 from vocaleval.evaluation.runs.release_audio import with_audio_checked
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.storage.items import read_items
-from vocaleval.evaluation.storage.journal import Journal, rank_journals
+from vocaleval.evaluation.storage.journal import Journal
 from vocaleval.evaluation.storage.record import (
     RunRecord,
     read_record,
@@ -28,7 +28,7 @@ from vocaleval.evaluation.tasks.prediction_settings import recorded_request
 from vocaleval.evaluation.tasks.registry import TaskSpec, get_task, task_of_run
 from vocaleval.loaders import memory_tables
 from vocaleval.loaders.dataset import Dataset, Item
-from vocaleval.loaders.tables import Row, from_text_cell, read_table
+from vocaleval.loaders.tables import Row, from_text_cell
 
 _PROTOCOL_OPTIONS = ("protocol", "variant")
 
@@ -79,7 +79,7 @@ def read_predictions(
     if record and record["task"] != task.name:  # One task's replies may answer another.
         data, record = data or str(stored_source(record)), None
     is_journal = record is not None and path.name == layout.RESPONSES
-    rows = _journal_rows(path, task) if is_journal else read_files(task, files)
+    rows = _journal_rows(path) if is_journal else read_files(task, files)
     dataset = _data_of_run(task, record, data, path) if record else _given_data(task, data)
     if record and is_journal and (path.parent / layout.RESULTS).is_file():
         partial |= record["selection"].get("partial", False)
@@ -191,10 +191,8 @@ def _journal_in(folder: Path, task: Task, *, any_variant: bool) -> Path | None:
     return None
 
 
-def _journal_rows(path: Path, task: Task) -> list[Row]:
+def _journal_rows(path: Path) -> list[Row]:
     """Read a journal, with those of the ranks of a launch that did not finish."""
-    if not rank_journals(path):
-        return read_table(path, task.formats.columns, may_end_early=True)
     rows = Journal(path).rows.values()
     if not rows:
         raise InputError(f"{path.parent} holds no replies yet. Rerun the command that began it.")

@@ -5,8 +5,9 @@ from collections.abc import Collection
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval.evaluation.core.requests import Response
-from vocaleval.loaders.tables import NO_VALUE, Row
+from vocaleval.loaders.tables import IF_NOT_DATA, NO_VALUE, Row
 from vocaleval.loaders.tables import rows_by_id as rows_by_id
 
 _FALSE = (*NO_VALUE, "0", "0.0", "false", "no")
@@ -23,11 +24,12 @@ def is_set(value: object) -> bool:
 def require_known(row: Row, name: str, known: Collection[str]) -> str:
     """Check that a row's id is one of the data's."""
     if not name:
-        raise InputError(f"{row.where}: the id is empty. Fill it in or remove the row.")
+        raise InputError(f"{row.where}: the id is empty. Fill it in. {IF_NOT_DATA}")
     if name not in known:
         raise InputError(
             f"{row.where}: unknown id {name!r}. The data has ids such as {next(iter(known))!r}. "
-            "Correct the row, or pass the set that it belongs to as --data."
+            f"Correct the row, or pass the set that it belongs to as {option('data')}. "
+            f"{IF_NOT_DATA}"
         )
     return name
 
@@ -37,7 +39,7 @@ def require_gold(row: Row, name: str, given: str, label: str) -> None:
     if given != label:
         raise InputError(
             f"{row.where}: the gold label of {name!r} is {given!r} here, but {label!r} in the "
-            "data. Correct the row, or check --data."
+            f"data. Correct the row, or check {option('data')}."
         )
 
 
@@ -99,8 +101,12 @@ def _own_fields(row: Row) -> dict[str, Any]:
 def _choice_scores(row: Row) -> dict[str, float] | None:
     if not isinstance(scores := row.values.get("choice_scores"), dict):
         return None
-    if not all(type(value) in (int, float) and math.isfinite(value) for value in scores.values()):
+    if not all(_is_finite(value) for value in scores.values()):
         raise InputError(
             f"{row.where}: choice_scores is {scores!r:.80}. Give each answer's log-likelihood."
         )
     return scores
+
+
+def _is_finite(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)

@@ -1,9 +1,6 @@
 """What a file's rows say about how their replies were made. Every row counts, not the first."""
 
-import ast
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from vocaleval._errors import InputError
@@ -11,9 +8,9 @@ from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.tasks.prediction_rows import is_set
 from vocaleval.loaders.dataset import Item
+from vocaleval.loaders.json_values import from_text
 from vocaleval.loaders.tables import NO_VALUE, Row
 
-_LONGEST_CELL = 10_000
 _SAMPLING = ("do_sample", "temperature", "top_p")
 
 
@@ -111,11 +108,4 @@ def _sampling(row: Row) -> dict[str, bool]:
 
 
 def _parsed(text: str) -> Any:
-    """Read a cell as JSON, or as the Python literal that a data frame writes, or else as text."""
-    if text.strip().lower() in NO_VALUE:
-        return None
-    if len(text) <= _LONGEST_CELL:
-        for parse in (json.loads, ast.literal_eval):
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return json.loads(json.dumps(parse(text)))
-    return text
+    return None if text.strip().lower() in NO_VALUE else from_text(text)

@@ -1,89 +1,102 @@
-"""JSON and JSON Lines, and the journal of a run."""
+"""JSON and JSON Lines, without what Python's parser would change or drop in silence."""
 
 import json
 import re
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from vocaleval._errors import InputError
-from vocaleval.loaders.lines import journal_lines
-from vocaleval.loaders.tables.rows import Row, check_columns, check_rows, normalise_name
-from vocaleval.metrics import limits
+from vocaleval.loaders.tables import limits
+from vocaleval.loaders.tables.rows import Row, normalise_names
+from vocaleval.metrics.limits import MAX_NESTING, value_too_deep
 
 JSON_START = re.compile(r"^(\{|\[\s*[\]{])", re.MULTILINE)
-_JSON_ROW_START = re.compile(r"\s*(?!\s)(?:\[\s*\n)?([ \t]*\{)")
-_JSON_GAP = re.compile(r"[\s\ufeff\x1a]*")
+_FIRST_ROW = re.compile(r"\s*(?!\s)(?:\[\s*\n)?([ \t]*\{)")
+_VALUE_START = re.compile(r"[^\s\ufeff]")
 
 
-def json_rows(text: str, path: Path, may_end_early: bool) -> list[Row]:
-    """Read a file's rows, within the limit on their number."""
+class WrittenNumber(float):
+    """A number that Python would spell another way. As text, an id such as ``1.10`` is itself."""
+
+    written: str
+
+    def __str__(self) -> str:
+        """Return the number as the file has it."""
+        return self.written
+
+
+def json_rows(text: str, path: Path) -> list[Row]:
+    """Read one array, or objects that follow each other, one to a line or not."""
     # Where each row starts a line, rows can be counted without parsing them.
-    if start := _JSON_ROW_START.match(text):
-        check_rows(text.count(f"\n{start[1]}"), path)
-    rows = list(islice(_json_rows(text, path, may_end_early), limits.MAX_ROWS + 1))
-    check_rows(len(rows), path)
+    if start := _FIRST_ROW.match(text):
+        limits.check_shape(path, rows=text.count(f"\n{start[1]}"))
+    rows: list[Row] = []
+    for line, value in _values(text, path):
+        if isinstance(value, list):
+            limits.check_shape(path, rows=len(rows) + len(value))
+            rows += (_row(entry, path, f"row {at}") for at, entry in enumerate(value, 1))
+        else:
+            limits.check_shape(path, rows=len(rows) + 1)
+            rows.append(_row(value, path, f"line {line}"))
     return rows
 
 
-def is_as_stored(path: Path) -> bool:
-    """Tell whether a journal is as a run wrote it, and not as an editor saved it again."""
-    with path.open("rb") as file:
-        return file.read(2) == b'{"'
-
-
-def journal_rows(path: Path) -> Iterator[Row]:
-    """Read a journal of any size, without a last line that is incomplete."""
-    for number, line, is_last in journal_lines(path):
+def _values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
+    """Yield each JSON value in a text, with the line that it starts on."""
+    line, start, end = 1, 0, 0
+    while found := _VALUE_START.search(text, end):
+        line += text.count("\n", start, found.start())
+        start = found.start()
         try:
-            text = line.decode()
-        except UnicodeDecodeError:
-            if is_last:
-                return
-            raise InputError(
-                f"{path}, line {number}: the text is not valid utf-8. Save the file as UTF-8."
-            ) from None
-        yield from _json_rows(text, path, is_last, number)
-
-
-def _json_rows(text: str, path: Path, may_end_early: bool, line: int = 1) -> Iterator[Row]:
-    """Read one array, or objects that follow each other, one to a line or not."""
-    decoder = json.JSONDecoder()
-    position, counted, lines_before = 0, 0, line - 1
-    while (position := _JSON_GAP.match(text, position).end()) < len(text):  # type: ignore[union-attr]
-        line += text.count("\n", counted, position)
-        counted = position
-        try:
-            value, position = decoder.raw_decode(text, position)
-            if limits.value_too_deep(value):
+            value, end = _DECODER.raw_decode(text, start)
+            brackets = text.count("[", start, end) + text.count("{", start, end)
+            if brackets > MAX_NESTING and value_too_deep(value):
                 raise RecursionError
         except RecursionError:
             raise InputError(
                 f"{path}, line {line}: the JSON is nested deeper than the limit of "
-                f"{limits.MAX_NESTING} levels. Flatten or remove that row."
+                f"{MAX_NESTING} levels. Flatten or remove that row."
+            ) from None
+        except json.JSONDecodeError as error:
+            # An object that is cut short fails on the next line, which is not the one to mend.
+            if text[start] == "[":
+                line = error.lineno
+            raise InputError(
+                f"{path}, line {line}: invalid JSON ({error.msg}). Mend or remove that row."
             ) from None
         except ValueError as error:
-            if may_end_early and "\n" not in text[counted:].rstrip():
-                return
-            if text[counted] == "[" and isinstance(error, json.JSONDecodeError):
-                line = lines_before + error.lineno
-            cause = getattr(error, "msg", "a number is too long")
-            raise InputError(
-                f"{path}, line {line}: invalid JSON ({cause}). Mend or remove that row."
-            ) from None
-        if isinstance(value, list):
-            check_rows(len(value), path)
-            for number, entry in enumerate(value, 1):
-                yield _json_row(entry, path, f"row {number}")
-        else:
-            yield _json_row(value, path, f"line {line}")
+            raise InputError(f"{path}, line {line}: {error}") from None
+        yield line, value
 
 
-def _json_row(value: object, path: Path, place: str) -> Row:
+def _row(value: object, path: Path, place: str) -> Row:
+    where = f"{path}, {place}"
     if not isinstance(value, dict):
-        raise InputError(f"{path}, {place}: found {value!r:.40}. Each row must be a JSON object.")
-    check_columns(len(value), path, place)
-    values = {normalise_name(key): cell for key, cell in value.items()}
-    if len(values) < len(value):
-        raise InputError(f"{path}, {place}: two keys differ only in case or spacing. Rename one.")
-    return Row(values, path, place)
+        raise InputError(f"{where}: found {value!r:.40}. Each row must be a JSON object.")
+    limits.check_shape(where, columns=len(value))
+    return Row(dict(zip(normalise_names(value, where), value.values(), strict=True)), path, place)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Refuse a key that has two values, of which Python would keep the last."""
+    values = dict(pairs)
+    if len(values) < len(pairs):
+        for key, value in pairs:
+            if value != values[key]:
+                raise ValueError(
+                    f"the key {key!r} is given twice, as {value!r:.40} and as {values[key]!r:.40}. "
+                    "Remove one."
+                )
+    return values
+
+
+def _float(text: str) -> float:
+    if repr(number := float(text)) == text:
+        return number
+    number = WrittenNumber(text)
+    number.written = text
+    return number
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_float)

@@ -1,20 +1,12 @@
 """Parquet files, read as the JSON rows that they stand for."""
 
-import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError, describe
-from vocaleval.loaders.lines import check_size
-from vocaleval.loaders.tables.rows import (
-    Row,
-    check_cells,
-    check_columns,
-    check_distinct,
-    check_rows,
-    normalise_name,
-)
+from vocaleval.loaders.tables import limits
+from vocaleval.loaders.tables.rows import Row, frame_cell, normalise_names
 
 _BATCH_ROWS = 4096
 
@@ -27,13 +19,12 @@ def parquet_rows(data: bytes, path: Path, most_bytes: int) -> list[Row]:
     size = count = 0
     try:
         file = _open(pa.py_buffer(data), path, most_bytes)
-        header = list(map(normalise_name, file.schema_arrow.names))
-        check_distinct(header, str(path))
+        header = normalise_names(file.schema_arrow.names, path)
         for batch in _batches(file):
             size += sum(map(_unpacked_size, batch.columns))
-            check_size(size, most_bytes, path)
+            limits.check_bytes(size, most_bytes, path)
             for cells in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-                values = dict(zip(header, map(_cell, cells), strict=True))
+                values = dict(zip(header, map(frame_cell, cells), strict=True))
                 if any(value not in (None, "") for value in values.values()):
                     rows.append(Row(values, path, f"row index {count}"))
                 count += 1
@@ -52,12 +43,11 @@ def _open(buffer: Any, path: Path, most_bytes: int) -> Any:
 
     metadata = pq.ParquetFile(buffer).metadata
     columns = metadata.num_columns
-    check_rows(metadata.num_rows, path)
-    check_columns(columns, path, "its schema")
+    limits.check_shape(path, rows=metadata.num_rows, columns=columns)
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     chunks = [group.column(number) for group in groups for number in range(columns)]
-    check_cells(sum(chunk.num_values for chunk in chunks), columns, path)
-    check_size(sum(chunk.total_uncompressed_size for chunk in chunks), most_bytes, path)
+    limits.check_shape(path, cells=sum(chunk.num_values for chunk in chunks))
+    limits.check_bytes(sum(chunk.total_uncompressed_size for chunk in chunks), most_bytes, path)
     # Arrow cannot read delta-encoded text as a dictionary.
     deltas = {c.path_in_schema for c in chunks if any("DELTA" in name for name in c.encodings)}
     packed = {chunk.path_in_schema for chunk in chunks} - deltas
@@ -82,24 +72,3 @@ def _unpacked_size(array: Any) -> int:
     if pa.types.is_nested(array.type):
         return _unpacked_size(array.values)
     return int(array.nbytes)
-
-
-def _cell(value: Any) -> Any:
-    """Undo what a data frame does to a column of whole numbers with a gap: 7 becomes 7.0."""
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    return _json_value(value)
-
-
-def _json_value(value: Any) -> Any:
-    if isinstance(value, float):
-        return None if math.isnan(value) else value
-    if isinstance(value, str | int | None):
-        return value
-    if isinstance(value, dict):
-        return {key: _json_value(entry) for key, entry in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_json_value, value))
-    if isinstance(value, bytes):  # Some writers do not mark their text as text.
-        return value.decode(errors="replace")
-    return str(value)

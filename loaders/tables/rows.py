@@ -1,6 +1,5 @@
 """A table's rows, and the checks that every format shares."""
 
-import json
 import math
 import re
 from collections import Counter
@@ -12,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
-from vocaleval.metrics import limits
+from vocaleval.loaders.json_values import from_text, plain
 
 #: How "nothing" comes out of a spreadsheet or a data frame. Never applied to ids or replies.
 NO_VALUE = ("", "none", "null", "nan", "na", "n/a", "<na>")
-#: How far down a header may be, below a title.
-HEADER_SEARCH_ROWS = 30
+#: Ends the message about a row that names no item or no recording, or lacks a cell.
+IF_NOT_DATA = "If the row holds totals, units or a note, remove it."
 
 #: The columns that a table must have, each as the names it may go by.
 Required = Sequence[Collection[str]]
@@ -45,20 +44,26 @@ class Row:
         return f"{self.path}, {self.place}"
 
     def text(self, *columns: str) -> str:
-        """Return the first of these cells that is filled, trimmed, or else an empty string."""
+        """Return the first of these cells that is filled, trimmed, or else an empty string.
+
+        NaN is an empty cell, as data frames write one.
+        """
         for column in columns:
             if (value := self.values.get(column)) is None:
                 continue
             if isinstance(value, (dict, list)):
                 raise InputError(f"{self.where}: {column} must be text, not a list or object.")
-            if text := str(value).strip():
+            text = str(value).strip()
+            if isinstance(value, float) and text in ("inf", "-inf"):
+                raise InputError(f"{self.where}: {column} is infinite. Give text or a number.")
+            if text and not (isinstance(value, float) and math.isnan(value)):
                 return text
         return ""
 
     def needed(self, column: str) -> str:
         """Return a cell that must be filled."""
         if not (text := self.text(column)):
-            raise InputError(f"{self.where}: {column} is empty. Fill it in or remove the row.")
+            raise InputError(f"{self.where}: {column} is empty. Fill it in. {IF_NOT_DATA}")
         return text
 
     def listed(self, column: str) -> Any:
@@ -66,9 +71,8 @@ class Row:
         value = self.values.get(column)
         if self.is_json or value is None:
             return value
-        if value.lstrip().startswith("[") and not limits.too_deep(value):
-            with suppress(ValueError):
-                return json.loads(value.replace("'", '"'))
+        if value.lstrip().startswith("[") and isinstance(entries := from_text(value), list):
+            return entries
         return [part.strip() for part in re.split("[,;|]", value) if part.strip()]
 
     def seconds(self, column: str) -> float | None:
@@ -79,7 +83,15 @@ class Row:
         with suppress(ValueError):
             if math.isfinite(number := float(text.replace(",", "."))):
                 return number
-        raise InputError(f"{self.where}: {column} is {text!r}. Give seconds as a plain number.")
+        raise InputError(
+            f"{self.where}: {column} is {text!r}. Give seconds as a plain number. {IF_NOT_DATA}"
+        )
+
+
+def frame_cell(value: Any) -> Any:
+    """Return a data frame's cell. A gap in a column of whole numbers makes 7 into 7.0 there."""
+    cell = plain(value)
+    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
 
 @lru_cache(maxsize=1024)
@@ -102,56 +114,34 @@ def rows_by_id(rows: Iterable[Row], identify: Callable[[Row], str]) -> dict[str,
     return indexed
 
 
-def count_found(names: Collection[str], required: Required) -> int:
-    """Count the required columns that are among these names."""
-    return sum(not set(names).isdisjoint(column) for column in required)
+def normalise_names(columns: Iterable[str], where: object) -> list[str]:
+    """Normalise a row's column names, and refuse a name that is then there twice."""
+    names = list(map(normalise_name, columns))
+    if len(set(names)) < len(names):
+        for name, count in Counter(filter(None, names)).items():
+            if count > 1:
+                raise InputError(f"{where}: two columns are {name!r}. Rename one.")
+    return names
 
 
-def require(names: Collection[str], required: Required, path: object) -> None:
-    """Refuse a table that lacks a required column."""
-    for column in required:
-        if set(names).isdisjoint(column):
-            wanted = " or ".join(map(repr, column))
-            found = ", ".join(repr(name[:40]) for name in sorted(names)[:20])
-            raise OtherTableError(
-                f"{path} has no column {wanted}. Found: {found}. Add or rename a column."
-            )
+def missing_columns(names: Iterable[str], required: Required) -> Required:
+    """Return the required columns that are not among these names."""
+    return list(filter(set(names).isdisjoint, required))
 
 
-def check_distinct(header: Sequence[str], where: str) -> None:
-    """Refuse a header that has a name twice."""
-    for name, count in Counter(header).items():
-        if name and count > 1:
-            raise InputError(f"{where}: two columns are {name!r}. Rename one.")
-
-
-def is_header(cells: Sequence[str], header: list[str]) -> bool:
-    """Tell whether a row repeats the header, as it does in tables that were joined end to end."""
-    return normalise_name(cells[0]) == header[0] and list(map(normalise_name, cells)) == header
-
-
-def check_rows(count: int, path: Path) -> None:
-    """Refuse too many rows."""
-    if count > limits.MAX_ROWS:
-        raise InputError(
-            f"{path} has more than the limit of {limits.MAX_ROWS:,} rows. Remove blank rows, "
-            "or split the file."
+def require_columns(names: Iterable[str], required: Required, where: object) -> None:
+    """Refuse names that lack a required column."""
+    known = sorted(set(names))
+    if missing := missing_columns(known, required):
+        wanted = " or ".join(map(repr, missing[0]))
+        found = ", ".join(repr(name[:40]) for name in known[:20])
+        raise OtherTableError(
+            f"{where} has no column {wanted}. Found: {found}. Add or rename a column."
         )
 
 
-def check_columns(count: int, path: Path, place: str) -> None:
-    """Refuse too many columns."""
-    if count > limits.MAX_COLUMNS:
-        raise InputError(
-            f"{path}, {place}: it has more than the limit of {limits.MAX_COLUMNS:,} columns. "
-            "Remove unused columns."
-        )
-
-
-def check_cells(count: int, columns: int, path: Path) -> None:
-    """Refuse too many cells."""
-    if count > limits.MAX_CELLS:
-        raise InputError(
-            f"{path} has more than the limit of {limits.MAX_CELLS:,} cells, in {columns:,} "
-            "columns. Remove unused columns, or split the file."
-        )
+def require_table(rows: Sequence[Row], required: Required, where: object) -> None:
+    """Refuse a table that has no rows, or lacks a required column."""
+    if not rows:
+        raise OtherTableError(f"{where} has no rows. Check that it is the right one.")
+    require_columns({name for row in rows for name in row.values}, required, where)

@@ -12,19 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError, describe
-from vocaleval.loaders.lines import check_size
+from vocaleval.loaders.tables import grid, limits
 from vocaleval.loaders.tables.rows import (
-    HEADER_SEARCH_ROWS,
     OtherTableError,
     Required,
     Row,
-    check_cells,
-    check_distinct,
-    check_rows,
-    count_found,
-    is_header,
+    missing_columns,
     normalise_name,
-    require,
 )
 
 _LONGEST_CELL = 32_767  # Excel, pandas and openpyxl all cut text at this length.
@@ -33,14 +27,50 @@ _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 
 @dataclass(frozen=True)
 class _Sheet:
-    """A worksheet, and the row that is most like its header."""
+    """A worksheet, opened twice, since openpyxl gives either formulas or their stored values."""
 
-    cells: Any
-    header_row: int
-    header: list[str]
+    path: Path
+    formulas: Any
+    values: Any
+    is_pending: bool
 
-    def place(self, row: int) -> str:
-        return f"sheet {self.cells.title!r}, row {row}"
+    def place(self, index: int) -> str:
+        return f"sheet {self.values.title!r}, row {index + 1}"
+
+    def header(self, required: Required) -> tuple[int, list[str]]:
+        """Return the index and the cells of the row that is most like a header."""
+        return grid.find_header((list(map(_text, row)) for row in self.values.rows), required)
+
+    def body(self, start: int, names: list[str], most_bytes: int) -> Iterator[grid.Cells]:
+        """Yield the rows below the header, with the cells that are under its names."""
+        stored, size, count = enumerate(self.values.rows), 0, 0
+        for index, row in islice(enumerate(self.formulas.rows), start + 1, None):
+            place = self.place(index)
+            formulas = [at for at, cell in enumerate(row[: len(names)]) if cell.data_type == "f"]
+            if formulas:
+                row = next(values for at, values in stored if at == index)
+            for at in formulas:
+                if names[at] and self._is_uncomputed(row[at]):
+                    raise InputError(
+                        f"{self.path}, {place}: {row[at].coordinate} is a formula with no stored "
+                        "value. Open the file in Excel and save it or, if the cell is text that "
+                        "starts with '=', save the table as CSV."
+                    )
+            cells = [_text(cell) if name else "" for name, cell in zip(names, row, strict=False)]
+            if _LONGEST_CELL in map(len, cells):
+                raise InputError(
+                    f"{self.path}, {place}: a cell was cut at Excel's limit of {_LONGEST_CELL:,} "
+                    "characters. Save the original text as CSV or JSON Lines."
+                )
+            # The file stores a repeated text once, and no cell that is empty.
+            size, count = size + sum(map(len, cells)), count + len(row)
+            limits.check_bytes(size, most_bytes, self.path)
+            limits.check_shape(self.path, cells=count)
+            yield place, cells
+
+    def _is_uncomputed(self, cell: Any) -> bool:
+        is_placeholder = cell.value is None or (self.is_pending and cell.value == 0)
+        return cell.data_type == "n" and is_placeholder
 
 
 def workbook_rows(data: bytes, path: Path, required: Required, most_bytes: int) -> list[Row]:
@@ -49,7 +79,7 @@ def workbook_rows(data: bytes, path: Path, required: Required, most_bytes: int) 
         with zipfile.ZipFile(io.BytesIO(data)) as archive, warnings.catch_warnings():
             # They tell of features that would be lost on saving, such as drop-down lists.
             warnings.filterwarnings("ignore", module="openpyxl")
-            check_size(sum(part.file_size for part in archive.infolist()), most_bytes, path)
+            limits.check_bytes(sum(part.file_size for part in archive.infolist()), most_bytes, path)
             if "xl/workbook.xml" not in archive.namelist():
                 raise InputError(
                     f"{path} is a zip file, but not an .xlsx workbook. Unpack it, or save it as "
@@ -57,7 +87,7 @@ def workbook_rows(data: bytes, path: Path, required: Required, most_bytes: int) 
                 )
             # A program that computes no formulas stores nothing or 0, and asks Excel to do it.
             is_pending = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
-            return _book_rows(data, path, required, most_bytes, is_pending)
+            return _book_rows(_sheets(data, path, is_pending), path, required, most_bytes)
     except (InputError, MemoryError):
         raise
     except Exception as error:  # openpyxl passes on whatever a damaged part makes it raise.
@@ -66,23 +96,34 @@ def workbook_rows(data: bytes, path: Path, required: Required, most_bytes: int) 
         ) from None
 
 
+def _sheets(data: bytes, path: Path, is_pending: bool) -> Iterator[_Sheet]:
+    """Yield the visible sheets."""
+    from openpyxl import load_workbook
+
+    books = [
+        load_workbook(io.BytesIO(data), read_only=True, data_only=is_values, keep_links=False)
+        for is_values in (False, True)
+    ]
+    for formulas, values in zip(*(book.worksheets for book in books), strict=True):
+        if values.sheet_state == "visible":
+            # Some programs state too few rows, and the rest would be lost.
+            formulas.reset_dimensions()
+            values.reset_dimensions()
+            yield _Sheet(path, formulas, values, is_pending)
+
+
 def _book_rows(
-    data: bytes, path: Path, required: Required, most_bytes: int, is_pending: bool
+    sheets: Iterator[_Sheet], path: Path, required: Required, most_bytes: int
 ) -> list[Row]:
-    sheets = [_find_header(cells, required) for cells in _worksheets(data, values=True).values()]
-    if not (sheets := [sheet for sheet in sheets if any(sheet.header)]):
-        return []
-    best = max(sheets, key=lambda sheet: count_found(sheet.header, required))
-    require(best.header, required, f"{path}, sheet {best.cells.title!r}")
+    headers = [(sheet, *sheet.header(required)) for sheet in sheets]
+    lacking = [len(missing_columns(map(normalise_name, h), required)) for _, _, h in headers]
     tables: dict[str, list[Row]] = {}
-    for sheet in sheets:
-        if count_found(sheet.header, required) < len(required):
-            continue
-        rows, unset = _sheet_rows(sheet, path, most_bytes, (None, 0) if is_pending else (None,))
-        if unset:
-            _refuse_formulas(data, sheet, unset, path)
-        if rows:
-            tables[sheet.cells.title] = rows
+    for (sheet, start, header), count in zip(headers, lacking, strict=True):
+        # If no sheet has all the columns, the error is about the one that has the most.
+        if any(header) and count == min(lacking):
+            names = grid.checked_header((sheet.place(start), header), required, path)
+            if rows := grid.rows_under(names, sheet.body(start, names, most_bytes), path):
+                tables[sheet.values.title] = rows
         if len(tables) > 1:
             error = InputError if required else OtherTableError
             raise error(
@@ -90,83 +131,6 @@ def _book_rows(
                 "delete all but one, or save that one as a file of its own."
             )
     return next(iter(tables.values()), [])
-
-
-def _worksheets(data: bytes, *, values: bool) -> dict[str, Any]:
-    """Return the visible sheets by name, with their formulas' stored values or the formulas."""
-    import openpyxl
-
-    book = openpyxl.load_workbook(
-        io.BytesIO(data), read_only=True, data_only=values, keep_links=False
-    )
-    for sheet in book.worksheets:
-        sheet.reset_dimensions()  # Some programs state too few rows, and the rest would be lost.
-    return {sheet.title: sheet for sheet in book.worksheets if sheet.sheet_state == "visible"}
-
-
-def _find_header(cells: Any, required: Required) -> _Sheet:
-    def fit(sheet: _Sheet) -> tuple[int, int]:
-        return count_found(sheet.header, required), min(2, sum(map(bool, sheet.header)))
-
-    candidates = (
-        _Sheet(cells, number, [normalise_name(_text(cell)) for cell in row])
-        for number, row in enumerate(islice(cells.rows, HEADER_SEARCH_ROWS), 1)
-    )
-    return max(candidates, key=fit, default=_Sheet(cells, 1, []))
-
-
-def _sheet_rows(
-    sheet: _Sheet, path: Path, most_bytes: int, placeholders: tuple[int | None, ...]
-) -> tuple[list[Row], set[tuple[int, int]]]:
-    """Return the rows, and the cells that may be formulas which were never computed."""
-    from openpyxl.cell.read_only import EMPTY_CELL
-
-    check_distinct(sheet.header, f"{path}, {sheet.place(sheet.header_row)}")
-    named = {at: name for at, name in enumerate(sheet.header) if name}
-    header = list(named.values())
-    rows, unset, size = [], set(), 0
-    for number, row in _numbered(sheet, path):
-        cells = [row[at] if at < len(row) else EMPTY_CELL for at in named]
-        for cell in cells:
-            if cell is not EMPTY_CELL and cell.data_type == "n" and cell.value in placeholders:
-                unset.add((number, cell.column))
-        texts = list(map(_text, cells))
-        size += sum(map(len, texts))  # A text is stored once, however many cells hold it.
-        check_size(size, most_bytes, path)
-        if _LONGEST_CELL in map(len, texts):
-            raise InputError(
-                f"{path}, {sheet.place(number)}: a cell was cut at Excel's limit of "
-                f"{_LONGEST_CELL:,} characters. Save the original text as CSV or JSON Lines."
-            )
-        if "".join(texts).strip() and not is_header(texts, header):
-            values = dict(zip(header, texts, strict=True))
-            rows.append(Row(values, path, sheet.place(number), is_json=False))
-    return rows, unset
-
-
-def _numbered(sheet: _Sheet, path: Path) -> Iterator[tuple[int, Any]]:
-    """Yield the rows below the header that have cells, within the limits."""
-    cells, first = 0, sheet.header_row + 1
-    for number, row in enumerate(sheet.cells.iter_rows(min_row=first), first):
-        check_rows(number - sheet.header_row, path)
-        if row:
-            columns = max(len(row), len(sheet.header))
-            cells += columns
-            check_cells(cells, columns, path)
-            yield number, row
-
-
-def _refuse_formulas(data: bytes, sheet: _Sheet, unset: set[tuple[int, int]], path: Path) -> None:
-    """Read the sheet again, since openpyxl gives either a cell's value or its formula."""
-    formulas = _worksheets(data, values=False)[sheet.cells.title]
-    for number, row in enumerate(formulas.rows, 1):
-        for cell in row:
-            if cell.data_type == "f" and (number, cell.column) in unset:
-                raise InputError(
-                    f"{path}, {sheet.place(number)}: {cell.coordinate} is a formula with no "
-                    "stored value. Open the file in Excel and save it or, if the cell is text "
-                    "that starts with '=', save the table as CSV."
-                )
 
 
 def _text(cell: Any) -> str:

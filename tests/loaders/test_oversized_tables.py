@@ -42,7 +42,7 @@ def path(tmp_path):
     ],
 )
 def test_the_row_limit_counts_rows_and_not_lines(path, monkeypatch, write):
-    monkeypatch.setattr("vocaleval.metrics.limits.MAX_ROWS", 10)
+    monkeypatch.setattr("vocaleval.loaders.tables.limits.MAX_ROWS", 10)
     assert [row.values for row in read(path, write(ROWS[:10]))] == ROWS[:10]
     with pytest.raises(InputError, match=r"table\.txt has more than the limit of 10 rows"):
         read(path, write(ROWS))
@@ -51,7 +51,7 @@ def test_the_row_limit_counts_rows_and_not_lines(path, monkeypatch, write):
 def test_too_many_columns(path):
     names = ["id", *(f"c{number}" for number in range(100_000))]
     for content in (",".join(names) + "\n1\n", as_lines([dict.fromkeys(names, 1)])):
-        with pytest.raises(InputError, match="line 1: it has more than the limit of 20,000 col"):
+        with pytest.raises(InputError, match="line 1 has more than the limit of 20,000 col"):
             read(path, content)
 
 
@@ -63,7 +63,7 @@ def test_a_sheet_saved_with_all_its_columns_is_read(path):
 
 def test_short_rows_under_a_wide_header_count_as_full(path):
     header = ",".join(["id", *(f"c{number}" for number in range(9_999))])
-    with pytest.raises(InputError, match="limit of 50,000,000 cells, in 10,000 columns"):
+    with pytest.raises(InputError, match="limit of 50,000,000 cells"):
         read(path, header + "\n1" * 5001)
 
 
@@ -80,15 +80,9 @@ def test_a_huge_file_is_refused_unread(path):
         read(path)
 
 
-def test_lines_keep_their_numbers_across_blocks(path):
-    content = as_lines(ROWS[:1]) + "\n" * 3_000_000 + as_lines(ROWS[1:2]) + '{"id": "cut'
-    rows = read(path, content, may_end_early=True)
-    assert [row.place for row in rows] == ["line 1", "line 3000002"]
-
-
-def test_a_journal_that_an_editor_saved_again_is_read(path):
-    path.write_text(as_lines(ROWS), encoding="utf-16")
-    assert [row.values for row in read(path, may_end_early=True)] == ROWS
+def test_too_long_a_line(path):
+    with pytest.raises(InputError, match="line 2: it is longer than the limit of 64 MiB"):
+        read(path, "id,reply\n1," + "x" * 2**26)
 
 
 def test_a_quoted_cell_may_span_blocks(path):

@@ -135,7 +135,7 @@ FAULTS = {
     "cannot be read as a workbook .ParseError": edited(PLAIN, SHEET, b"</row>", b""),
     "an old .xls workbook": b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(504),
     "has no rows": workbook(A=[]),
-    "sheet 'B' has no column 'reply'. Found: 'id'": workbook(A=[["x"]], B=[["id"], [1]]),
+    "sheet 'B', row 1 has no column 'reply'. Found: 'id'": workbook(A=[["x"]], B=[["id"], [1]]),
     "row 1: two columns are 'id'": workbook(A=[[*HEADER, "ID"], [1, 2, 3]]),
     "several sheets that fit: 'A' and 'B'": workbook(A=[HEADER, *CELLS], B=[HEADER, *CELLS]),
     "row 3: B3 is a formula with no stored value": FORMULA,
@@ -169,16 +169,16 @@ def test_the_limit_on_size_applies_after_unpacking(read, pack):
 
 @pytest.mark.parametrize("kind", ["csv.gz", "joined jsonl.gz", "parquet", "xlsx"])
 def test_the_limit_on_rows(read, monkeypatch, kind):
-    monkeypatch.setattr("vocaleval.metrics.limits.MAX_ROWS", 3)
+    monkeypatch.setattr("vocaleval.loaders.tables.limits.MAX_ROWS", 3)
     assert len(read(SAME[kind])) == 3
-    monkeypatch.setattr("vocaleval.metrics.limits.MAX_ROWS", 2)
+    monkeypatch.setattr("vocaleval.loaders.tables.limits.MAX_ROWS", 2)
     with pytest.raises(InputError, match="more than the limit of 2 rows"):
         read(SAME[kind])
 
 
 @pytest.mark.parametrize("kind", ["csv.gz", "parquet", "xlsx"])
 def test_the_limit_on_cells(read, monkeypatch, kind):
-    monkeypatch.setattr("vocaleval.metrics.limits.MAX_CELLS", 5)
+    monkeypatch.setattr("vocaleval.loaders.tables.limits.MAX_CELLS", 5)
     with pytest.raises(InputError, match="more than the limit of 5 cells"):
         read(SAME[kind])
 

@@ -50,10 +50,8 @@ def test_a_nested_journal_row_is_named_and_no_reply_is_lost(folder, text):
 
 
 def test_a_runs_own_journal_opens_past_every_limit_on_tables(folder, monkeypatch):
-    for limit in ("lines.MAX_LINES", "lines.MAX_LINE_BYTES"):
-        monkeypatch.setattr(f"vocaleval.loaders.{limit}", 1)
-    monkeypatch.setattr("vocaleval.loaders.tables.reading.read_within_limits", None)
-    monkeypatch.setattr("vocaleval.metrics.limits.MAX_ROWS", 1)
+    for limit in ("MAX_LINES", "MAX_LINE_BYTES", "MAX_ROWS"):
+        monkeypatch.setattr(f"vocaleval.loaders.tables.limits.{limit}", 1)
     assert len(Journal(folder / "responses.jsonl").rows) == 32
     assert vocaleval.score("complaints", folder).metrics["accuracy"] == 1
 
