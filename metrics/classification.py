@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vocaleval.metrics.limits import json_object, within_limits
+from vocaleval.metrics.json_replies import json_object
+from vocaleval.metrics.limits import within_limits
 from vocaleval.metrics.ratios import precision_recall_f1, share
 from vocaleval.metrics.uncertainty.clustered import Floats, ratios
 

@@ -1,6 +1,5 @@
-"""Limits on the replies that are parsed. They are far above real use, and keep parsing linear."""
+"""Limits on what is parsed: its length and its nesting. They are far above real use."""
 
-import json
 import re
 from itertools import accumulate
 from typing import Any
@@ -11,7 +10,7 @@ MAX_NESTING = 100
 _STRING_OR_OTHER = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|[^"\[\]{}]++', re.DOTALL)
 
 
-def too_deep(text: str) -> bool:
+def _too_deep(text: str) -> bool:
     """Tell whether brackets outside JSON strings nest past the limit."""
     if text.count("[") + text.count("{") <= MAX_NESTING:
         return False
@@ -31,20 +30,4 @@ def value_too_deep(value: Any) -> bool:
 
 def within_limits(reply: str | None) -> str:
     """Return a reply to parse. One that failed, or is past a limit, reads as empty."""
-    return "" if reply is None or len(reply) > MAX_REPLY_CHARACTERS or too_deep(reply) else reply
-
-
-def json_object(text: str) -> dict[str, Any]:
-    """Return the JSON from the first ``{`` to the last ``}``, or nothing. There is no repair."""
-    try:
-        value = json.loads(text[max(0, text.find("{")) : text.rfind("}") + 1])
-    except (ValueError, RecursionError):
-        return {}
-    return value if isinstance(value, dict) else {}
-
-
-def unfenced(text: str) -> str:
-    """Unwrap a code fence that encloses the whole of a trimmed text, tagged ``json`` or not."""
-    if len(text) >= 6 and text.startswith("```") and text.endswith("```"):
-        return re.sub(r"\A(?i:json)", "", text[3:-3]).strip()
-    return text
+    return "" if reply is None or len(reply) > MAX_REPLY_CHARACTERS or _too_deep(reply) else reply

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vocaleval._errors import InputError
-from vocaleval.metrics.limits import json_object, within_limits
+from vocaleval.metrics.json_replies import json_object
+from vocaleval.metrics.limits import within_limits
 from vocaleval.metrics.ratios import precision_recall_f1, share
 from vocaleval.metrics.uncertainty.clustered import Floats, ratios
 

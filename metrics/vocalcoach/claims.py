@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from itertools import chain, count
 from typing import Any
 
-from vocaleval.metrics.limits import json_object, unfenced, within_limits
+from vocaleval.metrics.json_replies import json_object, unfenced
+from vocaleval.metrics.limits import within_limits
 
 Claim = dict[str, Any]
 Judgments = list[dict[str, Any]]

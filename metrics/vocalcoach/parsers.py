@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from vocaleval.metrics.limits import json_object, unfenced, within_limits
+from vocaleval.metrics.json_replies import json_object, unfenced
+from vocaleval.metrics.limits import within_limits
 from vocaleval.metrics.vocalcoach.labels import TEXT_NAMES
 
 LIST_KEYS = ("top3_issues", "issues", "categories", "prediction", "labels")

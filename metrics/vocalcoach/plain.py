@@ -5,7 +5,8 @@ Each function returns None where it is unsure, so that a count errs on the low s
 
 import re
 
-from vocaleval.metrics.limits import json_object, within_limits
+from vocaleval.metrics.json_replies import json_object
+from vocaleval.metrics.limits import within_limits
 from vocaleval.metrics.vocalcoach.labels import SCORER_NAMES, TEXT_NAMES
 from vocaleval.metrics.vocalcoach.parsers import LABEL_KEYS, LIST_KEYS, in_range, stated_winner
 

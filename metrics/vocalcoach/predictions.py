@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from vocaleval.metrics.limits import json_object, within_limits
+from vocaleval.metrics.json_replies import json_object
+from vocaleval.metrics.limits import within_limits
 from vocaleval.metrics.vocalcoach import labels
 from vocaleval.metrics.vocalcoach.parsers import in_range, side, stated_winner
 
