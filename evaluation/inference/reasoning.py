@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from vocaleval.evaluation.core.requests import MAYBE_REASONING, Response
 from vocaleval.evaluation.inference.jobs import Job, summed
-from vocaleval.metrics.reasoning import separate_reasoning
+from vocaleval.metrics.reasoning import Separated, separate_reasoning
 
 _log = logging.getLogger("vocaleval")
 
@@ -22,9 +22,9 @@ _NO_END_MARKER = (
 Ask = Callable[[list[Job]], Iterator[tuple[Job, Response]]]
 
 
-def separated(row: Response) -> Response:
-    """Move any reasoning that is marked in a row's reply to its ``reasoning``."""
-    if row.response is None or (parts := separate_reasoning(row.response)).answer == row.response:
+def separated(row: Response, parts: Separated) -> Response:
+    """Move the reasoning among the parts of a row's reply to its ``reasoning``."""
+    if row.response is None or parts.answer == row.response:
         return row
     found = [text for text in (row.reasoning, parts.reasoning) if text is not None]
     reasoning = "\n".join(filter(None, found)) if found else None
@@ -33,19 +33,19 @@ def separated(row: Response) -> Response:
 
 def separated_together(rows: Mapping[str, Response]) -> dict[str, Response]:
     """Separate one model's replies, any of which may show that its template opens the reasoning."""
-    texts = (row.response for row in rows.values() if row.response and not row.failed)
-    is_opened = any(separate_reasoning(text).was_opened for text in texts)
+    parts = {name: separate_reasoning(r.response or "") for name, r in rows.items() if not r.failed}
+    is_opened = any(own.was_opened for own in parts.values())
 
-    def of(row: Response) -> Response:
+    def of(name: str, row: Response) -> Response:
         if row.failed:
             return row
-        if (own := separated(row)) is not row or not is_opened:
+        if (own := separated(row, parts[name])) is not row or not is_opened:
             return own
         if row.finish_reason is None and row.reasoning is None:
             return replace(row, caveat=_NO_END_MARKER)
         return _all_reasoning_if_cut(row)
 
-    return {name: of(row) for name, row in rows.items()}
+    return {name: of(name, row) for name, row in rows.items()}
 
 
 def lacked_room(row: Response) -> bool:
@@ -101,8 +101,9 @@ class ReasoningRoom:
         for _, row in self._ask(asked):
             if room and row.failed:
                 row = replace(row, error=f"{row.error} {_ROOM_REMEDY.format(room)}")
-            self._is_opened |= separate_reasoning(row.response or "").was_opened
-            yield by_id[row.id], self._with_unmarked_reasoning(separated(row))
+            parts = separate_reasoning(row.response or "")
+            self._is_opened |= parts.was_opened
+            yield by_id[row.id], self._with_unmarked_reasoning(separated(row, parts))
 
     def _with_unmarked_reasoning(self, row: Response) -> Response:
         return _all_reasoning_if_cut(row) if self._is_opened else row
