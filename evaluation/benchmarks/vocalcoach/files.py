@@ -82,8 +82,7 @@ class Reader:
         if columns.isdisjoint(TEXT_COLUMNS):
             rivals = {c: [self._answer_in(row, c) for row in rows.values()] for c in present[1:]}
             others = columns.difference(present, self.id_columns, dataset.items[0].columns)
-            self.gold.require_no_replies_in(sorted(others), column, cells)
-            return rows, self.gold.without_replies(column, cells, rivals)
+            return rows, self.gold.without_replies(column, cells, rivals, sorted(others))
         is_gold, caveats = self.gold.beside_replies(column, cells)
         is_raw = self.format == "raw" or self._is_raw(columns)
         if not is_gold:

@@ -1,10 +1,11 @@
 """Telling a column of gold labels from a column of predictions, when it has the task's key."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval.loaders.dataset import Item
 from vocaleval.loaders.tables import Row
 
@@ -53,58 +54,44 @@ class GoldCheck:
             ]
         return False, [f"{found} The column was scored. To score the replies, pass --format raw."]
 
-    def require_no_replies_in(
-        self, others: Sequence[str], column: str, cells: Sequence[Cell]
-    ) -> None:
-        """Refuse to score gold labels while a column of unknown name has other answers."""
-        if not self._looks_gold(_filled(cells)):
-            return
-        for other in others:
-            texts = (cell.row.values.get(other) for cell in cells)
-            theirs = [
-                replace(cell, answer=self.parse(text))
-                for cell, text in zip(cells, texts, strict=True)
-                if isinstance(text, str)
-            ]
-            if (filled := _filled(theirs)) and not self._looks_gold(filled):
-                raise InputError(
-                    f"{filled[0].row.path}: {column} looks like the gold labels, and {other} like "
-                    f"the replies. Rename {other} to 'response'. To score {column} as it is, pass "
-                    "--format predictions."
-                )
-
     def without_replies(
-        self, column: str, cells: Sequence[Cell], rivals: Mapping[str, Sequence[Any]]
+        self,
+        column: str,
+        cells: Sequence[Cell],
+        rivals: Mapping[str, Sequence[Any]],
+        others: Sequence[str],
     ) -> list[str]:
-        """Warn of a column that looks like gold labels, in a file that has no replies.
+        """Check a column in a file that has none of the usual columns of replies.
 
         Args:
             column: The column that the scorer would read.
             cells: Its cells.
-            rivals: The answers in each other column that may hold the predictions.
+            rivals: The answers in each other column that is named like predictions.
+            others: The columns of unknown name, which may hold replies.
+
+        Returns:
+            What to warn of.
 
         Raises:
-            InputError: The column looks like gold labels, and such a column has other answers.
+            InputError: The column looks like gold labels, and another has other answers.
         """
-        conflicts = (
-            f"{cell.row.where}: {column} and {rival} differ"
-            for rival, answers in rivals.items()
-            for cell, answer in zip(cells, answers, strict=True)
-            if answer not in _NO_ANSWER and answer != cell.answer
-        )
-        conflict = next(conflicts, None)
-        remedy = f"Keep only the model's answers, under {column!r}."
+        remedy = f"Keep the model's answers under {column!r}, or its replies under 'response'."
         if not self._looks_gold(_filled(cells)):
+            conflict = _conflict(column, cells, rivals)
             return [f"{conflict}, and {column} was scored. {remedy}"] if conflict else []
-        if conflict:
+        parsed = {name: [self._parsed(cell.row, name) for cell in cells] for name in others}
+        if conflict := _conflict(column, cells, {**rivals, **parsed}):
             raise InputError(
-                f"{conflict}, and {column} looks like the gold labels. {remedy} To score it as "
-                "it is, pass --format predictions."
+                f"{conflict}, and {column} looks like the gold labels. {remedy} To score "
+                f"{column} as it is, pass {option('format', 'predictions')}."
             )
         return [
             f"{cells[0].row.path}: {column} agrees with the experts in all or nearly all rows. If "
             "it holds gold labels, remove it and name the model's column 'response'."
         ]
+
+    def _parsed(self, row: Row, column: str) -> Any:
+        return self.parse(text) if isinstance(text := row.values.get(column), str) else None
 
     def _is_overruled(self, filled: Sequence[Cell], differing: Sequence[Cell]) -> bool:
         is_contradicted = any(self.parse(cell.reply) not in _NO_ANSWER for cell in differing)
@@ -119,6 +106,17 @@ class GoldCheck:
             return False
         right = [self.is_right(cell.item, cell.row, cell.answer) for cell in cells if cell.item]
         return bool(right) and sum(right) >= _GOLD_SHARE * len(right)
+
+
+def _conflict(
+    column: str, cells: Sequence[Cell], rivals: Mapping[str, Sequence[Any]]
+) -> str | None:
+    """Name the first row in which another column has another answer."""
+    for rival, answers in rivals.items():
+        for cell, answer in zip(cells, answers, strict=True):
+            if answer not in _NO_ANSWER and answer != cell.answer:
+                return f"{cell.row.where}: {column} and {rival} differ"
+    return None
 
 
 def _filled(cells: Sequence[Cell]) -> list[Cell]:

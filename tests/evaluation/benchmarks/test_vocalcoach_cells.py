@@ -103,8 +103,8 @@ def test_two_columns_of_ratings_are_warned_of(score):
 
 
 def test_gold_beside_a_column_of_unknown_name_is_refused(score):
-    rows = [{"id": name, "category": gold, "said": "BREATH"} for name, gold in GOLD.items()]
-    with pytest.raises(InputError, match="category looks like the gold labels, and said like"):
+    rows = [{"id": name, "category": gold, "model_output": "BREATH"} for name, gold in GOLD.items()]
+    with pytest.raises(InputError, match="category and model_output differ, and category looks"):
         score(SEGMENT, rows)
 
 
