@@ -1,4 +1,4 @@
-"""Decoding audio with soundfile, PyAV and soxr, so that torchcodec is not needed."""
+"""Audio in any form, as mono float32 samples. torchcodec is not needed."""
 
 import io
 import os
@@ -17,7 +17,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from vocaleval._errors import InputError, describe
-from vocaleval.loaders.decoding import MAX_AUDIO_BYTES, Limit, all_frames, first_frames
+from vocaleval.loaders.decoding import Limit, decode
 
 Samples = NDArray[np.float32]
 
@@ -25,6 +25,7 @@ Samples = NDArray[np.float32]
 # codec's noise, which reaches 6% in Vorbis.
 _CANCELLED_POWER = 0.1
 _MAX_CHANNELS = 32
+_MAX_FILE_BYTES = 2**30
 _MAX_FLOAT = 100  # Anything louder is integer samples that were never scaled.
 
 
@@ -166,10 +167,10 @@ def _scaled(samples: NDArray[Any], name: str) -> Samples:
 def read_bytes(path: Path) -> bytes:
     """Read an audio file, with a message that names it if that fails."""
     try:
-        if (size := path.stat().st_size) > MAX_AUDIO_BYTES:
+        if (size := path.stat().st_size) > _MAX_FILE_BYTES:
             raise InputError(
                 f"{path} takes {size / 2**30:.2f} GiB, and the limit for audio is "
-                f"{MAX_AUDIO_BYTES >> 30} GiB. Split it into shorter files."
+                f"{_MAX_FILE_BYTES >> 30} GiB. Split it into shorter files."
             )
         return path.read_bytes()
     except OSError as error:
@@ -191,8 +192,8 @@ def decode_clip(data: bytes, name: str) -> Clip:
 
 def decode_start(data: bytes, name: str, limit: Limit) -> tuple[Clip, bool]:
     """Decode a file up to a limit, and tell whether it goes on."""
-    frames, rate, is_cut = first_frames(data, name, limit)
-    return _mono(_checked(frames, name), rate, name), is_cut
+    frames, rate, is_cut = decode(data, name, limit)
+    return _mono(_floats(frames, name), rate, name), is_cut
 
 
 def _mono(frames: Samples, rate: int, name: str) -> Clip:
@@ -212,8 +213,16 @@ def decode_frames(data: bytes, name: str) -> tuple[Samples, int]:
     """Decode a file's bytes to an array of shape (samples, channels), and its rate."""
     if data.startswith(b"version https://git-lfs"):
         raise InputError(f"{name} is a Git LFS pointer, not audio. Run `git lfs pull`.")
-    frames, rate = all_frames(data, name)
-    return _checked(frames, name), rate
+    frames, rate, _ = decode(data, name)
+    return _floats(frames, name), rate
+
+
+def _floats(samples: NDArray[Any], name: str) -> Samples:
+    """Scale integers by their width, to the range from -1 to 1."""
+    if samples.dtype.kind == "f":
+        return _checked(samples.astype(np.float32, copy=False), name)
+    floats: Samples = np.multiply(samples, 2.0 ** (1 - 8 * samples.itemsize), dtype=np.float32)
+    return floats - np.float32(1) if samples.dtype.kind == "u" else floats
 
 
 def _checked(frames: Samples, name: str) -> Samples:

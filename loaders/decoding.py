@@ -1,147 +1,113 @@
-"""From an audio file's bytes to all of its samples, or to the reason that they cannot be had."""
+"""Decoding an audio file's bytes to samples."""
 
 import io
-from contextlib import suppress
-from functools import partial
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-import soundfile
 from numpy.typing import NDArray
 
 from vocaleval._errors import InputError
-from vocaleval.loaders.containers import container_fault
-from vocaleval.loaders.ffmpeg import OtherFormatError, ffmpeg_frames, ffmpeg_seconds, ffmpeg_start
-from vocaleval.loaders.mp3 import whole_mp3
-from vocaleval.loaders.suffixes import AUDIO_FORMATS
+from vocaleval.loaders.sound_track import Track, open_track
+from vocaleval.loaders.truncation import require_whole
 
-MAX_AUDIO_BYTES = 2**30
-MAX_AUDIO_SECONDS = 7200
-MAX_AUDIO_SAMPLES = 3600 * 48_000 * 2  # In all channels together.
-
-_UNKNOWN_FRAMES = 2**63 - 1  # libsndfile's length for a FLAC that was written to a pipe.
-_BLOCK_FRAMES = 1 << 18
-# How much of its stated length a healthy file gives. That is an estimate in some codecs.
-_LEAST_SHARE = {"FLAC": 1.0, "MP3": 0.0}
-_USUAL_SHARE = 0.99
-
-
-class _Stream(soundfile.SoundFile):  # type: ignore[misc]
-    """A file that is only read forwards. soundfile would otherwise seek after every read."""
-
-    def seekable(self) -> bool:
-        return False
-
-
-class TooLongError(InputError):
-    """A recording is past the limit on its length."""
+_DTYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
+_AMR_PAUSE_BYTES = 6
 
 
 class Limit(NamedTuple):
-    """The most audio that a file may unpack into."""
+    """The most audio that a file may unpack into. ``samples`` counts all channels together."""
 
-    seconds: int = MAX_AUDIO_SECONDS
-    samples: int = MAX_AUDIO_SAMPLES
+    seconds: int = 7200
+    samples: int = 3600 * 48_000 * 2
 
     def frames(self, rate: int, channels: int) -> int:
         """Return the most samples that each channel may have."""
         return min(self.seconds * rate, self.samples // channels)
 
-    def check(self, name: str, count: int, rate: int, channels: int, qualifier: str = "") -> None:
-        """Refuse before decoding more, since a small file can unpack into hours."""
-        most = self.frames(rate, channels)
-        if count > most:
-            raise TooLongError(
-                f"{name} lasts {qualifier}{count / rate:,.1f} s, and the limit is "
-                f"{most / rate:,.0f} s for {channels}-channel audio at {rate:,} Hz. Split it into "
-                "shorter files."
-            )
+
+class Decoded(NamedTuple):
+    """Samples of the codec's own type, in shape (samples, channels), and whether more follow."""
+
+    frames: NDArray[Any]
+    rate: int
+    is_cut: bool
 
 
-def all_frames(
-    data: bytes, name: str, limit: Limit | None = None
-) -> tuple[NDArray[np.float32], int]:
-    """Return a file's samples, in an array of shape (samples, channels), and its rate.
+def decode(data: bytes, name: str, cut_at: Limit | None = None) -> Decoded:
+    """Decode a file's first sound track.
 
-    libsndfile decodes every file that it can open, and FFmpeg the rest.
+    Args:
+        data: The file's bytes.
+        name: The file's name, for messages.
+        cut_at: Where to stop in a long file. Without it, one past the default limit is refused.
     """
-    limit = limit or Limit()
-    if fault := container_fault(data):
-        raise InputError(f"{name} {fault}")
-    try:
+    with open_track(io.BytesIO(data), name) as track:
+        content, count, first = bytearray(), 0, None
+        for frame in _frames(track, is_big_endian=data.startswith(b"RIFX")):
+            layout = frame.rate, frame.layout.nb_channels, frame.format.bytes
+            if first is None:
+                rate, channels, width = first = layout
+                dtype = _DTYPES[frame.format.name.removesuffix("p")]
+                most = (cut_at or Limit()).frames(rate, channels)
+                # A small file can unpack into hours, so a long one is refused by its header.
+                if not cut_at and track.header_seconds > most / rate:
+                    raise _too_long(name, f"{track.header_seconds:,.1f}", rate, channels)
+            elif layout != first:
+                raise InputError(
+                    f"{name} changes its sample rate or its channels midway. Convert it to FLAC "
+                    "or WAV."
+                )
+            content += memoryview(frame.planes[0])[: frame.samples * channels * width]
+            count += frame.samples
+            if count > most:
+                break
+        if first is None:
+            raise InputError(f"{name} holds no samples. Replace it.")
+        samples = np.frombuffer(content, dtype).reshape(count, channels)
+        if count > most and cut_at:
+            return Decoded(samples[:most], rate, is_cut=True)
+        if count > most:
+            raise _too_long(name, f"at least {count / rate:,.1f}", rate, channels)
+        require_whole(track, data, count, rate, name)
+        # An encoder pads its last frame. An MP4 that lists its frames says where the sound ends.
+        if track.format == "mov" and track.stream.frames:
+            samples = samples[: max(round(track.timed_seconds * rate), count - frame.samples)]
+        return Decoded(samples, rate, is_cut=False)
+
+
+def _too_long(name: str, seconds: str, rate: int, channels: int) -> InputError:
+    return InputError(
+        f"{name} lasts {seconds} s, and the limit is {Limit().frames(rate, channels) / rate:,.0f} "
+        f"s for {channels}-channel audio at {rate:,} Hz. Split it into shorter files."
+    )
+
+
+def _frames(track: Track, *, is_big_endian: bool) -> Iterator[Any]:
+    """Yield frames with their channels interleaved, less any delay that the file states."""
+    import av
+
+    decoder, interleaver = track.stream.codec_context, None
+    if is_big_endian and decoder.name.endswith("le"):  # FFmpeg overlooks that in a WAV.
+        decoder = av.CodecContext.create(decoder.name.removesuffix("le") + "be", "r")
+        decoder.rate, decoder.layout = track.stream.rate, track.stream.layout
+    if track.format == "flac":
+        decoder.options = {"err_detect": "crccheck+explode"}
+    for packet in track.packets():
         try:
-            file = _Stream(io.BytesIO(data))
-        except soundfile.SoundFileError as error:
-            with suppress(OtherFormatError):
-                return ffmpeg_frames(data, name, partial(limit.check, name, qualifier="at least "))
-            raise InputError(
-                f"{name} is unreadable as audio ({_cause(error)}). Replace it with {AUDIO_FORMATS}."
-            ) from None
-        with file:
-            return _decode(file, data, name, limit), int(file.samplerate)
-    except soundfile.SoundFileError as error:
-        raise InputError(
-            f"{name} is truncated or damaged ({_cause(error)}). Fetch it again."
-        ) from None
-    except MemoryError:
-        raise InputError(f"{name} does not fit in memory. Split it into shorter files.") from None
-
-
-def first_frames(data: bytes, name: str, limit: Limit) -> tuple[NDArray[np.float32], int, bool]:
-    """Return as much of a file as a limit allows, its rate, and whether the rest was left out."""
-    with suppress(TooLongError):
-        return *all_frames(data, name, limit), False
-    try:
-        with _Stream(io.BytesIO(data)) as file:
-            count = limit.frames(file.samplerate, file.channels)
-            return file.read(count, "float32", always_2d=True), int(file.samplerate), True
-    except soundfile.SoundFileError as error:
-        with suppress(OtherFormatError):
-            return *ffmpeg_start(data, name, limit.frames), True
-        raise InputError(f"{name} is truncated or damaged ({_cause(error)}).") from None
-
-
-def stated_seconds(audio: Path | bytes) -> float | None:
-    """Return a file's length without decoding it, or None if it cannot be read."""
-    with suppress(soundfile.SoundFileError):
-        file = io.BytesIO(audio) if isinstance(audio, bytes) else audio
-        return float(soundfile.info(file).duration)
-    with suppress(OtherFormatError, InputError):
-        return ffmpeg_seconds(audio)
-    return None
-
-
-def _decode(file: Any, data: bytes, name: str, limit: Limit) -> Any:
-    is_mp3 = (file.format, file.subtype) == ("MP3", "MPEG_LAYER_III")
-    if is_mp3 and (mp3 := whole_mp3(data, name, file.frames)):
-        with _Stream(io.BytesIO(mp3.data)) as whole:
-            return _read(whole, mp3.least_samples, mp3.most_samples, name, limit)
-    count = _counted_frames(data, name, limit) if file.frames == _UNKNOWN_FRAMES else file.frames
-    return _read(file, count * _LEAST_SHARE.get(file.format, _USUAL_SHARE), count, name, limit)
-
-
-def _read(file: Any, least: float, most: int, name: str, limit: Limit) -> Any:
-    limit.check(name, min(most, file.frames), file.samplerate, file.channels)
-    if file.subtype == "PCM_16":
-        # The same values, in one read. libsndfile would take the GIL for every 8 kB it converts.
-        frames = file.read(most, "int16", always_2d=True) * np.float32(1 / 32768)
-    else:
-        frames = file.read(most, "float32", always_2d=True)
-    if len(frames) < least:
-        raise InputError(f"{name} is truncated: it ends before its header says. Fetch it again.")
-    return frames
-
-
-def _counted_frames(data: bytes, name: str, limit: Limit) -> int:
-    """Measure a file whose header has no length, without keeping its samples."""
-    count = 0
-    with _Stream(io.BytesIO(data)) as file:
-        while more := len(file.read(_BLOCK_FRAMES, "int16")):
-            count += more
-            limit.check(name, count, file.samplerate, file.channels, "at least ")
-    return count
-
-
-def _cause(error: Exception) -> str:
-    return str(getattr(error, "error_string", error)).removeprefix("Error : ").rstrip(".")
+            frames = decoder.decode(packet)
+        except av.FFmpegError:
+            if decoder.name.startswith("mp3"):  # Tags and padding may lie between its frames.
+                continue
+            if not decoder.name.startswith("amr") or packet.size > _AMR_PAUSE_BYTES:
+                raise
+            # FFmpeg does not decode the frames of a pause. Each stands for 20 ms.
+            silence = np.zeros((1, decoder.rate // 50), np.float32)
+            frames = [av.AudioFrame.from_ndarray(silence, "fltp", "mono")]
+            frames[0].rate = decoder.rate
+        for frame in frames:
+            if frame.format.is_planar and frame.layout.nb_channels > 1:
+                interleaver = interleaver or av.AudioResampler(frame.format.packed)
+                yield from interleaver.resample(frame)
+            else:
+                yield frame

@@ -14,7 +14,7 @@ from vocaleval._util.progress import progress_bar
 from vocaleval.loaders import checksums
 from vocaleval.loaders.audio import decode_clip
 from vocaleval.loaders.dataset import AudioFile, Dataset, Item
-from vocaleval.loaders.decoding import stated_seconds
+from vocaleval.loaders.sound_track import stated_seconds
 from vocaleval.loaders.sources import Source
 
 _LENGTH_TOLERANCE_SECONDS = 0.06  # A release may round to a tenth.

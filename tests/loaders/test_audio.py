@@ -24,25 +24,18 @@ def tone(hertz, rate, seconds=1.0):
     ],
 )
 def test_any_format_becomes_mono_float32_at_the_asked_rate(tmp_path, name, subtype, rate):
-    left = tone(440, rate)
+    left = tone(440, rate, seconds=4)
     soundfile.write(tmp_path / name, np.stack([left, 0 * left], axis=1), rate, subtype)
     samples = read_audio({"path": str(tmp_path / name), "bytes": None}, sample_rate=16000)
-    assert (samples.dtype, samples.shape) == (np.float32, (16000,))
-    assert np.abs(np.fft.rfft(samples)).argmax() == 440
+    assert (samples.dtype, samples.shape) == (np.float32, (64000,))
+    assert np.abs(np.fft.rfft(samples)).argmax() == 4 * 440
     assert samples.std() == pytest.approx(0.25 / np.sqrt(2), rel=0.05)
-    assert len(read_audio({"path": name, "bytes": (tmp_path / name).read_bytes()})) == rate
+    assert len(read_audio({"path": name, "bytes": (tmp_path / name).read_bytes()})) == 4 * rate
 
 
 def test_resampling_does_not_alias(tmp_path):
     soundfile.write(tmp_path / "a.wav", tone(9000, 48000), 48000, "FLOAT")
     assert read_audio(tmp_path / "a.wav", 16000)[500:-500].std() < 1e-4
-
-
-def test_a_wav_written_to_a_pipe_is_not_called_truncated(tmp_path):
-    soundfile.write(tmp_path / "a.wav", tone(440, 8000), 8000)
-    data = bytearray((tmp_path / "a.wav").read_bytes())
-    data[4:8] = data[40:44] = b"\xff" * 4
-    assert len(read_audio(bytes(data))) == 8000
 
 
 @pytest.mark.parametrize(

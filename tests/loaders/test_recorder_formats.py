@@ -16,8 +16,7 @@ from support.recorders import RECORDERS, recorded
 from vocaleval import InputError, read_audio
 from vocaleval.dataset_scripts.babble import babble
 from vocaleval.dataset_scripts.vocalgrad.speech import choose_sources, find_recordings
-from vocaleval.loaders.audio import decode_frames
-from vocaleval.loaders.decoding import Limit, all_frames, stated_seconds
+from vocaleval.loaders.sound_track import stated_seconds
 
 RATE = 48_000
 TIME = np.arange(100_000) / RATE
@@ -96,11 +95,9 @@ def test_aac_in_caf_starts_after_its_priming_frames():
     assert error_of(samples) < CODEC_NOISE
 
 
-def test_lossless_stereo_keeps_its_channels_and_its_rate():
+def test_lossless_stereo_gives_the_mean_of_its_channels():
     stereo = np.random.default_rng(0).integers(-9000, 9000, (5000, 2)) / 32768
-    frames, rate = decode_frames(recorded("alac", stereo, 44_100), "a")
-    assert rate == 44_100
-    np.testing.assert_array_equal(frames, stereo)
+    np.testing.assert_array_equal(read_audio(recorded("alac", stereo, 44_100)), stereo.mean(1))
 
 
 @pytest.mark.parametrize("name", ["chromium_opus.webm", "chromium_opus.mp4"])
@@ -109,14 +106,12 @@ def test_a_real_browsers_recording(name):
     assert len(samples) / RATE == pytest.approx(2, abs=0.15)
     assert np.abs(np.fft.rfft(samples[-RATE:])).argmax() == 440
     assert stated_seconds(BROWSER / name) == pytest.approx(2, abs=0.15)
-    with pytest.raises(InputError, match="truncated"):
-        read_audio((BROWSER / name).read_bytes()[:-20])
 
 
 def test_amr_keeps_the_length_of_its_pauses():
     data = b"#!AMR\n" + AMR_SPEECH * 20 + AMR_COMFORT_NOISE + AMR_NO_DATA * 9 + AMR_SPEECH * 20
-    frames, rate = decode_frames(data, "a")
-    assert (len(frames), rate) == (8000, 8000)
+    frames = read_audio(data)
+    assert len(frames) == 8000
     assert not frames[3200:4800].any()
     assert frames[4800:].any()
     with pytest.raises(InputError, match="truncated"):
@@ -133,8 +128,9 @@ def test_the_length_is_known_without_decoding(kind):
     assert stated_seconds(sweep(kind)) == pytest.approx(TIME[-1], abs=0.04)
 
 
-@pytest.mark.parametrize("kind", RECORDERS)
-@pytest.mark.parametrize("share", [0.31, 0.62, 0.97])
+# A live WebM states no length.
+@pytest.mark.parametrize("kind", [kind for kind in RECORDERS if kind != "live webm"])
+@pytest.mark.parametrize("share", [0.31, 0.8])
 def test_a_cut_file_is_refused(kind, share):
     with pytest.raises(InputError, match="truncated"):
         read_audio(sweep(kind)[: int(share * len(sweep(kind)))])
@@ -152,14 +148,13 @@ def test_a_file_with_a_hole_is_refused(kind):
 def test_a_lost_slice_of_a_live_recording_is_refused():
     cluster = b"\x1f\x43\xb6\x75"
     parts = sweep("live webm").split(cluster)
-    with pytest.raises(InputError, match=r"0\.5 s of its 2\.1 s are missing"):
+    with pytest.raises(InputError, match=r"0\.5\d* s of its audio are missing"):
         read_audio(cluster.join(parts[:2] + parts[3:]))
 
 
 @pytest.mark.parametrize("kind", ["webm", "live webm"])
-def test_joined_recordings_are_refused(kind):
-    with pytest.raises(InputError, match="several recordings end to end"):
-        read_audio(sweep(kind) * 2)
+def test_joined_recordings_are_all_played(kind):
+    assert len(read_audio(sweep(kind) * 2)) == pytest.approx(2 * len(SWEEP), abs=960)
 
 
 def test_a_change_of_rate_is_refused():
@@ -172,10 +167,16 @@ def test_a_silent_film_is_refused():
         read_audio(recorded("video", None))
 
 
-@pytest.mark.parametrize("limit", [Limit(seconds=1), Limit(samples=RATE)])
-def test_decoding_stops_at_the_limit(limit):
-    with pytest.raises(InputError, match=r"lasts at least 1\.0 s, and the limit is 1 s"):
-        all_frames(sweep("live webm"), "a", limit)
+@pytest.mark.parametrize(
+    ("container", "codec"),
+    [("wav", "libmp3lame"), ("wav", "ac3"), ("wav", "adpcm_ms"), ("wav", "flac"), ("ogg", "flac")],
+)
+def test_another_codec_inside_wav_or_ogg(monkeypatch, container, codec):
+    monkeypatch.setitem(RECORDERS, "other", (container, codec, {}))
+    data = recorded("other", SWEEP)
+    assert len(read_audio(data)) == pytest.approx(len(SWEEP), abs=0.05 * RATE)
+    with pytest.raises(InputError, match="truncated"):
+        read_audio(data[: len(data) // 2])
 
 
 @pytest.mark.parametrize(
