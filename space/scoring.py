@@ -18,7 +18,7 @@ from vocaleval.evaluation.report.boards.build import boards_of
 from vocaleval.evaluation.report.listed import ListedRun, with_names
 from vocaleval.evaluation.report.media import data_address
 from vocaleval.evaluation.report.plots import plots_of
-from vocaleval.evaluation.runs import predictions
+from vocaleval.evaluation.runs import rescoring
 from vocaleval.evaluation.tasks.registry import data_for, get_tasks
 from vocaleval.loaders.tables import binary_format, csv_bytes, read_table
 from vocaleval.space import words
@@ -106,7 +106,7 @@ def _shown(task: Task, path: Path, data: Any, only_present: bool) -> str:
     with path.open("rb") as file:
         if binary_format(file.read(4)):  # A small upload can unpack into gigabytes.
             read_table(path, task.formats.columns, most_bytes=MAX_UPLOAD_BYTES)
-    runs = predictions.read_predictions(task, path, None, data, partial=only_present)
+    runs = rescoring.read_predictions(task, path, None, data, partial=only_present)
     if len(runs) > _MAX_MODELS:
         raise InputError(f"{path} has over {_MAX_MODELS} models. Split it.")
     listed, parts = [], []

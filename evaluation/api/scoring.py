@@ -15,7 +15,7 @@ from vocaleval.evaluation.result import (
     Results,
     result_of,
 )
-from vocaleval.evaluation.runs import predictions
+from vocaleval.evaluation.runs import rescoring
 from vocaleval.evaluation.runs.judging import judge_steps, judged, judged_file
 from vocaleval.evaluation.runs.plan import listed
 from vocaleval.evaluation.tasks.registry import (
@@ -67,7 +67,7 @@ def score(
     else:
         named = [file] if isinstance(file, str | os.PathLike) else file
         places = [Path(place).expanduser() for place in named]
-        chosen, paths, record = predictions.locate(task, places, data, **task_options)
+        chosen, paths, record = rescoring.locate(task, places, data, **task_options)
     steps = judge_steps([chosen], options)
     if out and not steps:
         raise InputError(
@@ -81,9 +81,9 @@ def score(
     reading = {"partial": False, "strip_reasoning": True}
     reading |= {name: bool(value) for name, value in options.items() if name in reading}
     if paths:
-        runs = predictions.read_predictions(chosen, paths, record, source, names, model, **reading)
+        runs = rescoring.read_predictions(chosen, paths, record, source, names, model, **reading)
     else:
-        runs = predictions.table_predictions(chosen, file, source, names, model, **reading)
+        runs = rescoring.table_predictions(chosen, file, source, names, model, **reading)
     if steps and not paths:
         runs = [judged(scored, steps[chosen.name], out, []) for scored in runs]
     elif steps:

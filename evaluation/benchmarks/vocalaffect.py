@@ -20,13 +20,18 @@ from vocaleval.evaluation.core.task import (
     Task,
     TaskInfo,
 )
-from vocaleval.evaluation.tasks import prediction_rows
-from vocaleval.evaluation.tasks.prediction_settings import heard_columns
+from vocaleval.evaluation.tasks.predictions import (
+    heard_columns,
+    is_set,
+    read_response,
+    require_gold,
+    require_known,
+)
 from vocaleval.loaders import vocalaffect as loader
 from vocaleval.loaders.dataset import Dataset, Item
 from vocaleval.loaders.exports import open_or_export
 from vocaleval.loaders.sources import Data
-from vocaleval.loaders.tables import NO_VALUE, Row
+from vocaleval.loaders.tables import NO_VALUE, Row, rows_by_id
 from vocaleval.metrics import vocalaffect as metric
 
 _NAME = "vocalaffect"
@@ -183,16 +188,14 @@ def _plots(_: Scorer, summary: Summary) -> list[Plot]:
 def _read(rows: Sequence[Row], dataset: Dataset, categories: Sequence[str]) -> Predictions:
     """Read the release's ``predictions.csv`` by its ``mapped_label``, or else raw replies."""
     items = {item.id: item for item in dataset.in_categories(categories)}
-    indexed = prediction_rows.rows_by_id(
-        rows, lambda row: prediction_rows.require_known(row, row.text(*_ID_COLUMNS), items)
-    )
+    indexed = rows_by_id(rows, lambda row: require_known(row, row.text(*_ID_COLUMNS), items))
     for name, row in indexed.items():
         if given := row.text("required_emotion", "gold_label"):
             gold = metric.gold_label(given, row.where)
-            prediction_rows.require_gold(row, name, gold, items[name].columns["label"])
+            require_gold(row, name, gold, items[name].columns["label"])
     is_mapped = any("mapped_label" in row.values for row in rows)
     columns = () if is_mapped else _REPLY_COLUMNS
-    responses = {n: prediction_rows.read_response(row, n, columns) for n, row in indexed.items()}
+    responses = {n: read_response(row, n, columns) for n, row in indexed.items()}
     predictions = Predictions(list(items.values()), responses)
     if not is_mapped:
         return predictions
@@ -201,7 +204,7 @@ def _read(rows: Sequence[Row], dataset: Dataset, categories: Sequence[str]) -> P
 
 def _mapped_label(row: Row) -> str | None:
     text = row.text("mapped_label")
-    if text.lower() in NO_VALUE or prediction_rows.is_set(row.values.get("error")):
+    if text.lower() in NO_VALUE or is_set(row.values.get("error")):
         return None
     return metric.gold_label(text, row.where)
 

@@ -10,7 +10,7 @@ from vocaleval._util.files import write_atomically
 from vocaleval.evaluation.analysis import official
 from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.runs.load import stored_runs
-from vocaleval.evaluation.tasks.prediction_sets import export_folder
+from vocaleval.evaluation.tasks.predictions import export_folder
 from vocaleval.evaluation.tasks.registry import require_known_benchmarks
 from vocaleval.loaders.tables import csv_bytes
 

@@ -9,7 +9,7 @@ from vocaleval._errors import InputError
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core.scores import Summary
 from vocaleval.evaluation.core.task import Task
-from vocaleval.evaluation.runs.predictions import read_predictions
+from vocaleval.evaluation.runs.rescoring import read_predictions
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.storage.record import RunRecord, read_record, stored_source
 from vocaleval.evaluation.storage.results import read_summary

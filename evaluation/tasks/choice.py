@@ -18,7 +18,7 @@ from vocaleval.evaluation.storage.record import RunRecord
 from vocaleval.evaluation.tasks import checks, given_rows, templates
 from vocaleval.evaluation.tasks.choice_scoring import ChoiceScoring
 from vocaleval.evaluation.tasks.definition import Definition
-from vocaleval.evaluation.tasks.prediction_files import standard_formats
+from vocaleval.evaluation.tasks.predictions import standard_formats
 from vocaleval.loaders.dataset import Dataset, Item
 from vocaleval.loaders.labelled.items import Labelled, item_column, read_labelled
 from vocaleval.loaders.labelled.splits import choose_split

@@ -26,7 +26,7 @@ from vocaleval.evaluation.core.requests import Answers, Decoding, Response
 from vocaleval.evaluation.core.sampling import Sampling
 from vocaleval.evaluation.core.scores import ItemScore, Predictions, Scores, Summary
 from vocaleval.evaluation.core.task import Formats, Scorer, Task
-from vocaleval.evaluation.tasks import prediction_rows
+from vocaleval.evaluation.tasks.predictions import is_set, require_known
 from vocaleval.loaders.dataset import Dataset
 from vocaleval.loaders.speakers import clusters_of
 from vocaleval.loaders.tables import Row
@@ -226,7 +226,7 @@ class _ClaimsReader(Reader):
             return super().read(rows, dataset, categories)
         jobs, known = jobs_by_recording(rows), self._known_ids(dataset)
         for name, pair in jobs.items():
-            prediction_rows.require_known(pair["diagnosis"], name, known)
+            require_known(pair["diagnosis"], name, known)
         return Predictions(
             dataset.in_categories(categories),
             {name: Response(name, "") for name in jobs},
@@ -244,7 +244,7 @@ class _ClaimsReader(Reader):
         failed = {
             name: Response(name, None, str(error))
             for name, row in rows.items()
-            if prediction_rows.is_set(error := row.values.get("generation_error"))
+            if is_set(error := row.values.get("generation_error"))
         }
         parsed = predictions.parsed and {**predictions.parsed, **dict.fromkeys(failed)}
         return replace(predictions, rows={**predictions.rows, **failed}, parsed=parsed)

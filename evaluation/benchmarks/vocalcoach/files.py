@@ -10,9 +10,9 @@ from vocaleval._errors import InputError
 from vocaleval.evaluation.benchmarks.vocalcoach.gold import Cell, GoldCheck
 from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.core.scores import Predictions
-from vocaleval.evaluation.tasks import prediction_rows
+from vocaleval.evaluation.tasks.predictions import read_response, require_known
 from vocaleval.loaders.dataset import Dataset
-from vocaleval.loaders.tables import Row
+from vocaleval.loaders.tables import Row, rows_by_id
 from vocaleval.loaders.vocalcoach.sets import bare_id
 from vocaleval.metrics.vocalcoach.predictions import has_failed
 
@@ -50,9 +50,7 @@ class Reader:
     def read(self, rows: Sequence[Row], dataset: Dataset, categories: Sequence[str]) -> Predictions:
         """Match a file's rows to the items."""
         known = self._known_ids(dataset)
-        indexed = prediction_rows.rows_by_id(
-            map(_with_task_fields, rows), lambda row: self._id(row, known)
-        )
+        indexed = rows_by_id(map(_with_task_fields, rows), lambda row: self._id(row, known))
         indexed, caveats = self._without_gold(indexed, dataset)
         columns = {name for row in indexed.values() for name in row.values}
         is_raw = self.format == "raw" if self.format else self._is_raw(columns)
@@ -111,7 +109,7 @@ class Reader:
         )
         if len(names) > 1:
             raise InputError(f"{row.where}: its ids disagree: {list(names)}. Keep one of them.")
-        return prediction_rows.require_known(row, next(iter(names), ""), known)
+        return require_known(row, next(iter(names), ""), known)
 
     def _is_raw(self, columns: set[str]) -> bool:
         key, *others = self.prediction_columns
@@ -147,7 +145,7 @@ def _response(row: Row, name: str, is_raw: bool) -> Response:
     column = next((column for column in TEXT_COLUMNS if column in row.values), None)
     if is_raw and column and row.values[column] is None and column != "response":
         raise InputError(f"{row.where}: {column} is null. For a failure, give '' and an 'error'.")
-    response = prediction_rows.read_response(row, name, (column,) if is_raw and column else ())
+    response = read_response(row, name, (column,) if is_raw and column else ())
     if is_raw and not column:
         fields = {key: row.values[key.lower()] for key in _FIELDS if key.lower() in row.values}
         response = replace(response, response=json.dumps(fields))

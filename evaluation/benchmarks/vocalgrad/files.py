@@ -10,20 +10,17 @@ from vocaleval.evaluation.benchmarks.vocalgrad.variants import Variant
 from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.core.scores import Predictions
-from vocaleval.evaluation.tasks.prediction_rows import (
+from vocaleval.evaluation.tasks.predictions import (
+    decoding_of,
+    exported_deviations,
     is_set,
     read_response,
     require_gold,
-    rows_by_id,
-)
-from vocaleval.evaluation.tasks.prediction_settings import (
-    decoding_of,
-    exported_deviations,
     unofficial_settings,
 )
 from vocaleval.loaders import vocalgrad
 from vocaleval.loaders.dataset import Dataset, Item
-from vocaleval.loaders.tables import Row, normalise_name
+from vocaleval.loaders.tables import Row, normalise_name, rows_by_id
 from vocaleval.metrics.vocalgrad import BREAKDOWNS, gold_label
 
 REPLY_COLUMNS = ("response", "raw_response", "reply", "prediction")

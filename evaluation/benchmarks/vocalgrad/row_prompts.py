@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from vocaleval.evaluation.benchmarks.vocalgrad import few_shot
 from vocaleval.evaluation.benchmarks.vocalgrad.variants import Variant
-from vocaleval.evaluation.tasks.prediction_rows import is_set
-from vocaleval.evaluation.tasks.prediction_settings import settings_in
+from vocaleval.evaluation.tasks.predictions import is_set, settings_in
 from vocaleval.loaders.dataset import Item
 from vocaleval.loaders.tables import Row
 

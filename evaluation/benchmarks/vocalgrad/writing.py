@@ -8,7 +8,7 @@ from vocaleval.evaluation.analysis.request_notes import DEVIATING_CONTROLS
 from vocaleval.evaluation.benchmarks.vocalgrad.variants import Variant
 from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.scores import Predictions, Scores
-from vocaleval.evaluation.tasks.prediction_settings import lengths
+from vocaleval.evaluation.tasks.predictions import lengths
 from vocaleval.loaders.dataset import Item
 from vocaleval.metrics.vocalgrad import BREAKDOWNS
 

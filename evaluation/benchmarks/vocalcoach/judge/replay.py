@@ -16,8 +16,7 @@ from vocaleval.evaluation.benchmarks.vocalcoach.reviews import (
     jobs_by_recording,
 )
 from vocaleval.evaluation.core.scores import Judgement
-from vocaleval.evaluation.tasks.prediction_rows import rows_by_id
-from vocaleval.loaders.tables import Row, read_table
+from vocaleval.loaders.tables import Row, read_table, rows_by_id
 from vocaleval.loaders.vocalcoach.cells import is_true
 from vocaleval.metrics.vocalcoach.claims import Claim, Claims, Review, read_claims
 from vocaleval.metrics.vocalcoach.labels import normalise_list

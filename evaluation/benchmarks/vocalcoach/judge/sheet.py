@@ -12,8 +12,7 @@ from typing import Any
 from vocaleval._errors import InputError
 from vocaleval._util.files import write_atomically
 from vocaleval.evaluation.core.scores import Judgement
-from vocaleval.evaluation.tasks.prediction_rows import rows_by_id
-from vocaleval.loaders.tables import csv_bytes, normalise_name, read_table
+from vocaleval.loaders.tables import csv_bytes, normalise_name, read_table, rows_by_id
 from vocaleval.metrics.agreement import agreement
 from vocaleval.metrics.vocalcoach.claims import Review
 from vocaleval.metrics.vocalcoach.verdicts import CORRECTION_LABELS, DIAGNOSIS_LABELS, UNSAFE

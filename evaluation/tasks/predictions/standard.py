@@ -1,15 +1,16 @@
 """The standard file of predictions: an id and a reply on each row."""
 
+import unicodedata
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from vocaleval.evaluation.core.scores import Predictions, Scores
 from vocaleval.evaluation.core.task import Formats
-from vocaleval.evaluation.tasks import prediction_rows
-from vocaleval.evaluation.tasks.prediction_settings import heard_columns
+from vocaleval.evaluation.tasks.predictions.rows import read_response, require_gold, require_known
+from vocaleval.evaluation.tasks.predictions.settings import heard_columns
 from vocaleval.loaders.dataset import Dataset
-from vocaleval.loaders.tables import Row, from_text_cell
+from vocaleval.loaders.tables import Row, from_text_cell, rows_by_id
 from vocaleval.metrics.classification import label_key
 
 _REPLY_COLUMNS = ("response", "raw_response", "reply", "prediction")
@@ -34,29 +35,33 @@ def _read(
     categories: Sequence[str],
 ) -> Predictions:
     items = {item.id: item for item in dataset.items}
+    by_id = {_path(name): name for name in items}
     by_file = {_path(item.columns.get(audio_column, "")): item.id for item in dataset.items}
-    if len(by_file) < len(items):  # A file that several items share names none of them.
-        by_file = {}
+    # A spelling that several items share names none of them.
+    by_id, by_file = (found if len(found) == len(items) else {} for found in (by_id, by_file))
 
     def item_id(row: Row) -> str:
         name = from_text_cell(row.text("id"))
-        if name not in items:
-            file = _path(row.text(audio_column) or name)
-            name = by_file.get(file, file if file in items or not name else name)
-        return prediction_rows.require_known(row, name, items)
+        if name in items:
+            return name
+        file = row.text(audio_column) or name
+        found = by_id.get(_path(name)) or by_file.get(_path(file)) or by_id.get(_path(file))
+        return found or require_known(row, name or file, items)
 
     responses = {}
-    for name, row in prediction_rows.rows_by_id(rows, item_id).items():
+    for name, row in rows_by_id(rows, item_id).items():
         gold = items[name].columns["label"]
         given = from_text_cell(row.text("gold_label", label_column))
         if given and label_key(given) != label_key(gold):
-            prediction_rows.require_gold(row, name, given, gold)
-        responses[name] = prediction_rows.read_response(row, name, _REPLY_COLUMNS)
+            require_gold(row, name, given, gold)
+        responses[name] = read_response(row, name, _REPLY_COLUMNS)
     return Predictions(dataset.in_categories(categories), responses)
 
 
 def _path(name: object) -> str:
-    return str(name).strip().replace("\\", "/").removeprefix("./")
+    """Spell a file's name in one way, whichever system wrote it."""
+    composed = unicodedata.normalize("NFC", str(name))
+    return composed.strip().replace("\\", "/").removeprefix("./")
 
 
 def _write(predictions: Predictions, scores: Scores) -> dict[str, list[dict[str, Any]]]:

@@ -1,15 +1,14 @@
-"""Scoring files of predictions, with no model and no audio."""
+"""Making runs of stored replies: a run's own folder, or another tool's predictions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
-from vocaleval._util.files import name_key
+from vocaleval._keywords import option
 from vocaleval.evaluation.analysis.outcomes import Outcomes, scorable
 from vocaleval.evaluation.analysis.scored import ScoredRun
-from vocaleval.evaluation.core import options as binding
 from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.inference.reasoning import separated_together
@@ -23,12 +22,11 @@ from vocaleval.evaluation.storage.record import (
     stored_source,
     with_provenance,
 )
-from vocaleval.evaluation.tasks.prediction_sets import find_files, read_files
-from vocaleval.evaluation.tasks.prediction_settings import recorded_request
+from vocaleval.evaluation.tasks.predictions import find_files, read_each_model, read_files
 from vocaleval.evaluation.tasks.registry import TaskSpec, get_task, task_of_run
 from vocaleval.loaders import memory_tables
 from vocaleval.loaders.dataset import Dataset, Item
-from vocaleval.loaders.tables import Row, from_text_cell
+from vocaleval.loaders.tables import Row
 
 _PROTOCOL_OPTIONS = ("protocol", "variant")
 
@@ -56,7 +54,7 @@ def locate(
     if protocol_option and task.info.protocol != (protocol := record["protocol"]):
         raise InputError(
             f"{path.parent} was run under the {protocol} protocol. Leave out "
-            f"{binding.flag(protocol_option)}."
+            f"{option(protocol_option)}."
         )
     task = task_of_run(record, path.parent, task if task.info.definition else spec, **options)
     return task, [path], record
@@ -76,6 +74,7 @@ def read_predictions(
     """Return a run for each model in some files. With a record, its data and selection apply."""
     files = [file] if isinstance(file, Path) else file
     path = files[0]
+    where = str(path) if len(files) == 1 else f"The set of {len(files)} files from {path}"
     if record and record["task"] != task.name:  # One task's replies may answer another.
         data, record = data or str(stored_source(record)), None
     is_journal = record is not None and path.name == layout.RESPONSES
@@ -84,10 +83,10 @@ def read_predictions(
     if record and is_journal and (path.parent / layout.RESULTS).is_file():
         partial |= record["selection"].get("partial", False)
     runs = []
-    for predictions in _of_each_model(task, rows, dataset, categories, model, files):
+    for predictions in read_each_model(task, rows, dataset, categories, model, where):
         if record:
             predictions = replace(predictions, items=_selection(task, record, dataset, categories))
-        predictions = _to_score(task, predictions, files, partial, strip_reasoning)
+        predictions = _to_score(task, predictions, where, partial, strip_reasoning)
         if record and is_journal:
             predictions = with_provenance(predictions, record)
             runs.append(ScoredRun(task, dataset, predictions, record, path.parent))
@@ -108,10 +107,10 @@ def table_predictions(
 ) -> list[ScoredRun]:
     """Return a run for each model in a DataFrame, a ``Dataset`` or a list of rows."""
     rows = memory_tables.rows_of(table, task.formats.columns)
-    dataset, names = _given_data(task, data), [memory_tables.NAME]
+    dataset, where = _given_data(task, data), str(memory_tables.NAME)
     return [
-        ScoredRun(task, dataset, _to_score(task, predictions, names, partial, strip_reasoning))
-        for predictions in _of_each_model(task, rows, dataset, categories, model, names)
+        ScoredRun(task, dataset, _to_score(task, predictions, where, partial, strip_reasoning))
+        for predictions in read_each_model(task, rows, dataset, categories, model, where)
     ]
 
 
@@ -125,34 +124,12 @@ def _given_data(task: Task, data: Any) -> Dataset:
     return with_audio_checked(task, dataset, at_hand)
 
 
-def _of_each_model(
-    task: Task,
-    rows: list[Row],
-    dataset: Dataset,
-    categories: Sequence[str],
-    model: str | None,
-    files: Sequence[Path],
-) -> Iterator[Predictions]:
-    for name, group in _by_model(task, rows, model, files).items():
-        predictions = task.formats.read(group, dataset, categories)
-        request = predictions.request
-        if predictions.prompt == "unknown":
-            request = request or recorded_request(group)
-        yield replace(predictions, model=name or predictions.model, request=request)
-
-
 def _to_score(
-    task: Task,
-    predictions: Predictions,
-    files: Sequence[Path],
-    partial: bool,
-    strip_reasoning: bool,
+    task: Task, predictions: Predictions, where: str, partial: bool, strip_reasoning: bool
 ) -> Predictions:
     """Set reasoning apart as a run does, and leave out any items that cannot be scored."""
     if not any(item.id in predictions.rows for item in predictions.items):
-        raise InputError(
-            f"{_named(files)} has no row for the chosen {task.info.noun}. Check the file."
-        )
+        raise InputError(f"{where} has no row for the chosen {task.info.noun}. Check the file.")
     if strip_reasoning and predictions.parsed is None:
         given = predictions.rows
         rows = separated_together(given)
@@ -164,7 +141,7 @@ def _to_score(
     groups = task.sampling.groups
     whole = f" No {groups.noun} has all {groups.size} of its replies." if groups else ""
     raise InputError(
-        f"{_named(files)} has nothing to score: {Outcomes(predictions).unanswered(task)}{whole} "
+        f"{where} has nothing to score: {Outcomes(predictions).unanswered(task)}{whole} "
         "Ask the model again."
     )
 
@@ -199,32 +176,6 @@ def _journal_rows(path: Path) -> list[Row]:
     return [Row(row.stored(), path, f"the row of {row.id!r}") for row in rows]
 
 
-def _by_model(
-    task: Task, rows: list[Row], model: str | None, files: Sequence[Path]
-) -> dict[str, list[Row]]:
-    column = task.formats.model_column
-    if column is None and (model is not None or len(files) > 1):
-        column = "model_id"  # A folder of another harness's outputs has a file for each model.
-    if column is None:
-        return {"": rows}
-    groups: dict[str, list[Row]] = {}
-    spellings: dict[str, str] = {}  # A name that was retyped in one cell is still one model.
-    for row in rows:
-        name = from_text_cell(row.text(column))
-        groups.setdefault(spellings.setdefault(name_key(name).rstrip("."), name), []).append(row)
-    if len(groups) > 1 and "" in groups:
-        raise InputError(f"{groups[''][0].where}: {column} is empty. Fill it in.")
-    if model is not None and model not in groups:
-        raise InputError(
-            f"{_named(files)} has no rows of {model!r}. Its models: {[*filter(None, groups)]}."
-        )
-    return groups if model is None else {model: groups[model]}
-
-
-def _named(files: Sequence[Path]) -> str:
-    return str(files[0]) if len(files) == 1 else f"The set of {len(files)} files from {files[0]}"
-
-
 def _selection(
     task: Task, record: RunRecord, dataset: Dataset, categories: Sequence[str]
 ) -> list[Item]:
@@ -247,13 +198,13 @@ def _data_of_run(task: Task, record: RunRecord, data: Any, path: Path) -> Datase
         elif not record["data"]["official"]:
             raise InputError(
                 f"The data of the run in {path.parent} is no longer at {source}. "
-                "Pass its new place as --data."
+                f"Pass its new place as {option('data')}."
             )
     dataset = task.dataset.load(data, False)
     if dataset.fingerprint != record["data"]["fingerprint"]:
         raise InputError(
             f"{dataset.source} does not hold the data that the run in {path.parent} used. "
-            "Pass that data as --data. To score the replies on other data, copy the file out of "
-            "the run folder."
+            f"Pass that data as {option('data')}. To score the replies on other data, copy the "
+            "file out of the run folder."
         )
     return replace(dataset, difference=dataset.difference or record["data"]["difference"])

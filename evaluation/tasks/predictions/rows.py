@@ -8,7 +8,6 @@ from vocaleval._errors import InputError
 from vocaleval._keywords import option
 from vocaleval.evaluation.core.requests import Response
 from vocaleval.loaders.tables import IF_NOT_DATA, NO_VALUE, Row
-from vocaleval.loaders.tables import rows_by_id as rows_by_id
 
 _FALSE = (*NO_VALUE, "0", "0.0", "false", "no")
 _ABORTED = ("abort", "aborted", "cancelled", "canceled", "error", "timeout", "other")

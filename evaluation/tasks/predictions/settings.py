@@ -6,7 +6,7 @@ from typing import Any
 from vocaleval._errors import InputError
 from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.scores import Predictions
-from vocaleval.evaluation.tasks.prediction_rows import is_set
+from vocaleval.evaluation.tasks.predictions.rows import is_set
 from vocaleval.loaders.dataset import Item
 from vocaleval.loaders.json_values import from_text
 from vocaleval.loaders.tables import NO_VALUE, Row
