@@ -2,21 +2,20 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import MISSING, asdict, dataclass, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from vocaleval._errors import InputError
+from vocaleval._util import files
 from vocaleval.evaluation.analysis.paired import Comparison, Findings
-from vocaleval.evaluation.analysis.presentation import tables_of
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core.scores import ItemScore, Summary
-from vocaleval.evaluation.experiments.audit import audit_table
-from vocaleval.evaluation.experiments.display import view_of
 from vocaleval.evaluation.report import html
 from vocaleval.evaluation.report.comparison import comparison_table, setting_line
+from vocaleval.evaluation.report.runs import run_report
+from vocaleval.evaluation.report.value import Report, Topic
 from vocaleval.evaluation.runs.load import StoredRun, TaskRun, stored_runs
-from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.storage.results import summary_document
 from vocaleval.metrics.flat import flatten
 
@@ -38,7 +37,7 @@ class _KeepsRun:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the fields and the run's folder, and none of the replies, columns or audio."""
-        run, stored = getattr(self, "_run", None), None
+        run, stored = kept_run(self), None
         if run and run.folder and run.record:
             stored = StoredRun(run.folder.absolute(), run.record)
         return _with_run, (type(self), vars(self), stored)
@@ -116,8 +115,7 @@ class Result(Summary, _KeepsRun):
     def _repr_html_(self) -> str | None:
         if not hasattr(self, "_run"):
             return None
-        scorer = self._run.task.scorer
-        return html.part("result", self, tables_of(scorer, self), scorer.meanings)
+        return html.part("report", run_report(self._run.task, self))
 
 
 class Results(dict[str, Result]):
@@ -170,148 +168,52 @@ class Comparisons(Findings):
 
     def _repr_html_(self) -> str:
         notes = [f"{setting['run']}, {setting_line(setting)}" for setting in self.settings]
-        table = comparison_table(self.comparisons, with_runs=True)
-        title = f"Against {self.comparisons[0].baseline}"
-        return html.part("findings", title, table, [*(self.failures or ()), *self.warnings, *notes])
+        report = Report(
+            f"Against {self.comparisons[0].baseline}",
+            self.to_dict(),
+            None,
+            [comparison_table(self.comparisons, with_runs=True)],
+            warnings=[*(self.failures or ()), *self.warnings, *notes],
+        )
+        return html.part("report", report)
 
 
-@dataclass(frozen=True)
-class Audit(_KeepsRun):
-    """What ``audit`` found. ``audit.json`` holds the same fields.
+@dataclass(frozen=True, kw_only=True)
+class ExperimentResult(_KeepsRun):
+    """The base of what an experiment returns. Its fields are those of its stored document.
 
-    Attributes:
-        task: The task's name.
-        model: The model's name.
-        signature: The signature of the run with the real audio.
-        seed: The seed that paired each item with another's audio.
-        metric: The metric that was tested.
-        items: The number of items that were answered under every condition.
-        cluster_unit: What its intervals and tests take as independent.
-        uses_audio: True if the real audio significantly beats both silence and other audio.
-        finding: ``uses_audio``, ``changes_nothing`` or ``changes_not_for_the_better``.
-        verdict: The finding as a sentence.
-        detectable_effect: About the gain that this sample would find four times in five.
-        first_option_share: How often the first option is picked, over both orders.
-        position: The effect of the order as a sentence, if the task has another order.
-        conditions: Each condition's ``value`` and ``interval``, and each control's
-            ``changed_answers``, ``loss`` and ``p_value``.
-        warnings: What a reader should know.
+    Every subclass has the fields ``model``, ``signature`` and ``warnings``, and may keep a run.
     """
 
-    task: str
-    model: str | None
-    signature: str
-    seed: int
-    metric: str
-    items: int
-    cluster_unit: str
-    uses_audio: bool
-    finding: str
-    verdict: str
-    detectable_effect: float
-    first_option_share: float | None
-    position: str | None
-    conditions: dict[str, dict[str, Any]]
-    warnings: list[str]
+    topic: ClassVar[Topic]
+    format_version: ClassVar[int] = 2
+    #: False keeps it out of the Space.
+    is_for_visitors: ClassVar[bool] = True
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """Read a stored result, unless a later release wrote it."""
+        document = files.read_json(path)
+        files.check_format(document, cls.format_version, path)
+        for field in fields(cls):
+            if field.name not in document and field.default is MISSING:
+                raise InputError(f"{path} has no {field.name!r}. Restore the file.")
+        return cls(**{f.name: document[f.name] for f in fields(cls) if f.name in document})
+
+    def write(self, path: Path) -> None:
+        """Store the result."""
+        files.write_json(path, self.to_dict())
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the document that ``audit.json`` holds."""
-        return layout.versioned(layout.AUDIT, asdict(self))
+        """Return the document that is stored, and that ``--json`` prints."""
+        return {"format_version": self.format_version, **asdict(self)}
 
-    def to_pandas(self) -> "DataFrame":
-        """Return a row for each condition."""
-        import pandas
-
-        return pandas.DataFrame([{"condition": n, **c} for n, c in self.conditions.items()])
+    def as_report(self) -> Report:
+        """Lay the result out."""
+        raise NotImplementedError
 
     def _repr_html_(self) -> str:
-        title = f"{self.task}: {self.model}, on {self.items:,} items"
-        return html.part("findings", title, audit_table(self.to_dict()), self.warnings)
-
-
-@dataclass(frozen=True)
-class Probes:
-    """What ``probe`` found. ``probe.json`` holds the same fields.
-
-    Attributes:
-        task: The task's name.
-        model: The model's name.
-        signature: Everything but the model that can change the numbers.
-        recipe: How the probes were fitted.
-        segments: How many stretches of time each layer was pooled into.
-        seed: The seed that shuffled the control's labels.
-        clips: The number of clips that were tested.
-        train_clips: The number in ``train_data``, or None if the probes were cross-validated.
-        cluster_unit: What intervals and tests take as independent: speakers, or else recordings.
-        probes: Each ``category``, ``feature`` and ``layer``, with its ``accuracy`` and
-            ``interval``, and its control's ``shuffled_accuracy`` and ``shuffled_interval``.
-        verdicts: Each ``category``, with its ``finding``, that as a sentence in ``verdict``, and
-            the ``own_accuracy`` of the model's answers.
-        warnings: What a reader should know.
-    """
-
-    task: str
-    model: str
-    signature: str
-    recipe: str
-    segments: int
-    seed: int
-    clips: int
-    train_clips: int | None
-    cluster_unit: str
-    probes: list[dict[str, Any]]
-    verdicts: list[dict[str, Any]]
-    warnings: list[str]
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the document that ``probe.json`` holds."""
-        return layout.versioned(layout.PROBE, asdict(self))
-
-    def to_pandas(self) -> "DataFrame":
-        """Return a row for each probe."""
-        import pandas
-
-        return pandas.DataFrame(self.probes).astype({"layer": "Int64"})
-
-    def _repr_html_(self) -> str:
-        return html.part("experiment", view_of(vars(self)))
-
-
-@dataclass(frozen=True)
-class Thresholds:
-    """What ``threshold`` found. ``thresholds.json`` holds the same fields.
-
-    Attributes:
-        model: The model's name.
-        signature: Everything but the model that can change the numbers.
-        seed: The seed that ordered the trials.
-        trials: The budget of each category.
-        speakers: How many speakers were played.
-        thresholds: Each ``category``, with its ``threshold`` (None unless it was measured),
-            ``interval``, ``unit`` and ``status``, its trials as ``levels``, and its ``curve``.
-        warnings: What a reader should know.
-    """
-
-    model: str
-    signature: str
-    seed: int
-    trials: int
-    speakers: int
-    thresholds: list[dict[str, Any]]
-    warnings: list[str]
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the document that ``thresholds.json`` holds."""
-        return layout.versioned(layout.THRESHOLDS, asdict(self))
-
-    def to_pandas(self) -> "DataFrame":
-        """Return a row for each category, without its trials and its curve."""
-        import pandas
-
-        return pandas.DataFrame(self.thresholds).drop(columns=["levels", "curve"])
-
-    def _repr_html_(self) -> str:
-        return html.part("experiment", view_of(vars(self)))
+        return html.part("report", self.as_report())
 
 
 def result_of(run: TaskRun) -> Result:
@@ -320,15 +222,21 @@ def result_of(run: TaskRun) -> Result:
     return _with_run(Result, vars(summary), run)
 
 
-def audit_of(document: dict[str, Any], real: ScoredRun) -> Audit:
-    """Return an audit, which keeps its run with the real audio for ``report``."""
-    return _with_run(Audit, document, real)
+def keeping(result: Kind, run: TaskRun | None) -> Kind:
+    """Return a result, which from here on keeps a run."""
+    if run:
+        object.__setattr__(result, "_run", run)
+    return result
 
 
-def run_of(result: Result | Audit) -> TaskRun:
+def kept_run(result: _KeepsRun) -> TaskRun | None:
+    """Return the run that a result keeps, if it keeps one."""
+    return getattr(result, "_run", None)
+
+
+def run_of(result: Result | ExperimentResult) -> TaskRun:
     """Return the run behind a result, provided that its folder still holds that result."""
-    run: TaskRun | None = getattr(result, "_run", None)
-    if run is None:
+    if (run := kept_run(result)) is None:
         raise InputError(
             "This result has no rows, because it was copied, pickled or built by hand. Pass "
             "out= to run, so that a copy can find its rows there."
@@ -343,7 +251,7 @@ def run_of(result: Result | Audit) -> TaskRun:
 
 
 #: A run's folder, what ``run`` or ``load_results`` returned, or one result.
-RunLike = str | os.PathLike[str] | Mapping[str, Result] | Result | Audit
+RunLike = str | os.PathLike[str] | Mapping[str, Result] | Result | ExperimentResult
 
 
 def task_runs(source: RunLike, data: Any) -> list[TaskRun]:
@@ -351,7 +259,7 @@ def task_runs(source: RunLike, data: Any) -> list[TaskRun]:
     if isinstance(source, str | os.PathLike):
         return list(stored_runs(Path(source).expanduser(), data))
     results = list(source.values()) if isinstance(source, Mapping) else [source]
-    if not (results and all(isinstance(result, Result | Audit) for result in results)):
+    if not (results and all(map(_is_of_run, results))):
         raise InputError(
             f"{source!r:.80} is not a run. Give a run's folder, what run returned, or one result."
         )
@@ -361,11 +269,15 @@ def task_runs(source: RunLike, data: Any) -> list[TaskRun]:
     return [replace(run, data=data) if isinstance(run, StoredRun) else run for run in runs]
 
 
+def _is_of_run(result: object) -> bool:
+    if isinstance(result, ExperimentResult):
+        return kept_run(result) is not None
+    return isinstance(result, Result)
+
+
 def _with_run(kind: type[Kind], values: dict[str, Any], run: TaskRun | None) -> Kind:
-    result = kind(**values)
-    if run:
-        object.__setattr__(result, "_run", run)
-    return result
+    """Rebuild a result. Pickles call this by its name."""
+    return keeping(kind(**values), run)
 
 
 def _item_rows(run: ScoredRun) -> Iterable[dict[str, Any]]:

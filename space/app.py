@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from vocaleval._keywords import command_line
-from vocaleval.evaluation.report.showcase import read_panels
+from vocaleval.evaluation.publishing.showcase import read_panels
 from vocaleval.space.server import Settings, serve
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from typing import Any
 import gradio as gr
 
 from vocaleval.evaluation.experiments.threshold.curve import MEASURED
-from vocaleval.evaluation.experiments.threshold.display import threshold_plot, threshold_text
+from vocaleval.evaluation.experiments.threshold.result import threshold_plot, threshold_text
 from vocaleval.evaluation.report import html
 from vocaleval.evaluation.report.media import media_of
 from vocaleval.loaders import vocalgrad
@@ -63,10 +63,10 @@ def _start(voices: Voices, category: str) -> list[Any]:
 
 
 def _answer(label: str, test: HearingTest | None) -> list[Any]:
-    if test is None or test.is_over:
+    if test is None or test.trial is None:
         return [gr.skip(), gr.skip(), gr.update(visible=False)]
     test.answer(label)
-    if test.is_over:
+    if test.trial is None:
         return [None, _result(test), gr.update(visible=False)]
     return [test, _trial(test), gr.skip()]
 

@@ -11,13 +11,12 @@ from typing import Any
 import gradio as gr
 
 from vocaleval._errors import InputError, RunError
-from vocaleval.evaluation.analysis.presentation import tables_of
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.report import html
 from vocaleval.evaluation.report.boards.build import boards_of
 from vocaleval.evaluation.report.listed import ListedRun, with_names
 from vocaleval.evaluation.report.media import data_address
-from vocaleval.evaluation.report.plots import plots_of
+from vocaleval.evaluation.report.runs import run_plots, run_report
 from vocaleval.evaluation.runs import rescoring
 from vocaleval.evaluation.tasks.registry import data_for, get_tasks
 from vocaleval.loaders.tables import binary_format, csv_bytes, read_table
@@ -113,10 +112,9 @@ def _shown(task: Task, path: Path, data: Any, only_present: bool) -> str:
     for run in runs:
         warnings = list(map(words.for_visitor, run.summary.warnings))
         summary = replace(run.summary, model=run.summary.model or "Your file", warnings=warnings)
-        tables, plots = tables_of(task.scorer, summary), plots_of(task, summary, run.scores)
         listed.append(ListedRun(task, summary, run, None, None))
-        parts.append(html.part("heading", summary.model))
-        parts.append(html.part("scores", summary, tables, plots, task.scorer.meanings))
+        report = run_report(task, summary, run_plots(task, summary, run.scores))
+        parts.append(html.part("report", replace(report, title=str(summary.model))))
     if task.name == "vocalgrad":
         parts.append(html.part("aside", words.TERMS))
     boards = boards_of(with_names(listed), with_published=True)

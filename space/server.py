@@ -9,8 +9,8 @@ import gradio as gr
 from starlette.middleware import Middleware
 
 from vocaleval._errors import InputError
+from vocaleval.evaluation.publishing.showcase import Panel, panels_of
 from vocaleval.evaluation.report import html
-from vocaleval.evaluation.report.showcase import Panel, panels_of
 from vocaleval.evaluation.tasks.registry import data_for, get_task
 from vocaleval.loaders.suffixes import AUDIO_SUFFIXES
 from vocaleval.space import listen, scoring, voice

@@ -6,22 +6,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
+from vocaleval.evaluation.gathering import Source, gather
 from vocaleval.evaluation.report import page
 from vocaleval.evaluation.report.boards.build import boards_of
 from vocaleval.evaluation.report.boards.tables import board_rows
 from vocaleval.evaluation.report.boards.values import Board
-from vocaleval.evaluation.report.contents import Experiment, gather
 from vocaleval.evaluation.report.figures import require_folder, write_figures
-from vocaleval.evaluation.result import Audit, Probes, RunLike, Thresholds, run_of, task_runs
-from vocaleval.evaluation.runs.load import TaskRun
-from vocaleval.evaluation.storage import layout
+from vocaleval.evaluation.result import (
+    ExperimentResult,
+    RunLike,
+    task_runs,
+)
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 Place = str | os.PathLike[str]
-Shown = RunLike | Probes | Thresholds
-_DOCUMENTS = {Audit: layout.AUDIT, Probes: layout.PROBE, Thresholds: layout.THRESHOLDS}
 
 
 def leaderboard(
@@ -68,13 +69,13 @@ def leaderboards(runs: RunLike | Iterable[RunLike], data: Any, published: bool) 
     """Return the boards behind ``leaderboard``, for the command line to lay out."""
     if not (found := gather(list(_sources(runs)), data).runs):
         raise InputError(
-            "There is no run to rank, only probes or thresholds. `vocaleval report` shows those."
+            "There is no run to rank, only experiments. `vocaleval report` shows those."
         )
     return boards_of(found, with_published=published)
 
 
 def report(
-    runs: Shown | Iterable[Shown],
+    runs: RunLike | Iterable[RunLike],
     out: Place | None = None,
     *,
     data: Any = None,
@@ -88,7 +89,7 @@ def report(
 
     Args:
         runs: One or more of these: a folder of runs or experiments, or what ``run``, ``score``,
-            ``load_results``, ``audit``, ``probe`` or ``threshold`` returned.
+            ``load_results`` or an experiment such as ``audit`` returned.
         out: The page to write. It may be left out if ``figures`` is given.
         data: Where the runs' data is now, if it has moved. For several sets, give a list.
         audio: False leaves all audio out.
@@ -106,10 +107,12 @@ def report(
         'report.html'
     """
     if all_audio and not audio:
-        raise InputError("--no-audio and --all-audio contradict each other. Drop one.")
+        both = f"{option('audio', False)} and {option('all_audio', True)}"
+        raise InputError(f"{both} contradict each other. Drop one.")
     path, folder = (None if place is None else Path(place).expanduser() for place in (out, figures))
     if (written := path or folder) is None:
-        raise InputError("There is nothing to write. Give --out FILE, --figures DIR or both.")
+        either = f"{option('out', 'FILE')}, {option('figures', 'DIR')}"
+        raise InputError(f"There is nothing to write. Give {either} or both.")
     if path:
         page.require_page(path)
     if folder:
@@ -123,13 +126,12 @@ def report(
     return written
 
 
-def _sources(runs: Any) -> Iterator[Path | TaskRun | Experiment]:
+def _sources(runs: Any) -> Iterator[Source]:
     is_several = isinstance(runs, Iterable) and not isinstance(runs, str | Mapping)
     for source in runs if is_several else [runs]:
         if isinstance(source, str | os.PathLike):
             yield Path(source).expanduser()
-        elif type(source) in _DOCUMENTS:
-            real = run_of(source) if isinstance(source, Audit) else None
-            yield Experiment(_DOCUMENTS[type(source)], source.to_dict(), real)
+        elif isinstance(source, ExperimentResult):
+            yield source
         else:
             yield from task_runs(source, None)

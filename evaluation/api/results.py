@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval.evaluation.core.options import Place
 from vocaleval.evaluation.result import (
     Comparisons,
@@ -90,7 +91,9 @@ def compare(
     if not candidates:
         raise InputError("Give two runs or more, as separate arguments: the baseline first.")
     if not (margin is None or (isinstance(margin, Real) and 0 <= float(margin) <= 100)):
-        raise InputError(f"--margin is {margin!r}. Give a number of points, from 0 to 100.")
+        raise InputError(
+            f"{option('margin')} is {margin!r}. Give a number of points, from 0 to 100."
+        )
     first, *others = _named_runs([baseline, *candidates], data)
     found = compare_runs(first, others, listed(by), gate=gate or margin is not None, margin=margin)
     return Comparisons(**vars(found))

@@ -8,8 +8,6 @@ from typing import Annotated
 import typer
 
 import vocaleval
-from vocaleval.evaluation.api.audit import audit
-from vocaleval.evaluation.api.experiments import probe, threshold
 from vocaleval.evaluation.cli import data as data_commands
 from vocaleval.evaluation.cli import judge as judge_commands
 from vocaleval.evaluation.cli import options
@@ -22,6 +20,7 @@ from vocaleval.evaluation.cli.output import guarded, reserve_stdout_for_json, sh
 from vocaleval.evaluation.cli.parsing import Commands
 from vocaleval.evaluation.cli.run import run
 from vocaleval.evaluation.cli.score import score
+from vocaleval.evaluation.experiments.registry import EXPERIMENTS
 from vocaleval.evaluation.report.text import printable
 
 app = typer.Typer(
@@ -68,8 +67,8 @@ def demo(
 app.command()(run)
 app.command()(score)
 app.command()(compare)
-for experiment in (audit, probe, threshold):
-    app.command()(command_for(experiment))
+for experiment in EXPERIMENTS.values():
+    app.command()(command_for(experiment.function))
 app.command()(leaderboard)
 app.command()(report_commands.report)
 app.command()(report_commands.app)

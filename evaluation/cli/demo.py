@@ -7,7 +7,7 @@ from typing import Any
 import vocaleval
 from vocaleval.dataset_scripts.babble import write_babble
 from vocaleval.dataset_scripts.vocalgrad.generate import generate
-from vocaleval.evaluation.cli.output import show_findings, show_result, warn
+from vocaleval.evaluation.cli.output import show_report, show_result, warn
 
 _SOURCES = 2
 _MODEL_CLIPS = 36
@@ -55,7 +55,7 @@ def run_demo(speech: Path | None, out: Path | None) -> None:
         _say("\n5. Thresholds: the smallest changes that the acoustic baseline hears.\n")
         options: dict[str, Any] = {"category": _MEASURED, "trials": 120, "out": folder / "acoustic"}
         found = vocaleval.threshold("baseline:acoustic", speech, **options)
-        show_findings(found)
+        show_report(found.as_report())
         warn(*found.warnings)
 
     _say(
@@ -75,7 +75,7 @@ def _show_probe(speech: Path, folder: Path) -> None:
         _say("   That takes two speakers or more, so it is skipped.")
         return
     found = vocaleval.probe("vocalgrad", "openai/whisper-tiny", data=data, out=folder / "whisper")
-    show_findings(found)
+    show_report(found.as_report())
     warn(*found.warnings)
 
 

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from vocaleval.evaluation.cli import options
-from vocaleval.evaluation.cli.output import guarded, show_findings, show_json, show_table, warn
-from vocaleval.evaluation.report.text import printable
+from vocaleval.evaluation.cli.output import guarded, show_report, warn
 
 
 def command_for(experiment: Callable[..., Any]) -> Callable[..., None]:
@@ -15,24 +14,9 @@ def command_for(experiment: Callable[..., Any]) -> Callable[..., None]:
     def command(as_json: options.Json = False, **keywords: Any) -> None:
         with guarded(resumable=keywords["out"] is not None):
             found = experiment(**options.with_arguments(keywords))
-        if as_json:
-            show_json(found.to_dict())
-        elif experiment.__name__ == "audit":
-            _show_audit(found)
-        else:
-            show_findings(found)
+        show_report(found.as_report(), as_json)
         warn(*found.warnings)
 
     command.__name__ = experiment.__name__
     command.__doc__ = str(experiment.__doc__).partition("\n")[0]
     return command
-
-
-def _show_audit(found: Any) -> None:
-    from vocaleval.evaluation.experiments.audit import audit_table
-    from vocaleval.evaluation.result import run_of
-
-    table, noun = audit_table(found.to_dict()), run_of(found).task.info.noun
-    print(printable(f"{found.task}: {found.model}, on {found.items:,} {noun}"), end="\n\n")
-    show_table(table.columns, *table.sections)
-    print(f"\n{table.note}")

@@ -15,11 +15,11 @@ import typer
 
 from vocaleval._errors import InputError, RunError, describe, shortened
 from vocaleval._keywords import command_line
-from vocaleval.evaluation.core.display import format_metric
 from vocaleval.evaluation.report.text import printable
 
 if TYPE_CHECKING:
-    from vocaleval.evaluation.result import Probes, Result, Thresholds
+    from vocaleval.evaluation.report.value import Report
+    from vocaleval.evaluation.result import Result
 
 _json_descriptor: int | None = None
 
@@ -125,34 +125,24 @@ def show_table(
     Console(width=None if sys.stdout.isatty() else 1000).print(table)  # A log is not folded.
 
 
-def show_findings(found: "Probes | Thresholds") -> None:
-    """Print the table of probes or of thresholds, its notes, and then its signature."""
-    from vocaleval.evaluation.experiments.display import view_of
-
-    view = view_of(found.to_dict())
-    print(printable(view.title), end="\n\n")
-    show_table(view.table.columns, *view.table.sections)
-    print("", *map(printable, view.table.note.splitlines()), sep="\n")
-    print(printable(view.signature), flush=True)
+def show_report(report: "Report", as_json: bool = False) -> None:
+    """Print a report's tables, notes and signature, or its document."""
+    if as_json:
+        show_json(dict(report.document))
+    else:
+        print(printable(report.title))
+        for table in report.tables:
+            print()
+            show_table(table.columns, *table.sections)
+            print("", *map(printable, table.note.splitlines()), sep="\n")
+        verdict = [report.verdict.text] if report.verdict else []
+        for line in (*verdict, *report.notes, str(report.signature or "")):
+            print(printable(line), flush=True)
 
 
 def show_result(result: "Result") -> None:
-    """Print a result's tables, and then its signature."""
-    from vocaleval.evaluation.analysis.intervals import method_note
-    from vocaleval.evaluation.analysis.presentation import status_of, tables_of, title_of
+    """Print a run's result."""
+    from vocaleval.evaluation.report.runs import run_report
     from vocaleval.evaluation.result import run_of
 
-    print(printable(f"{title_of(result)} ({status_of(result)})"))
-    for position, table in enumerate(tables_of(run_of(result).task.scorer, result)):
-        print()
-        show_table(table.columns, *table.sections)
-        notes = [*table.note.splitlines(), "" if position else method_note(result.details)]
-        print("", *(printable(note) for note in notes if note), sep="\n")
-    if "ece" in result.metrics:
-        keys = [k for k in result.metrics if k.endswith("auc")] + ["ece", "mean_confidence"]
-        shown = (f"{key} {format_metric(key, result.metrics[key])}" for key in keys)
-        print(printable(f"By likelihood: {', '.join(shown)}."))
-    if usage := result.details["usage"]:
-        counts = (f"{count:,} {name.removesuffix('_tokens')}" for name, count in usage.items())
-        print(printable(f"Tokens: {', '.join(counts)}."))
-    print(printable(result.signature), flush=True)
+    show_report(run_report(run_of(result).task, result))

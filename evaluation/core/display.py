@@ -27,7 +27,7 @@ class Bars:
     kind: str = "bars"
 
 
-class Cell(NamedTuple):
+class HeatmapCell(NamedTuple):
     """A number in a grid, as it is shown, and a shade from -1 to 1."""
 
     value: float
@@ -41,7 +41,7 @@ class Heatmap:
 
     title: str
     columns: list[str]
-    rows: dict[str, list[Cell | None]]
+    rows: dict[str, list[HeatmapCell | None]]
     note: str = ""
     down: str = ""
     across: str = ""
@@ -93,6 +93,11 @@ class Curves:
     note: str = ""
     mark: tuple[float, Sequence[float] | None] | None = None
     kind: str = "curves"
+
+    @property
+    def is_broad(self) -> bool:
+        """True if a line has so many points that the plot takes a page's whole width."""
+        return any(series.style == "line" and len(series.points) > 16 for series in self.series)
 
 
 Plot = Bars | Heatmap | Curves

@@ -61,6 +61,11 @@ class Signature:
         return [key for key in {**self.fields, **other.fields} if self.get(key) != other.get(key)]
 
     @property
+    def task(self) -> str:
+        """The task's name, which an experiment's follows after ``@``."""
+        return self.name.partition("@")[0]
+
+    @property
     def is_incomplete(self) -> bool:
         """True if some requests got no reply. Such a result has no rank and no verdict."""
         return self.get("replies").startswith(INCOMPLETE)

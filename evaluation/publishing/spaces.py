@@ -9,9 +9,9 @@ import _vocaleval_hook
 import vocaleval
 from vocaleval._errors import unknown_name
 from vocaleval._util.files import walk_files
+from vocaleval.evaluation.publishing import showcase
 from vocaleval.evaluation.publishing.standalone import standalone_metric
 from vocaleval.evaluation.publishing.upload import Upload
-from vocaleval.evaluation.report import showcase
 
 _PACKAGE = Path(vocaleval.__path__[0])
 _SPACE = _PACKAGE / "space"

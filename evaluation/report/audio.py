@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from vocaleval._errors import InputError, RunError
+from vocaleval._keywords import option
 from vocaleval.evaluation.inference.jobs import load_audio
 from vocaleval.evaluation.report.examples import Card, Examples, Player
 from vocaleval.evaluation.report.media import media_of
@@ -77,7 +78,7 @@ class _Page:
             audio = load_audio(card.playable.audio, examples.dataset.source)
         except InputError as error:
             if not (turn.has_warned or card.example.outcome == "failed"):
-                remedy = "If the data has moved, pass --data."
+                remedy = f"If the data has moved, pass {option('data')}."
                 _log.warning("Examples of %s lack audio. %s %s", run.label, error, remedy)
                 turn.has_warned = True
             return _UNAVAILABLE

@@ -1,4 +1,4 @@
-"""The commands that repeat a run or an audit, or resume a run."""
+"""The commands that repeat a run or an experiment, or resume a run."""
 
 import json
 import shlex
@@ -23,7 +23,7 @@ class Command:
         task: The task.
         record: The run's record.
         options: Further options, and those that replace the record's.
-        verb: ``run`` or ``audit``.
+        verb: ``run``, or an experiment's name.
     """
 
     task: Task
@@ -91,7 +91,7 @@ class Command:
 
 def run_command(task: Task, record: RunRecord, summary: Summary | None, data: Any) -> Command:
     """Return the command behind a result. ``data`` is where its data is now, if it has moved."""
-    options: dict[str, Any] = _moved(data)
+    options: dict[str, Any] = moved_option(data)
     judge = summary.details.get("judge") if summary else None
     if judge and "content" in judge:  # Verdicts that were replayed from a file have none.
         options |= {"judge": judge["name"], "judge_max_tokens": judge.get("max_tokens")}
@@ -103,13 +103,8 @@ def run_command(task: Task, record: RunRecord, summary: Summary | None, data: An
     return Command(task, record, options)
 
 
-def audit_command(task: Task, record: RunRecord, seed: int, data: Any) -> Command:
-    """Return the command behind an audit, given the record of its run with the real audio."""
-    limit = record["selection"]["limit"] or record["data"]["items"]
-    return Command(task, record, {**_moved(data), "limit": limit, "seed": seed}, "audit")
-
-
-def _moved(data: Any) -> dict[str, Any]:
+def moved_option(data: Any) -> dict[str, Any]:
+    """Return the option that names data in its new place, if it has one."""
     if not isinstance(data, str | Path):
         return {}
     path = Path(data).expanduser()

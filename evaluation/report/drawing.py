@@ -1,18 +1,23 @@
-"""Drawing a plot for print: at the width of a paper's column, and in shades of grey alone."""
+"""Drawing plots with Matplotlib: in grey at the width of a paper's column, or for a page."""
 
 import io
 import logging
+import math
+import re
 import textwrap
+import threading
 import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from itertools import cycle
 from typing import Any
 
-import matplotlib
+import matplotlib.style
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from vocaleval.evaluation.core.display import Bars, Curves, Heatmap, Plot
-from vocaleval.evaluation.report.curves import Frame
 from vocaleval.evaluation.report.text import printable
 
 _log = logging.getLogger("vocaleval")
@@ -37,17 +42,19 @@ _STYLE: Any = {
 }
 # Without dates, the same plot gives the same bytes.
 _METADATA = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+# The colours of a plot's first and second series. The rest is black, made lighter by transparency.
+_ON_PAPER, _ON_SCREEN = ("black", "black"), ("#3b82f6", "#ea7a1c")
+_DRAWING = threading.Lock()  # Matplotlib's settings are global, and the Space draws in threads.
 
 
 def drawn(plot: Plot) -> dict[str, bytes]:
-    """Return a plot's files, by their suffixes."""
+    """Return a plot's files for a paper, by their suffixes."""
     files = {}
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with _our_style() as caught:
         if isinstance(plot, Bars):
             figure = _bars(plot)
         else:
-            figure = _heatmap(plot) if isinstance(plot, Heatmap) else _curves(plot)
+            figure = _heatmap(plot) if isinstance(plot, Heatmap) else _curves(plot, _ON_PAPER)
         for suffix, metadata in _METADATA.items():
             figure.savefig(file := io.BytesIO(), format=suffix, metadata=metadata)
             files[suffix] = file.getvalue()
@@ -55,6 +62,29 @@ def drawn(plot: Plot) -> dict[str, bytes]:
     if any("missing from" in str(warning.message) for warning in caught):
         _log.warning("The PDF of %r lacks some characters. Its SVG has them.", plot.title)
     return files
+
+
+def inline_svg(plot: Curves) -> str:
+    """Return an ``svg`` element without a title. Its black is the colour of the text around it."""
+    no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    with _our_style():
+        figure = _curves(replace(plot, title=""), _ON_SCREEN)
+        figure.savefig(file := io.StringIO(), format="svg", transparent=True, metadata=no_metadata)
+    attributes = file.getvalue().partition("<svg ")[2]
+    attributes = re.sub(r"(fill|stroke): #000000", r"\1: currentColor", attributes)
+    return f'<svg fill="currentColor" {attributes}'
+
+
+@contextmanager
+def _our_style() -> Iterator[list[warnings.WarningMessage]]:
+    """Draw in our style, whatever the user's own is, and collect Matplotlib's warnings."""
+    with (
+        _DRAWING,
+        matplotlib.style.context(["default", _STYLE]),
+        warnings.catch_warnings(record=True) as caught,
+    ):
+        warnings.simplefilter("always")
+        yield caught
 
 
 def _axes(width: float, height: float) -> tuple[Figure, Any]:
@@ -121,39 +151,46 @@ def _heatmap(plot: Heatmap) -> Figure:
     return figure
 
 
-def _curves(plot: Curves) -> Figure:
-    frame, axis = Frame(plot), plot.axis
-    figure, axes = _axes(_PAGE if frame.is_broad else _COLUMN, 2.3)
-    styles = cycle([("-", "o"), ("--", "s")])
-    for series in plot.series:
+def _curves(plot: Curves, colours: Sequence[str]) -> Figure:
+    axis = plot.axis
+    figure, axes = _axes(_PAGE if plot.is_broad else _COLUMN, 2.3)
+    styles = cycle(zip(colours, ("-", "--"), "os", strict=True))
+    for series, (colour, line, marker) in zip(plot.series, styles, strict=False):
         xs, ys = [point.x for point in series.points], [point.y for point in series.points]
+        shared = {"color": colour, "label": series.name}
         if series.style == "dots":
-            areas = [frame.radius(point) ** 2 for point in series.points]
-            axes.scatter(
-                xs, ys, areas, "0.7", edgecolors="0.2", lw=0.4, label=series.name, clip_on=False
-            )
+            areas = [min(1.7 * point.weight, 200) for point in series.points]
+            axes.scatter(xs, ys, areas, alpha=0.45, lw=0, clip_on=False, **shared)
         elif series.style == "line":
-            line, marker = next(styles)
-            axes.plot(xs, ys, line, color="black", marker=marker, markersize=2.5, label=series.name)
+            axes.plot(xs, ys, line, marker=marker, markersize=2.5, **shared)
             if banded := [(point.x, *point.ends) for point in series.points if point.ends]:
-                axes.fill_between(*zip(*banded, strict=True), color="0.5", alpha=0.25, lw=0)
+                axes.fill_between(*zip(*banded, strict=True), color=colour, alpha=0.14, lw=0)
+        elif series.style == "control":
+            axes.plot(xs, ys, ":", color="black", alpha=0.6, label=series.name)
         else:
-            line, colour = (":", "0.4") if series.style == "control" else ("-", "black")
-            axes.plot(xs, ys, line, color=colour, label=series.name)
+            axes.plot(xs, ys, **shared)
     for at, (name, value) in enumerate(plot.levels):
-        axes.axhline(value, color="0.3", linestyle=(0, (6, 3)), linewidth=0.5)
+        axes.axhline(value, color="black", alpha=0.7, linestyle=(0, (6, 3)), linewidth=0.5)
         is_crowded = at > 0 and abs(value - plot.levels[at - 1][1]) < 0.05
         height = plot.levels[at - 1][1] + 0.05 if is_crowded else value
         axes.text(1.02, height, name, transform=axes.get_yaxis_transform(), va="center")
     if plot.mark:
         axes.axvline(plot.mark[0], color="black", linewidth=0.6)
         if plot.mark[1]:
-            axes.axvspan(*plot.mark[1], color="0.9", lw=0, zorder=0)
+            axes.axvspan(*plot.mark[1], color="black", alpha=0.1, lw=0, zorder=0)
     axes.set(xscale="log" if axis.is_log else "linear", xlim=(axis.low, axis.high))
-    axes.set(ylim=(frame.y_ticks[0], 1.03), yticks=frame.y_ticks, ylabel="accuracy (%)")
+    quarters = _quarters(plot)
+    axes.set(ylim=(quarters[0], 1.03), yticks=quarters, ylabel="accuracy (%)")
     axes.set(xlabel=axis.title, title=_label(plot.title, 40))
     axes.set_xticks([value for value, _ in axis.ticks], [label for _, label in axis.ticks])
     axes.minorticks_off()
     axes.yaxis.set_major_formatter(PercentFormatter(1, symbol=None))
     figure.legend(loc="outside lower center", ncols=3, columnspacing=0.8, handlelength=1.6)
     return figure
+
+
+def _quarters(plot: Curves) -> list[float]:
+    """Return the ticks of accuracy, which runs from 25%, or from 0 if it must."""
+    values = [point.y for series in plot.series for point in series.points]
+    lowest = min([*values, *(value for _, value in plot.levels), 0.25])
+    return [quarter / 4 for quarter in range(math.floor(lowest * 4), 5)]

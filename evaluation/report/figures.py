@@ -9,16 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval._util.files import write_atomically
 from vocaleval._util.progress import progress_bar
 from vocaleval.evaluation.core.display import Bars, Curves, Plot
-from vocaleval.evaluation.experiments.audit import audit_plot
-from vocaleval.evaluation.experiments.display import view_of
 from vocaleval.evaluation.report.boards.tables import board_plot
 from vocaleval.evaluation.report.boards.values import Board
 from vocaleval.evaluation.report.contents import Contents
-from vocaleval.evaluation.report.sections import Section
-from vocaleval.evaluation.storage import layout
 from vocaleval.loaders.tables import csv_bytes
 
 _log = logging.getLogger("vocaleval")
@@ -29,7 +26,7 @@ _INDEX, _BIBLIOGRAPHY = "index.csv", "references.bib"
 def require_folder(folder: Path) -> None:
     """Refuse a file in the place of the figures' folder."""
     if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give --figures a folder.")
+        raise InputError(f"{folder} is a file. Give {option('figures')} a folder.")
 
 
 def write_figures(contents: Contents, boards: Sequence[Board], folder: Path) -> None:
@@ -60,17 +57,14 @@ def _plots(contents: Contents, boards: Sequence[Board]) -> Iterator[tuple[str, P
         subject = f"leaderboard {board.task.folder_name}" if board.runs else board.title
         yield subject, board_plot(board), " ".join(board.signatures)
     for run in contents.runs:
-        section = Section(run, "")
-        for plot in section.plots:
+        for plot in run.report.plots if run.report else ():
             if run.unranked:  # In the graphic itself, which may be used without its file's name.
                 plot = replace(plot, title=f"{plot.title} ({run.unranked.status})")
-            yield section.title, plot, section.summary.signature if section.summary else ""
-    for experiment in contents.experiments:
-        document = experiment.document
-        subject = f"{Path(experiment.kind).stem} {experiment.task}: {document['model']}"
-        is_audit = experiment.kind == layout.AUDIT
-        plots: Sequence[Plot] = [audit_plot(document)] if is_audit else view_of(document).plots
-        yield from ((subject, plot, document["signature"]) for plot in plots)
+            yield run.title, plot, run.summary.signature
+    for topic, reports in contents.experiments.items():
+        for report in reports:
+            subject = f"{topic.name} {report.task}: {report.document['model']}"
+            yield from ((subject, plot, str(report.signature)) for plot in report.plots)
 
 
 def _file_name(words: str, taken: dict[str, Any]) -> str:

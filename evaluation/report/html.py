@@ -4,12 +4,10 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vocaleval.evaluation.analysis.intervals import method_note
-from vocaleval.evaluation.analysis.presentation import status_of, title_of
-from vocaleval.evaluation.core.display import format_interval, format_metric
+from vocaleval.evaluation.analysis.presentation import status_of
+from vocaleval.evaluation.core.display import Curves, format_interval, format_metric
 from vocaleval.evaluation.report.boards.tables import category_table
 from vocaleval.evaluation.report.comparison import comparison_pairs
-from vocaleval.evaluation.report.curves import Frame
 
 if TYPE_CHECKING:
     import jinja2
@@ -33,6 +31,12 @@ def asset(name: str) -> str:
     return (_FOLDER / name).read_text("utf-8")
 
 
+def _inline_svg(plot: Curves) -> str:
+    from vocaleval.evaluation.report.drawing import inline_svg  # Loads Matplotlib.
+
+    return inline_svg(plot)
+
+
 @cache
 def _environment() -> "jinja2.Environment":
     import jinja2
@@ -49,11 +53,9 @@ def _environment() -> "jinja2.Environment":
     environment.globals |= {
         "comparison_pairs": comparison_pairs,
         "category_table": category_table,
-        "Frame": Frame,
+        "inline_svg": _inline_svg,
         "format_metric": format_metric,
         "format_interval": format_interval,
-        "method_note": method_note,
         "status_of": status_of,
-        "title_of": title_of,
     }
     return environment

@@ -14,9 +14,10 @@ from vocaleval.evaluation.core.display import format_metric
 from vocaleval.evaluation.core.scores import Summary, signature_of
 from vocaleval.evaluation.core.signature import INCOMPLETE, Signature
 from vocaleval.evaluation.core.task import Task
-from vocaleval.evaluation.experiments.audit import REAL
 from vocaleval.evaluation.report.command import Command, run_command
 from vocaleval.evaluation.report.moved_data import DataPlaces
+from vocaleval.evaluation.report.runs import run_plots, run_report
+from vocaleval.evaluation.report.value import Report
 from vocaleval.evaluation.runs.load import StoredRun, TaskRun
 from vocaleval.evaluation.storage import layout, migrate
 from vocaleval.evaluation.storage.record import RunRecord
@@ -97,6 +98,19 @@ class ListedRun:
         return self.record and run_command(self.task, self.record, self.summary, self.data)
 
     @property
+    def title(self) -> str:
+        """The task with its protocol, and the run's name."""
+        return f"{self.task.folder_name}: {self.name}"
+
+    @cached_property
+    def report(self) -> Report | None:
+        """Its result with every plot, unless it has no result yet."""
+        if self.is_unfinished:
+            return None
+        plots = run_plots(self.task, self.summary, self.scored.scores if self.scored else None)
+        return run_report(self.task, self.summary, plots)
+
+    @property
     def place(self) -> str:
         """The end of the folder's path, which shows nothing of the machine."""
         return "/".join(self.folder.absolute().parts[-2:]) if self.folder else ""
@@ -161,7 +175,7 @@ def _change(task: Task, stored: Summary, fresh: Summary) -> str | None:
     return "as not official" if stored.official and not fresh.official else None
 
 
-def listed(run: TaskRun, places: DataPlaces) -> ListedRun:
+def read_for_listing(run: TaskRun, places: DataPlaces) -> ListedRun:
     """Read a run. A finished one keeps the score of its ``results.json``.
 
     Raises:
@@ -224,13 +238,8 @@ def _distinction(run: ListedRun, namesakes: Sequence[ListedRun]) -> str:
 
 
 def _home(run: ListedRun) -> tuple[str, ...]:
-    """Return the parts of the ``--out`` of a run, or of the audit that it belongs to."""
-    if run.folder is None:
-        return ()
-    home = run.folder.absolute().parent
-    if home.name == REAL and (home.parent / layout.AUDIT).is_file():
-        return (*home.parts[1:-3], f"{home.parts[-3]}, audit")
-    return home.parts[1:]
+    """Return the parts of the folder that holds a run's tasks."""
+    return run.folder.absolute().parent.parts[1:] if run.folder else ()
 
 
 def _resuming(run: StoredRun) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError, RunError
+from vocaleval._keywords import option
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.runs.load import StoredRun
 from vocaleval.evaluation.storage import layout
@@ -47,7 +48,8 @@ class DataPlaces:
                 scored = replace(run, data=place).open()
                 if place is not None and _holds_its_audio(run, place) is False:
                     raise InputError(
-                        f"{place} has other audio than the run in {run.folder} heard. Check --data."
+                        f"{place} has other audio than the run in {run.folder} heard. "
+                        f"Check {option('data')}."
                     )
             except (InputError, RunError) as error:
                 errors[_key(place)] = error

@@ -8,17 +8,14 @@ from pathlib import Path
 
 from vocaleval import __version__
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval._util.files import write_atomically
-from vocaleval.evaluation.experiments.audit import audit_plot, audit_table
-from vocaleval.evaluation.experiments.display import view_of
 from vocaleval.evaluation.report import html
 from vocaleval.evaluation.report.audio import add_audio
 from vocaleval.evaluation.report.boards.values import Board
 from vocaleval.evaluation.report.contents import Contents
 from vocaleval.evaluation.report.examples import examples_of
 from vocaleval.evaluation.report.search import share_text
-from vocaleval.evaluation.report.sections import Section
-from vocaleval.evaluation.storage import layout
 
 # Replies may take this much of a page. Audio gets whatever is then left.
 _PAGE_BYTES, _TEXT_BYTES = 19_900_000, 7_000_000
@@ -28,10 +25,11 @@ _OUR_TITLE = b"<title>vocaleval report</title>"
 def require_page(out: Path) -> None:
     """Refuse to write over anything but a page."""
     if out.is_dir():
-        raise InputError(f"{out} is a folder. Give --out a file, such as {out / 'report.html'}.")
+        example = out / "report.html"
+        raise InputError(f"{out} is a folder. Give {option('out')} a file, such as {example}.")
     is_page = out.suffix.lower() in (".html", ".htm")
     if out.exists() and not is_page and _OUR_TITLE not in out.read_bytes()[:2000]:
-        raise InputError(f"{out} exists, and is not a page. Give --out a new FILE.html.")
+        raise InputError(f"{out} exists, and is not a page. Give {option('out')} a new FILE.html.")
 
 
 def write_page(
@@ -39,12 +37,10 @@ def write_page(
 ) -> None:
     """Write the page, with the runs in the order of the leaderboards."""
     runs = [run for board in boards for run in board.runs]
-    sections = {run: Section(run, f"run-{number}") for number, run in enumerate(runs, 1)}
-    examples = {
-        sections[run].anchor: examples_of(run.scored, run.data) for run in runs if run.scored
-    }
+    anchors = {run: f"run-{number}" for number, run in enumerate(runs, 1)}
+    examples = {anchors[run]: examples_of(run.scored, run.data) for run in runs if run.scored}
     rivals = {
-        sections[run].anchor: [sections[r] for r in board.runs if r is not run and r.scored]
+        run: {anchors[other]: other for other in board.runs if other is not run and other.scored}
         for board in boards
         for run in board.runs
     }
@@ -53,17 +49,12 @@ def write_page(
         html.render,
         "report.html",
         boards=boards,
-        sections=sections,
+        anchors=anchors,
         examples=examples,
         rivals=rivals,
         search=share_text(examples, _TEXT_BYTES).document(),
         notes=contents.notes,
-        audits=[
-            (audit, audit_table(audit.document), audit_plot(audit.document))
-            for audit in contents.of_kind(layout.AUDIT)
-        ],
-        probes=[view_of(found.document) for found in contents.of_kind(layout.PROBE)],
-        thresholds=[view_of(found.document) for found in contents.of_kind(layout.THRESHOLDS)],
+        experiments=contents.experiments,
         credits=dict.fromkeys(filter(None, (run.task.info.credit for run in runs))),
         bibliography=contents.bibliography,
         all_audio=all_audio,

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from vocaleval._errors import InputError, unknown_name
+from vocaleval._keywords import option
 from vocaleval.evaluation.analysis.gate import gate_failures
 from vocaleval.evaluation.analysis.paired import Findings, Pairing, paired, tested
 from vocaleval.evaluation.analysis.scored import ScoredRun
@@ -63,7 +64,7 @@ def compare_runs(
     ]
     for column in wanted:
         if column not in known:
-            raise unknown_name("--by", column, known)
+            raise unknown_name(option("by").rstrip("="), column, known)
     findings = tested(parts)
     if not gate:
         return findings

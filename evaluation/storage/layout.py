@@ -10,14 +10,13 @@ from vocaleval._util import files
 from vocaleval.metrics import judge_folder as judge_files
 
 RECORD, RESPONSES, RESULTS, ITEMS = "run.json", "responses.jsonl", "results.json", "items.json"
-AUDIT, PROBE, THRESHOLDS = "audit.json", "probe.json", "thresholds.json"
 FEATURES = "features.json"
 JUDGES, JUDGE_RECORD, VERDICTS = judge_files.JUDGES, judge_files.JUDGE_RECORD, judge_files.VERDICTS
 RANK_LOCKS = ".ranks"
 
 # A result is also what `--json` prints for programs to read, and its fields have not changed.
 FORMAT_VERSIONS = {
-    **dict.fromkeys((RECORD, ITEMS, AUDIT, PROBE, THRESHOLDS, FEATURES), 2),
+    **dict.fromkeys((RECORD, ITEMS, FEATURES), 2),
     RESULTS: 1,
     JUDGE_RECORD: judge_files.FORMAT_VERSION,
 }
@@ -43,11 +42,6 @@ def read_document(path: Path) -> dict[str, Any]:
 def judge_folder(folder: Path, judge_id: str) -> Path:
     """Return where a task's folder keeps one judge's verdicts."""
     return folder / JUDGES / judge_id
-
-
-def experiment_folder(out: Path, task_folder_name: str, kind: str) -> Path:
-    """Return the folder of a task's ``audit``, ``probe`` or ``threshold``."""
-    return out / f"{task_folder_name}{'-' if '@' in task_folder_name else '@'}{kind}"
 
 
 def find(place: Path, name: str) -> list[Path]:

@@ -11,13 +11,14 @@ from vocaleval._errors import InputError, RunError
 
 if TYPE_CHECKING:
     from vocaleval.dataset_scripts.training.stream import training_data
-    from vocaleval.evaluation.api.audit import audit
-    from vocaleval.evaluation.api.experiments import probe, threshold
     from vocaleval.evaluation.api.reports import leaderboard, report
     from vocaleval.evaluation.api.results import compare, load_results
     from vocaleval.evaluation.api.running import run
     from vocaleval.evaluation.api.scoring import score
     from vocaleval.evaluation.api.tasks import choice_task, load_dataset
+    from vocaleval.evaluation.experiments.audit import audit
+    from vocaleval.evaluation.experiments.probe import probe
+    from vocaleval.evaluation.experiments.threshold import threshold
     from vocaleval.evaluation.models.transformers.small_lm import small_audio_lm
     from vocaleval.evaluation.result import Result
     from vocaleval.evaluation.training.callback import EvaluationCallback
@@ -54,7 +55,7 @@ _MODULES = {
     "AnswerCollator": "vocaleval.evaluation.training.collator",
     "EvaluationCallback": "vocaleval.evaluation.training.callback",
     "Result": "vocaleval.evaluation.result",
-    "audit": "vocaleval.evaluation.api.audit",
+    "audit": "vocaleval.evaluation.experiments.audit",
     "choice_task": "vocaleval.evaluation.api.tasks",
     "compare": "vocaleval.evaluation.api.results",
     "load_dataset": "vocaleval.evaluation.api.tasks",
@@ -62,12 +63,12 @@ _MODULES = {
     "run": "vocaleval.evaluation.api.running",
     "score": "vocaleval.evaluation.api.scoring",
     "leaderboard": "vocaleval.evaluation.api.reports",
-    "probe": "vocaleval.evaluation.api.experiments",
+    "probe": "vocaleval.evaluation.experiments.probe",
     "read_audio": "vocaleval.loaders.audio",
     "report": "vocaleval.evaluation.api.reports",
     "segment_consensus": "vocaleval.metrics.vocalcoach.consensus",
     "small_audio_lm": "vocaleval.evaluation.models.transformers.small_lm",
-    "threshold": "vocaleval.evaluation.api.experiments",
+    "threshold": "vocaleval.evaluation.experiments.threshold",
     "training_data": "vocaleval.dataset_scripts.training.stream",
 }
 

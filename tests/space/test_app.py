@@ -198,7 +198,7 @@ def check_the_owners_results(page):
     expect(tab.locator(".board .run")).to_contain_text("listener")
     expect(tab.locator("#thresholds")).to_contain_text("dB")
     tab.get_by_label("ramps", exact=True).check()
-    expect(tab.locator("#probes")).to_contain_text("layer")
+    expect(tab.locator("#probe")).to_contain_text("layer")
     tab.get_by_label("complaints").check()
     expect(tab.locator(".board .run")).to_contain_text("baseline:majority")
 

@@ -1,6 +1,7 @@
 """The visitor's threshold test, taken by simulated listeners."""
 
 import random
+import re
 
 import numpy as np
 import pytest
@@ -15,10 +16,11 @@ def voices():
 
 def take(voices, seed, chance_of_right):
     test, dice = HearingTest(voices, "volume", seed), random.Random(seed)
-    while not test.is_over:
-        pair, direction = test._waiting[-1]
-        is_right = dice.random() < chance_of_right(pair.strength)
-        test.answer(("increase", "decrease")[direction if is_right else 1 - direction])
+    while test.trial:
+        level, direction = re.search(r"level(\d+)__(up|down)", test.trial).groups()
+        decibels = 0.5 * 120 ** (int(level) / 60)  # 61 strengths, from 0.5 dB to 60 dB.
+        is_right = dice.random() < chance_of_right(decibels)
+        test.answer("increase" if (direction == "up") == is_right else "decrease")
     assert test.answered == 36
     return test.result()
 

@@ -11,8 +11,8 @@ from vocaleval.evaluation.benchmarks.vocalgrad.variants import Variant
 from vocaleval.evaluation.core.display import (
     INTERVAL,
     Bars,
-    Cell,
     Heatmap,
+    HeatmapCell,
     Plot,
     Table,
     format_interval,
@@ -122,12 +122,12 @@ def _grid(items: Sequence[Item], scores: Scores, down: str, across: str, chance:
         place = (item.columns.get(down) or "unknown", item.columns.get(across) or "none")
         cells.setdefault(place, []).append(bool(scores.items[item.id].correct))
 
-    def cell(correct: list[bool] | None) -> Cell | None:
+    def cell(correct: list[bool] | None) -> HeatmapCell | None:
         if not correct:
             return None
         share = fmean(correct)
         shade = (share - chance) / (1 - chance if share >= chance else chance)
-        return Cell(share, f"{share:.0%}", shade)
+        return HeatmapCell(share, f"{share:.0%}", shade)
 
     order = {name: at for at, name in enumerate((*TIERS, *CATEGORIES))}
     columns = sorted({c: None for _, c in cells}, key=lambda name: order.get(name, len(order)))

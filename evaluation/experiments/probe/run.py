@@ -19,7 +19,9 @@ from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.experiments.probe import extraction, folds
 from vocaleval.evaluation.experiments.probe.extraction import ClipSet
 from vocaleval.evaluation.experiments.probe.fitting import Fitter, Part
+from vocaleval.evaluation.experiments.probe.result import Probes
 from vocaleval.evaluation.experiments.probe.verdicts import Sample, verdict_of
+from vocaleval.evaluation.experiments.registry import EXPERIMENTS
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.runs.execute import Execution
 from vocaleval.evaluation.runs.plan import Plan
@@ -30,6 +32,7 @@ from vocaleval.loaders.speakers import Clusters, Link, clusters_of
 
 _log = logging.getLogger("vocaleval")
 
+_PROBE = EXPERIMENTS["probe"]
 #: The one category of a task that has none.
 ALL = "all"
 
@@ -61,13 +64,13 @@ def require_probeable(task: Task, model: Model) -> None:
 
 def run_probe(
     test: Plan, train: Plan | None, model: Model, out: Path | None, settings: Settings
-) -> dict[str, Any]:
-    """Return the fields of ``probe.json``. With ``out``, the work is stored there, and resumes."""
+) -> Probes:
+    """Probe a model. With ``out``, the work is stored there, and resumes."""
     plans = [_labelled(plan) for plan in (test, train) if plan]
     _require_splittable(*plans)
     with ExitStack() as stack:
         top = out or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="vocaleval-")))
-        folder = layout.experiment_folder(top, test.task.name, "probe")
+        folder = _PROBE.folder(top, test.task.name)
         # Only features that will be used again need a hash of the weights, which takes time.
         identity = (model.identity if out else {}) | {"number of segments": str(settings.segments)}
         identity.pop("generation_args", None)
@@ -97,9 +100,9 @@ def run_probe(
             own = execution.run({})[0] if execution else None
         model.release()
         fits = folder / "fits" / digest([identity, features.true_precision])[:12]
-        document = _document(sets, own, model, settings, fits)
-        layout.write_document(folder / layout.PROBE, document)
-    return document
+        found = Probes(**_document(sets, own, model, settings, fits))
+        found.write(folder / _PROBE.file)
+    return found
 
 
 @contextmanager

@@ -45,7 +45,7 @@ class Trial(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Fit:
     """What some trials show. Only a measured threshold has a position and an interval.
 
     Attributes:
@@ -93,7 +93,7 @@ def next_levels(trials: Sequence[Trial], count: int) -> list[int]:
     return [round(position * STEPS) for position in np.clip(positions, 0, 1).tolist()]
 
 
-def estimate(trials: Sequence[Trial]) -> Estimate:
+def estimate(trials: Sequence[Trial]) -> Fit:
     """Fit the function, and say whether its threshold lies within the range that can be played.
 
     With fewer than five speakers it is undecided: a habit with one voice can pass for hearing.
@@ -107,15 +107,15 @@ def estimate(trials: Sequence[Trial]) -> Estimate:
     curve = np.tensordot(shapes, _table()[at], 2)
     least, most = _quantiles(weights, [1 - _SURE, _SURE]).tolist()
     if (half := _half_width_over_speakers(trials, total)) is None:
-        return Estimate(UNDECIDED, None, None, None, curve)
+        return Fit(UNDECIDED, None, None, None, curve)
     least, most = min(least, middle - _ONE_SIDED * half), max(most, middle + _ONE_SIDED * half)
     # Among few speakers the jackknife is often too small, so the fit's own spread is added.
     half = math.hypot(half, (high - low) / 4)
     ends = max(0, min(low, middle - half)), min(1, max(high, middle + half))
     if middle < 0 or most > 1:
         status = BELOW if most < 0 else ABOVE if least > 1 else UNDECIDED
-        return Estimate(status, None, None, None, curve)
-    return Estimate(MEASURED, middle, ends, float(shapes.sum(axis=0) @ _LAPSES), curve)
+        return Fit(status, None, None, None, curve)
+    return Fit(MEASURED, middle, ends, float(shapes.sum(axis=0) @ _LAPSES), curve)
 
 
 def peak_of(trials: Sequence[Trial]) -> int | None:

@@ -10,10 +10,10 @@ from vocaleval.evaluation.experiments.threshold.curve import Trial, next_levels
 ROUND_PAIRS = 12
 
 
-def rounds(trials: int) -> Iterator[range]:
+def rounds(trials: int, size: int = ROUND_PAIRS) -> Iterator[range]:
     """Yield the numbers of each round's pairs. An odd budget leaves one trial unused."""
     pairs = trials // 2
-    return (range(at, min(at + ROUND_PAIRS, pairs)) for at in range(0, pairs, ROUND_PAIRS))
+    return (range(at, min(at + size, pairs)) for at in range(0, pairs, size))
 
 
 def levels_for(pairs: range, so_far: Sequence[Trial], seed: Sequence[int]) -> list[int]:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from vocaleval.dataset_scripts.vocalgrad.attributes import ATTRIBUTES, Attribute
 from vocaleval.dataset_scripts.vocalgrad.clips import Speech
 from vocaleval.dataset_scripts.vocalgrad.speech import SpeechSource
-from vocaleval.dataset_scripts.vocalgrad.strengths import SCALES
 from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.core.task import Task
@@ -36,7 +36,7 @@ def played_part(source: SpeechSource) -> Speech:
 class Pair:
     """One recording at one strength, which is played in both directions."""
 
-    category: str
+    attribute: Attribute
     number: int
     level: int
     source: SpeechSource
@@ -44,12 +44,13 @@ class Pair:
     @property
     def strength(self) -> float:
         """The size of the change, in the attribute's unit."""
-        return SCALES[self.category].at(self.level / STEPS)
+        return self.attribute.strength_at(self.level / STEPS)
 
     def items(self, choices: Sequence[str]) -> list[Item]:
         """Return its two trials, without their audio. The choices mean up, and then down."""
-        name = f"{self.category}__pair{self.number:04d}__level{self.level:02d}"
-        columns = {"category": self.category, "speaker_id": self.source.recording.speaker}
+        category = self.attribute.name
+        name = f"{category}__pair{self.number:04d}__level{self.level:02d}"
+        columns = {"category": category, "speaker_id": self.source.recording.speaker}
         return [
             Item(f"{name}__{direction}", (), columns | {"label": label})
             for direction, label in zip(_DIRECTIONS, choices, strict=True)
@@ -58,17 +59,18 @@ class Pair:
     def clips(self, seed: int) -> list[Clip]:
         """Make its two clips, in the order of ``items``. Any noise in them is the same."""
         speech, name = played_part(self.source), f"{seed}-{self.number}"
-        return [speech.at_strength(self.category, self.strength, d, name) for d in _DIRECTIONS]
+        return [speech.at_strength(self.attribute, self.strength, d, name) for d in _DIRECTIONS]
 
 
-class Series:
-    """The pairs of one category so far. A stored pair keeps the level that it was played at."""
+class Track:
+    """The pairs of one attribute so far. A stored pair keeps the level that it was played at."""
 
     def __init__(
-        self, task: Task, category: str, sources: Sequence[SpeechSource], seed: int
+        self, task: Task, attribute: Attribute, sources: Sequence[SpeechSource], seed: int
     ) -> None:
-        self._task, self.category, self.pairs = task, category, list[Pair]()
-        self._seed = (seed, list(SCALES).index(category))
+        self._task, self.attribute, self.pairs = task, attribute, list[Pair]()
+        self.choices = task.prompt.answers.choices  # Up, and then down.
+        self._seed = (seed, list(ATTRIBUTES).index(attribute.name))
         speakers: dict[str, list[SpeechSource]] = {}
         for source in sources:
             speakers.setdefault(source.recording.voice, []).append(source)
@@ -76,14 +78,14 @@ class Series:
 
     def extend(self, numbers: range, rows: Mapping[str, Response]) -> list[Pair]:
         """Choose the next round's pairs, given all the replies that there are."""
-        found = filter(None, map(_ID.fullmatch, rows))
-        stored = {int(match[2]): int(match[3]) for match in found if match[1] == self.category}
+        name, found = self.attribute.name, filter(None, map(_ID.fullmatch, rows))
+        stored = {int(match[2]): int(match[3]) for match in found if match[1] == name}
         levels = schedule.levels_for(numbers, self.trials(rows), self._seed)
         counts, added = list(map(len, self._speakers)), []
         for number, level in zip(numbers, levels, strict=True):
             speaker, recording = schedule.turn_of(number, counts, self._seed)
             source = self._speakers[speaker][recording]
-            added.append(Pair(self.category, number, stored.get(number, level), source))
+            added.append(Pair(self.attribute, number, stored.get(number, level), source))
         self.pairs += added
         return added
 
@@ -91,7 +93,7 @@ class Series:
         """Return the trials of the pairs with both replies, so that directions stay balanced."""
         trials = []
         for pair in self.pairs:
-            items = pair.items(self._task.prompt.answers.choices)
+            items = pair.items(self.choices)
             if all(item.id in rows and not rows[item.id].failed for item in items):
                 trials += [(pair, item) for item in items]
         return trials

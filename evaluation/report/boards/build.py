@@ -12,7 +12,7 @@ from vocaleval.evaluation.report.boards.values import (
     REFERENCE,
     RUN,
     Board,
-    Entry,
+    BoardEntry,
     Score,
 )
 from vocaleval.evaluation.report.listed import ListedRun
@@ -111,20 +111,20 @@ def _board(group: groups.Group, title: str) -> Board:
     return Board(task, title, metrics, entries, comparisons, by_category, notes)
 
 
-def _by_score(entries: Sequence[Entry], metric: str) -> list[Entry]:
-    def place(entry: Entry) -> tuple[bool, float]:
+def _by_score(entries: Sequence[BoardEntry], metric: str) -> list[BoardEntry]:
+    def place(entry: BoardEntry) -> tuple[bool, float]:
         score = entry.scores.get(metric)
         return entry.unranked is not None, -score.value if score else 1
 
     return sorted(entries, key=place)
 
 
-def _run_entry(run: ListedRun, metrics: Sequence[str], *, has_rivals: bool) -> Entry:
+def _run_entry(run: ListedRun, metrics: Sequence[str], *, has_rivals: bool) -> BoardEntry:
     marks, summary = list(_marks(run)), run.summary
     if has_rivals and run.scored is None:
         marks.append(_NOT_TESTED)
     if run.is_unfinished:
-        return Entry(run.name, RUN, {}, marks=marks, run=run)
+        return BoardEntry(run.name, RUN, {}, marks=marks, run=run)
     scores = {
         metric: Score(value, summary.intervals.get(metric))
         for metric in metrics
@@ -132,7 +132,7 @@ def _run_entry(run: ListedRun, metrics: Sequence[str], *, has_rivals: bool) -> E
     }
     plot = _category_plot(run)
     by_category = {name: Score(value, ends) for name, value, ends in plot.rows} if plot else {}
-    return Entry(run.name, RUN, scores, by_category, marks, run=run)
+    return BoardEntry(run.name, RUN, scores, by_category, marks, run=run)
 
 
 def _category_plot(run: ListedRun) -> Bars | None:
@@ -156,9 +156,9 @@ def _marks(run: ListedRun) -> Iterator[str]:
             yield f"{name}: {value}"
 
 
-def _published_entry(score: PublishedScore) -> Entry:
+def _published_entry(score: PublishedScore) -> BoardEntry:
     """People and baselines were measured on other items, so they are shown and not ranked."""
-    return Entry(
+    return BoardEntry(
         score.name,
         REFERENCE if score.kind in ("human", "baseline") else PUBLISHED,
         {metric: Score(value) for metric, value in score.metrics.items()},
@@ -168,12 +168,12 @@ def _published_entry(score: PublishedScore) -> Entry:
     )
 
 
-def _majority(runs: Sequence[ListedRun], metrics: Sequence[str]) -> list[Entry]:
+def _majority(runs: Sequence[ListedRun], metrics: Sequence[str]) -> list[BoardEntry]:
     majority = runs[0].summary.details.get("majority_baseline", {})
     scores = {metric: Score(majority[metric]) for metric in metrics if metric in majority}
-    return [Entry("Majority answer", REFERENCE, scores)] if scores else []
+    return [BoardEntry("Majority answer", REFERENCE, scores)] if scores else []
 
 
-def _chance(task: Task, metric: str) -> list[Entry]:
+def _chance(task: Task, metric: str) -> list[BoardEntry]:
     chance = task.scorer.chance
-    return [Entry("Chance", REFERENCE, {metric: Score(chance)})] if chance else []
+    return [BoardEntry("Chance", REFERENCE, {metric: Score(chance)})] if chance else []

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from vocaleval.evaluation.report.boards.values import Board, Entry, Score
+from vocaleval.evaluation.report.boards.values import Board, BoardEntry, Score
 from vocaleval.evaluation.report.text import latex_text, printable
 
 # Past these, a name wraps, and a table takes both columns of a page.
@@ -104,16 +104,16 @@ def _line(cells: Sequence[str]) -> str:
     return " & ".join(cells) + r" \\"
 
 
-def _rank(board: Board, entry: Entry) -> str:
+def _rank(board: Board, entry: BoardEntry) -> str:
     letters = rf"\textsuperscript{{{','.join(entry.letters)}}}" if entry.letters else ""
     return board.rank_of(entry) + letters
 
 
-def _coverage(entry: Entry) -> str:
+def _coverage(entry: BoardEntry) -> str:
     return "" if entry.coverage is None else _percent(entry.coverage)
 
 
-def _is_long(entry: Entry) -> bool:
+def _is_long(entry: BoardEntry) -> bool:
     """A character that is written as its code takes the room of eight."""
     return len(entry.name) + 7 * latex_text(entry.name).count("(U+") > _LONGEST_NAME
 
@@ -126,7 +126,7 @@ def _name_column(board: Board, share: float) -> str:
     return rf"p{{{share}\linewidth}}" if _wraps(board) else "l"
 
 
-def _name(board: Board, entry: Entry) -> str:
+def _name(board: Board, entry: BoardEntry) -> str:
     """Write a name, with its state, its source's number, and a dagger if the caption has more."""
     text = latex_text(entry.name, may_break=_is_long(entry))
     if entry.unranked:
@@ -138,7 +138,7 @@ def _name(board: Board, entry: Entry) -> str:
     return rf"\raggedright {text}" if _wraps(board) else text
 
 
-def _remark(entry: Entry) -> str:
+def _remark(entry: BoardEntry) -> str:
     marks = ", ".join(entry.caveats)
     reason = entry.unranked.reason if entry.unranked else ""
     return f"{reason} {marks}{'.' if marks else ''}".strip()

@@ -7,12 +7,14 @@ from string import ascii_lowercase
 
 from vocaleval.evaluation.analysis.paired import BETTER, TOO_LITTLE_DATA, WORSE, Comparison
 from vocaleval.evaluation.core.display import format_p
-from vocaleval.evaluation.report.boards.values import REFERENCE, Entry
+from vocaleval.evaluation.report.boards.values import REFERENCE, BoardEntry
 
 _UNTESTED = "not tested, since its replies or its data could not be read"
 
 
-def ranked(entries: Sequence[Entry], metric: str, comparisons: Sequence[Comparison]) -> list[Entry]:
+def ranked(
+    entries: Sequence[BoardEntry], metric: str, comparisons: Sequence[Comparison]
+) -> list[BoardEntry]:
     """Give each entry the best and the worst place that it may have. They come in order of score.
 
     The best is one more than the number of entries that are shown to be better, and the worst
@@ -24,7 +26,7 @@ def ranked(entries: Sequence[Entry], metric: str, comparisons: Sequence[Comparis
     contenders = [entry for entry in entries if entry.kind != REFERENCE and not entry.unranked]
     runs = [entry for entry in contenders if entry.run and entry.run.scored]
 
-    def is_better(entry: Entry, other: Entry) -> bool:
+    def is_better(entry: BoardEntry, other: BoardEntry) -> bool:
         if entry.run and other.run:
             return tests.is_better(entry, other)
         return entry.scores[metric].value > other.scores[metric].value
@@ -46,7 +48,7 @@ def ranked(entries: Sequence[Entry], metric: str, comparisons: Sequence[Comparis
     return [found.get(id(entry), entry) for entry in entries]
 
 
-def _verdict(entry: Entry, runs: Sequence[Entry], tests: "_Tests") -> str:
+def _verdict(entry: BoardEntry, runs: Sequence[BoardEntry], tests: "_Tests") -> str:
     """Set a run against the nearest that is better, and against its neighbour."""
     at = next((at for at, run in enumerate(runs) if run is entry), None)
     if at is None:
@@ -56,7 +58,7 @@ def _verdict(entry: Entry, runs: Sequence[Entry], tests: "_Tests") -> str:
     return "; ".join(dict.fromkeys(tests.verdict(entry, rival) for rival in rivals))
 
 
-def _letters(runs: Sequence[Entry], tests: "_Tests") -> dict[str, list[str]]:
+def _letters(runs: Sequence[BoardEntry], tests: "_Tests") -> dict[str, list[str]]:
     """Make a compact letter display: two runs share a letter unless they differ significantly."""
     groups = {frozenset(range(len(runs)))} if len(runs) > 1 else set()
     for (i, first), (j, second) in combinations(enumerate(runs), 2):
@@ -79,13 +81,13 @@ class _Tests:
     def __init__(self, comparisons: Sequence[Comparison]) -> None:
         self._tests = {frozenset((test.baseline, test.candidate)): test for test in comparisons}
 
-    def is_better(self, entry: Entry, other: Entry) -> bool:
+    def is_better(self, entry: BoardEntry, other: BoardEntry) -> bool:
         test = self._tests.get(frozenset((entry.name, other.name)))
         return test is not None and test.verdict == (
             BETTER if test.candidate == entry.name else WORSE
         )
 
-    def verdict(self, entry: Entry, other: Entry) -> str:
+    def verdict(self, entry: BoardEntry, other: BoardEntry) -> str:
         test = self._tests[frozenset((entry.name, other.name))]
         if test.verdict == TOO_LITTLE_DATA or test.p_value is None:
             return f"tied with {other.name} ({test.verdict})"

@@ -10,7 +10,7 @@ from vocaleval.evaluation.core.display import (
     format_interval,
     format_metric,
 )
-from vocaleval.evaluation.report.boards.values import Board, Entry, Score
+from vocaleval.evaluation.report.boards.values import Board, BoardEntry, Score
 from vocaleval.evaluation.report.text import markdown, markdown_text, printable
 
 
@@ -101,7 +101,7 @@ def board_plot(board: Board) -> Bars:
     return Bars(metric, rows, board.task.scorer.chance, " ".join(notes))
 
 
-def _coverage(entry: Entry) -> str:
+def _coverage(entry: BoardEntry) -> str:
     return "" if entry.coverage is None else f"{entry.coverage:.1%}"
 
 
@@ -114,7 +114,7 @@ def _credits(board: Board) -> list[str]:
     return [f"[{number}] {credit}." for number, credit in enumerate(board.credits, 1)]
 
 
-def _row(board: Board, entry: Entry, by_category: bool) -> dict[str, Any]:
+def _row(board: Board, entry: BoardEntry, by_category: bool) -> dict[str, Any]:
     run, unranked = entry.run, entry.unranked
     row: dict[str, Any] = {"task": board.task.name, "board": board.title}
     row |= {

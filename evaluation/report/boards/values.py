@@ -19,7 +19,7 @@ class Score:
 
 
 @dataclass(frozen=True)
-class Entry:
+class BoardEntry:
     """A row.
 
     Attributes:
@@ -82,7 +82,7 @@ class Board:
     task: Task
     title: str
     metrics: Sequence[str]
-    entries: Sequence[Entry]
+    entries: Sequence[BoardEntry]
     comparisons: Sequence[Comparison] = ()
     category_title: str = ""
     notes: Sequence[str] = ()
@@ -123,7 +123,7 @@ class Board:
                 found.setdefault(run.summary.signature, []).append(run.name)
         return found
 
-    def rank_of(self, entry: Entry) -> str:
+    def rank_of(self, entry: BoardEntry) -> str:
         """Show an entry's places: one, a tie such as ``=2``, or a range such as ``1-3``."""
         best, worst = entry.rank, entry.rank_worst
         if best is None or worst is None:
@@ -133,7 +133,7 @@ class Board:
         tied = sum((other.rank, other.rank_worst) == (best, worst) for other in self.entries)
         return f"={best}" if tied == worst - best + 1 else f"{best}-{worst}"
 
-    def marks_of(self, entry: Entry) -> list[str]:
+    def marks_of(self, entry: BoardEntry) -> list[str]:
         """List an entry's marks, with the number of its source if it is published."""
         if not entry.credit:
             return list(entry.marks)

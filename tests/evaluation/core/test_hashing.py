@@ -15,7 +15,7 @@ from vocaleval.evaluation.core.requests import (
     Question,
     Response,
 )
-from vocaleval.evaluation.experiments.audit import _Silence
+from vocaleval.evaluation.experiments.audit.run import _Silence
 from vocaleval.loaders.audio import Clip
 from vocaleval.loaders.dataset import AudioFile
 from vocaleval.loaders.sources import Source

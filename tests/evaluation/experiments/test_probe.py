@@ -114,7 +114,6 @@ def test_a_model_that_is_built_to_fail_in_one_way(finding, task, tmp_path):
     assert (verdict["p_value"] <= 0.05) == (finding != "used")
 
 
-@pytest.mark.slow
 def test_a_cue_that_is_not_in_the_input(tmp_path):
     """Both labels have the very same clips, which swell for some speakers and fade for others."""
     task = write_task(tmp_path / "same", range(8), 18, lambda speaker, take: speaker % 2)
@@ -350,5 +349,6 @@ def test_the_command_and_the_report(encoder, speech, tmp_path):
     assert "volume. Too little data to tell" in cli(*command, "--out", tmp_path / "out").stdout
 
     page = vocaleval.report(tmp_path / "out", tmp_path / "page.html").read_text()
-    assert f"<title>log-mel: {mel['accuracy']:.1%}" in page
+    assert f"{mel['accuracy']:.1%}" in page
+    assert ">shuffled labels</text>" in page
     assert "Leaderboard" not in page

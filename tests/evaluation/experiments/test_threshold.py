@@ -11,11 +11,7 @@ import soundfile
 import vocaleval
 from support import cli, read_rows
 from vocaleval import InputError, RunError
-from vocaleval.dataset_scripts.babble import babble
-from vocaleval.dataset_scripts.vocalgrad.clips import Speech
-from vocaleval.dataset_scripts.vocalgrad.strengths import SCALES
 from vocaleval.evaluation.experiments.threshold import curve, schedule
-from vocaleval.loaders.audio import Clip
 
 
 @pytest.fixture(scope="module")
@@ -206,7 +202,8 @@ def test_the_command_and_the_report(speech, tmp_path):
     assert entry["threshold"] < 60  # The baseline solves the benchmark's low tier.
     assert f"{entry['threshold']:.3g}" in cli(*command).stdout
     page = vocaleval.report(tmp_path, tmp_path / "page.html").read_text()
-    assert page.count("</title></circle>") == len(entry["levels"])
+    assert f"Threshold: {entry['threshold']:.3g} %" in page
+    assert ">size of the change (%)</text>" in page
 
 
 def test_python_results(tones, tmp_path):
@@ -239,46 +236,3 @@ def test_the_interval_widens_when_speakers_differ():
     # The mean of these limits has a standard error of 3.8 levels, whatever the number of trials.
     assert width([18, 23, 28, 33, 38, 43]) > 15
     assert width([30] * 6) < 3
-
-
-@pytest.fixture(scope="module")
-def source():
-    samples = babble(1, syllables=4)
-    return Speech.of(Clip((samples / np.abs(samples).max()).astype(np.float32) / 4, 48_000), "s")
-
-
-@pytest.mark.parametrize("category", SCALES)
-def test_the_strongest_clips_differ_in_neither_level_nor_length(source, category):
-    strength = SCALES[category].strongest
-    up, down = (source.at_strength(category, strength, d, "id").samples for d in ("up", "down"))
-    assert max(np.abs(up).max(), np.abs(down).max()) < 1
-    assert up.std() == pytest.approx(down.std(), rel=0.01)
-    assert len(up) == pytest.approx(len(down), rel=0.01)
-
-
-@pytest.mark.parametrize(
-    "category", ["volume", "background_noise", "voice_clarity", "voice_vibration", "echo"]
-)
-def test_a_tiers_strength_gives_the_generators_clip(source, category):
-    ours = source.at_strength(category, SCALES[category].tiers[1], "up", "id").samples
-    theirs = source.changed(category, "mid", "linear", "up", "id").samples
-    assert np.corrcoef(ours, theirs)[0, 1] > 0.9999
-
-
-@pytest.mark.parametrize("category", ["speaking_speed", "voice_pitch"])
-@pytest.mark.parametrize("position", [0, 0.4, 0.8])
-def test_loudness_does_not_tell_the_direction_of_speed_or_pitch(tones, category, position):
-    hiss = np.random.default_rng(0).normal(0, 0.02, 76_800)
-    steady = soundfile.read(tones / "s0_1.wav")[0]
-    speech = Speech.of(Clip((steady + hiss * (steady != 0)).astype(np.float32), 48_000), "s")
-    tilts = []
-    for direction in ("up", "down"):
-        samples = speech.at_strength(category, SCALES[category].at(position), direction, "").samples
-        tilts.append(20 * np.log10(samples[-30_000:-16_000].std() / samples[16_000:30_000].std()))
-    assert tilts[0] == pytest.approx(tilts[1], abs=1)
-
-
-def test_few_bits_silence_nothing(source):
-    plain, rough = (source.at_strength("audio_roughness", s, "up", "").samples for s in (0.5, 14))
-    levels = [part.std() for samples in (plain, rough) for part in np.array_split(samples, 2)]
-    assert levels[2:] == pytest.approx(levels[:2], rel=0.25)

@@ -64,7 +64,7 @@ def test_an_audit(release, report):
     options = ("--data", release, "--limit", 12, "--seed", 4, "--out", "a")
     cli("audit", "vocalgrad", "--model", model, *options)
     page = report("a", "--no-audio").partition('<section id="run-')[0]
-    assert f"Audit of {model} on 12 items" in page
+    assert f"vocalgrad: {model}, on 12 clips" in page
     repeat(page)
     first, again = (Path(name, "vocalgrad@audit/audit.json").read_text() for name in ("a", "DIR"))
     assert again == first

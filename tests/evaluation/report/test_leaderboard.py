@@ -19,7 +19,7 @@ from support.releases import listener, ramp, release_rows, write_release
 from support.scripted import stop, stored_result
 from vocaleval.evaluation.api.reports import leaderboards
 from vocaleval.evaluation.report.boards.ranking import ranked
-from vocaleval.evaluation.report.boards.values import Entry, Score
+from vocaleval.evaluation.report.boards.values import BoardEntry, Score
 from vocaleval.evaluation.report.listed import short_name
 
 
@@ -246,7 +246,7 @@ def test_a_published_score_between_two_tied_runs_settles_neither(three_runs):
     runs = [three_runs / "strong", three_runs / "twin"]
     scores = [stored_result(run / "vocalgrad")["metrics"]["accuracy"] for run in runs]
     (board,) = leaderboards(runs, None, False)
-    between = Entry("paper", "published", {"accuracy": Score(sum(scores) / 2)})
+    between = BoardEntry("paper", "published", {"accuracy": Score(sum(scores) / 2)})
     entries = ranked([board.entries[0], between, board.entries[1]], "accuracy", board.comparisons)
     assert [(entry.rank, entry.rank_worst) for entry in entries] == [(1, 2), (2, 2), (2, 3)]
     assert entries[2].verdict.startswith("tied with strong")

@@ -125,7 +125,6 @@ def test_the_citation_file_names_this_version_and_the_benchmarks():
     assert papers == {"2610.23745", "2608.28932", "2609.04241"}
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs texlive-latex-recommended")
 def test_the_tables_and_figures_compile(three_runs, release, affect, singing, tmp_path):
     runs = shutil.copytree(three_runs, tmp_path / "runs")

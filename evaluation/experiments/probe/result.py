@@ -1,7 +1,8 @@
-"""A probe's document as a table and as plots of accuracy by depth."""
+"""What ``probe`` returns, and its table and plots of accuracy by depth."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from vocaleval.evaluation.core import layers
 from vocaleval.evaluation.core.display import (
@@ -13,6 +14,12 @@ from vocaleval.evaluation.core.display import (
     Table,
     format_interval,
 )
+from vocaleval.evaluation.core.signature import Signature
+from vocaleval.evaluation.report.value import Report, Topic
+from vocaleval.evaluation.result import ExperimentResult
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Document = Mapping[str, Any]
 
@@ -26,19 +33,77 @@ _TITLES = {
 _MOST_ROWS = 16  # A category with more probes shows only the last layer of each feature.
 
 
-def probe_title(document: Document) -> str:
-    """Say what was probed, and on how much."""
-    trained = document["train_clips"]
-    method = f"trained on {trained:,} others" if trained else "cross-validated"
-    clips = f"{document['clips']:,} clips"
-    return f"{document['task']}: probes of {document['model']} on {clips}, {method}"
+@dataclass(frozen=True, kw_only=True)
+class Probes(ExperimentResult):
+    """What ``probe`` found. ``probe.json`` holds the same fields.
+
+    Attributes:
+        task: The task's name.
+        model: The model's name.
+        signature: Everything but the model that can change the numbers.
+        recipe: How the probes were fitted.
+        segments: How many stretches of time each layer was pooled into.
+        seed: The seed that shuffled the control's labels.
+        clips: The number of clips that were tested.
+        train_clips: The number in ``train_data``, or None if the probes were cross-validated.
+        cluster_unit: What intervals and tests take as independent: speakers, or else recordings.
+        probes: Each ``category``, ``feature`` and ``layer``, with its ``accuracy`` and
+            ``interval``, and its control's ``shuffled_accuracy`` and ``shuffled_interval``.
+        verdicts: Each ``category``, with its ``finding``, that as a sentence in ``verdict``, and
+            the ``own_accuracy`` of the model's answers.
+        warnings: What a reader should know.
+    """
+
+    topic = Topic(
+        "probe",
+        "Probes",
+        "where is the information lost?",
+        "A probe is a simple classifier that tries to read the answer from one layer of the model. "
+        "Each point is its accuracy on clips that it was not trained on, from the sound at the "
+        "left to the last layer at the right. Where the line falls, information is lost. E and D "
+        "number the encoder's and the decoder's layers. Bands are 95% intervals. Dashed lines mark "
+        "chance and the model's own answers.",
+    )
+
+    task: str
+    model: str
+    signature: str
+    recipe: str
+    segments: int
+    seed: int
+    clips: int
+    train_clips: int | None
+    cluster_unit: str
+    probes: list[dict[str, Any]]
+    verdicts: list[dict[str, Any]]
+    warnings: list[str]
+
+    def to_pandas(self) -> "DataFrame":
+        """Return a row for each probe."""
+        import pandas
+
+        return pandas.DataFrame(self.probes).astype({"layer": "Int64"})
+
+    def as_report(self) -> Report:
+        """Lay out each category's probes, as a table and by depth."""
+        trained = self.train_clips
+        method = f"trained on {trained:,} others" if trained else "cross-validated"
+        return Report(
+            f"{self.task}: probes of {self.model} on {self.clips:,} clips, {method}",
+            self.to_dict(),
+            Signature.parse(self.signature),
+            [_table(self)],
+            [_plot(_probes(self, verdict), verdict) for verdict in self.verdicts],
+            warnings=self.warnings,
+            leads_with_plots=True,
+        )
 
 
-def probe_table(document: Document) -> Table:
+def _table(found: Probes) -> Table:
     """Lay out each category's probes beside their controls, with the verdicts as the note."""
     sections = []
-    for verdict in document["verdicts"]:
-        probes = _probes(document, verdict)
+    for verdict in found.verdicts:
+        probes = _probes(found, verdict)
         if len(probes) > _MOST_ROWS:
             probes = list({probe["feature"]: probe for probe in probes}.values())
         rows = [
@@ -50,17 +115,12 @@ def probe_table(document: Document) -> Table:
             rows.append(["the model's own answers", *_cells(verdict, "own_")])
         names = [verdict["category"], *[""] * (len(rows) - 1)]
         sections.append([[name, *row] for name, row in zip(names, rows, strict=True)])
-    note = "\n".join(f"{v['category']}. {v['verdict']}" for v in document["verdicts"])
+    note = "\n".join(f"{v['category']}. {v['verdict']}" for v in found.verdicts)
     return Table(["category", "feature", "accuracy", INTERVAL, "shuffled labels"], sections, note)
 
 
-def probe_plots(document: Document) -> list[Curves]:
-    """Plot each category's accuracy by depth."""
-    return [_plot(_probes(document, verdict), verdict) for verdict in document["verdicts"]]
-
-
-def _probes(document: Document, verdict: Document) -> list[Document]:
-    return [probe for probe in document["probes"] if probe["category"] == verdict["category"]]
+def _probes(found: Probes, verdict: Document) -> list[Document]:
+    return [probe for probe in found.probes if probe["category"] == verdict["category"]]
 
 
 def _name(probe: Document) -> str:

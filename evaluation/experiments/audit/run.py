@@ -1,8 +1,8 @@
-"""The listening audit: the same questions with the real audio, and under three controls."""
+"""Running the audit's conditions, and testing whether the audio earns the score."""
 
+import functools
 import hashlib
 import logging
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,15 +12,16 @@ from typing import Any
 import numpy as np
 
 from vocaleval._errors import InputError, RunError
+from vocaleval._keywords import option
 from vocaleval.evaluation.analysis.scored import ScoredRun
-from vocaleval.evaluation.core.display import INTERVAL, Bars, Table, format_interval, format_p
 from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.scores import Scores
 from vocaleval.evaluation.core.task import Task
+from vocaleval.evaluation.experiments.audit.result import ORDER, OTHER, REAL, SILENCE, Audit
+from vocaleval.evaluation.experiments.driver import run_conditions
 from vocaleval.evaluation.models.base import Model
-from vocaleval.evaluation.runs.execute import Execution, place_for
+from vocaleval.evaluation.result import keeping
 from vocaleval.evaluation.runs.plan import Plan
-from vocaleval.evaluation.storage import layout
 from vocaleval.loaders.audio import Clip
 from vocaleval.loaders.dataset import AudioFile, Item
 from vocaleval.loaders.selection import derangement
@@ -28,14 +29,6 @@ from vocaleval.metrics.uncertainty.intervals import interval
 from vocaleval.metrics.uncertainty.significance import LEVEL, detectable_gap, holm, paired_test
 
 _log = logging.getLogger("vocaleval")
-
-REAL, SILENCE, OTHER, ORDER = "real", "silence", "other_audio", "other_order"
-_TITLES = {
-    REAL: "as it is",
-    SILENCE: "silence",
-    OTHER: "another item's audio",
-    ORDER: "the other order",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,15 +38,10 @@ class _Silence(AudioFile):
         return Clip(np.zeros_like(clip.samples), clip.sample_rate)
 
 
-def run_audit(
-    plan: Plan, model: Model, out: Path | None, seed: int, *, partial: bool
-) -> tuple[dict[str, Any], ScoredRun]:
+def run_audit(plan: Plan, model: Model, out: Path | None, seed: int, *, partial: bool) -> Audit:
     """Run a plan's sample under each condition, and test whether the audio earns the score.
 
     With ``out``, each condition is stored as a run of its own, and resumes.
-
-    Returns:
-        The fields of ``audit.json``, and the run with the real audio.
     """
     task = plan.task
     if notice := plan.missing_notice("are left out"):
@@ -61,45 +49,11 @@ def run_audit(
     plan = replace(plan, items=task.sampling.complete(plan.playable))
     if len(plan.items) < 2:
         raise InputError(
-            f"An audit needs audio for two {task.info.noun} or more. Raise --limit, or see "
-            f"`vocaleval data check {task.name}` for what is missing."
+            f"An audit needs audio for two {task.info.noun} or more. Raise {option('limit')}, or "
+            f"see `vocaleval data check {task.name}` for what is missing."
         )
-    conditions = _conditions(plan, seed)
-    with place_for(out, model, "audit", plan.key, seed) as place:
-        folder = place and layout.experiment_folder(place, task.folder_name, "audit")
-        execution = Execution(list(conditions.values()), model, folder, partial=partial)
-        to_see = f"vocaleval report {shlex.quote(str(folder))} --out report.html"
-        runs = dict(zip(conditions, execution.run({}, to_see), strict=True))
-        real = runs[REAL].summary
-        document: dict[str, Any] = {
-            "task": task.name,
-            "model": real.model,
-            "signature": real.signature,
-        }
-        document |= {"seed": seed, **_assess(runs)}
-        if folder:
-            layout.write_document(folder / layout.AUDIT, document)
-    return document, runs[REAL]
-
-
-def audit_table(document: Mapping[str, Any]) -> Table:
-    """Lay out each condition's score, with the verdict as the note."""
-    rows = []
-    for name, figures in document["conditions"].items():
-        row = [_TITLES[name], f"{figures['value']:.1%}", format_interval(figures["interval"])]
-        if name != REAL:
-            row += [f"{figures['changed_answers']:.1%}", f"{figures['loss'] * 100:.1f}"]
-            row += [format_p(figures["p_value"])]
-        rows.append(row)
-    columns = ["condition", document["metric"], INTERVAL, "changed", "points lost", "p"]
-    note = "\n".join(filter(None, (document["verdict"], document["position"])))
-    return Table(columns, [rows], note)
-
-
-def audit_plot(document: Mapping[str, Any]) -> Bars:
-    """Plot the score under each condition."""
-    rows = [(_TITLES[n], c["value"], c["interval"]) for n, c in document["conditions"].items()]
-    return Bars(f"{document['metric']} under each condition", rows)
+    conditions, assess = _conditions(plan, seed), functools.partial(_assess, seed)
+    return run_conditions("audit", conditions, assess, model, out, partial=partial, key=[seed])
 
 
 def _conditions(plan: Plan, seed: int) -> dict[str, Plan]:
@@ -139,7 +93,7 @@ def _conditions(plan: Plan, seed: int) -> dict[str, Plan]:
     return conditions
 
 
-def _assess(runs: Mapping[str, ScoredRun]) -> dict[str, Any]:
+def _assess(seed: int, runs: Mapping[str, ScoredRun]) -> Audit:
     task, real_run = runs[REAL].task, runs[REAL].predictions
     asked = real_run.asked or real_run.items
     answered = (i for i in asked if all(run.predictions.has_reply(i) for run in runs.values()))
@@ -172,21 +126,26 @@ def _assess(runs: Mapping[str, ScoredRun]) -> dict[str, Any]:
     first = _first_option_share(choices, scores) if choices and ORDER in scores else None
     warnings = []
     if lost := len(asked) - len(items):
-        noun = task.info.noun
-        warnings.append(f"--partial leaves out {lost} {noun} that failed under some condition.")
-    return {
-        "metric": metric,
-        "items": len(items),
-        "cluster_unit": real.unit,
-        "uses_audio": uses_audio,
-        "finding": finding,
-        "verdict": verdict,
-        "detectable_effect": detectable,
-        "first_option_share": first,
-        "position": _position(len(choices), first, conditions.get(ORDER)),
-        "conditions": conditions,
-        "warnings": warnings,
-    }
+        left_out = f"{lost} {task.info.noun} that failed under some condition"
+        warnings.append(f"{option('partial', True)} leaves out {left_out}.")
+    found = Audit(
+        task=task.name,
+        model=runs[REAL].summary.model,
+        signature=runs[REAL].summary.signature,
+        seed=seed,
+        metric=metric,
+        items=len(items),
+        cluster_unit=real.unit,
+        uses_audio=uses_audio,
+        finding=finding,
+        verdict=verdict,
+        detectable_effect=detectable,
+        first_option_share=first,
+        position=_position(len(choices), first, conditions.get(ORDER)),
+        conditions=conditions,
+        warnings=warnings,
+    )
+    return keeping(found, runs[REAL])
 
 
 def _changed_share(real: Scores, control: Scores) -> float:

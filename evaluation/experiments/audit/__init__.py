@@ -1,4 +1,4 @@
-"""``audit``."""
+"""The listening audit: the same questions with the real audio, and under three controls."""
 
 from typing import TYPE_CHECKING, Annotated, Unpack
 
@@ -20,7 +20,7 @@ from vocaleval.evaluation.core.option_groups import (
 from vocaleval.evaluation.core.options import as_path
 
 if TYPE_CHECKING:
-    from vocaleval.evaluation.result import Audit
+    from vocaleval.evaluation.experiments.audit.result import Audit
 
 
 class AuditOptions(MaterialOptions, AskingOptions):
@@ -59,9 +59,8 @@ def audit(
         >>> found.uses_audio, found.finding
         (False, 'changes_nothing')
     """
-    from vocaleval.evaluation.experiments.audit import run_audit
+    from vocaleval.evaluation.experiments.audit.run import run_audit
     from vocaleval.evaluation.models.registry import get_model
-    from vocaleval.evaluation.result import audit_of
     from vocaleval.evaluation.runs.plan import Plan
     from vocaleval.evaluation.tasks.registry import data_for, get_task
 
@@ -75,4 +74,4 @@ def audit(
     plan = Plan.of(chosen, chosen.dataset.load(data_for(chosen, data), True), category, limit)
     resolved = get_model(model, **model_options)
     plan = plan.for_model(resolved, **budget)
-    return audit_of(*run_audit(plan, resolved, as_path(out), seed, partial=partial))
+    return run_audit(plan, resolved, as_path(out), seed, partial=partial)

@@ -1,26 +1,78 @@
-"""The thresholds' document as a table and as psychometric curves."""
+"""What ``threshold`` returns, and its table and psychometric curves."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from vocaleval.evaluation.core.display import INTERVAL, Axis, Curves, Point, Series, Table
+from vocaleval.evaluation.core.signature import Signature
 from vocaleval.evaluation.experiments.threshold import curve
+from vocaleval.evaluation.report.value import Report, Topic
+from vocaleval.evaluation.result import ExperimentResult
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Document = Mapping[str, Any]
 
 
-def threshold_title(document: Document) -> str:
-    """Say whose thresholds these are, and what they rest on."""
-    return (
-        f"Thresholds of {document['model']}, from {document['trials']:,} trials for each category "
-        f"and {document['speakers']} {'speaker' if document['speakers'] == 1 else 'speakers'}"
+@dataclass(frozen=True, kw_only=True)
+class Thresholds(ExperimentResult):
+    """What ``threshold`` found. ``thresholds.json`` holds the same fields.
+
+    Attributes:
+        model: The model's name.
+        signature: Everything but the model that can change the numbers.
+        seed: The seed that ordered the trials.
+        trials: The budget of each category.
+        speakers: How many speakers were played.
+        thresholds: Each ``category``, with its ``threshold`` (None unless it was measured),
+            ``interval``, ``unit`` and ``status``, its trials as ``levels``, and its ``curve``.
+        warnings: What a reader should know.
+    """
+
+    topic = Topic(
+        "thresholds",
+        "Thresholds",
+        "how large must a change be?",
+        "A threshold is the smallest change that is answered rightly 75% of the time, so a lower "
+        "one is sharper hearing. Each curve shows how accuracy rises as the change grows. The "
+        "upright line marks the threshold, within its 95% interval. Tiers are the benchmark's "
+        "three fixed sizes of change.",
     )
 
+    model: str
+    signature: str
+    seed: int
+    trials: int
+    speakers: int
+    thresholds: list[dict[str, Any]]
+    warnings: list[str]
 
-def threshold_table(document: Document) -> Table:
+    def to_pandas(self) -> "DataFrame":
+        """Return a row for each category, without its trials and its curve."""
+        import pandas
+
+        return pandas.DataFrame(self.thresholds).drop(columns=["levels", "curve"])
+
+    def as_report(self) -> Report:
+        """Lay out each category's threshold, its trials and its fitted curve."""
+        speakers = f"{self.speakers} {'speaker' if self.speakers == 1 else 'speakers'}"
+        trials = f"{self.trials:,} trials for each category"
+        return Report(
+            f"Thresholds of {self.model}, from {trials} and {speakers}",
+            self.to_dict(),
+            Signature.parse(self.signature),
+            [_table(self.thresholds)],
+            list(map(threshold_plot, self.thresholds)),
+            warnings=self.warnings,
+            leads_with_plots=True,
+        )
+
+
+def _table(entries: Sequence[Document]) -> Table:
     """Lay out each category's threshold beside the benchmark's tiers."""
-    entries = document["thresholds"]
     rows = [
         [
             *(entry["category"], _threshold(entry), _interval(entry), entry["unit"]),
@@ -33,11 +85,6 @@ def threshold_table(document: Document) -> Table:
     lines += [f"{entry['category']}: {entry['meaning']}." for entry in entries]
     columns = ["category", "threshold", INTERVAL, "unit", "tiers", "says increase"]
     return Table(columns, [rows], "\n".join(lines))
-
-
-def threshold_plots(document: Document) -> list[Curves]:
-    """Plot each category's trials, and the curve that was fitted to them."""
-    return list(map(threshold_plot, document["thresholds"]))
 
 
 def _number(value: float) -> str:

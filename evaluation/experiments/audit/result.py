@@ -1,0 +1,116 @@
+"""What ``audit`` returns, and its table and plot."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from vocaleval.evaluation.core.display import INTERVAL, Bars, Table, format_interval, format_p
+from vocaleval.evaluation.core.signature import Signature
+from vocaleval.evaluation.report.command import Command, moved_option
+from vocaleval.evaluation.report.value import Report, Topic, Verdict
+from vocaleval.evaluation.result import ExperimentResult, keeping, kept_run
+from vocaleval.evaluation.runs.load import StoredRun, find_runs
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+REAL, SILENCE, OTHER, ORDER = "real", "silence", "other_audio", "other_order"
+_TITLES = {
+    REAL: "as it is",
+    SILENCE: "silence",
+    OTHER: "another item's audio",
+    ORDER: "the other order",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit(ExperimentResult):
+    """What ``audit`` found. ``audit.json`` holds the same fields.
+
+    Attributes:
+        task: The task's name.
+        model: The model's name.
+        signature: The signature of the run with the real audio.
+        seed: The seed that paired each item with another's audio.
+        metric: The metric that was tested.
+        items: The number of items that were answered under every condition.
+        cluster_unit: What its intervals and tests take as independent.
+        uses_audio: True if the real audio significantly beats both silence and other audio.
+        finding: ``uses_audio``, ``changes_nothing`` or ``changes_not_for_the_better``.
+        verdict: The finding as a sentence.
+        detectable_effect: About the gain that this sample would find four times in five.
+        first_option_share: How often the first option is picked, over both orders.
+        position: The effect of the order as a sentence, if the task has another order.
+        conditions: Each condition's ``value`` and ``interval``, and each control's
+            ``changed_answers``, ``loss`` and ``p_value``.
+        warnings: What a reader should know.
+    """
+
+    topic = Topic("audit", "Listening audit")
+    is_for_visitors = False
+
+    task: str
+    model: str | None
+    signature: str
+    seed: int
+    metric: str
+    items: int
+    cluster_unit: str | None = None  # Format 1 lacks it.
+    uses_audio: bool
+    finding: str
+    verdict: str
+    detectable_effect: float
+    first_option_share: float | None
+    position: str | None
+    conditions: dict[str, dict[str, Any]]
+    warnings: list[str]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """Read a stored audit, which keeps its run with the real audio if that is still there."""
+        real = path.with_name(REAL)
+        runs = find_runs(real) if real.is_dir() else []
+        return keeping(super().read(path), runs[0] if runs else None)
+
+    def to_pandas(self) -> "DataFrame":
+        """Return a row for each condition."""
+        import pandas
+
+        return pandas.DataFrame([{"condition": n, **c} for n, c in self.conditions.items()])
+
+    def as_report(self) -> Report:
+        """Lay out the score under each condition."""
+        real = kept_run(self)
+        noun = real.task.info.noun if real else "items"
+        bars = [(_TITLES[name], c["value"], c["interval"]) for name, c in self.conditions.items()]
+        return Report(
+            f"{self.task}: {self.model}, on {self.items:,} {noun}",
+            self.to_dict(),
+            Signature.parse(self.signature),
+            [self._table()],
+            [Bars(f"{self.metric} under each condition", bars)],
+            Verdict(self.verdict, self.uses_audio),
+            [self.position] if self.position else [],
+            self.warnings,
+            command=self._command(),
+        )
+
+    def _table(self) -> Table:
+        rows = []
+        for name, figures in self.conditions.items():
+            row = [_TITLES[name], f"{figures['value']:.1%}", format_interval(figures["interval"])]
+            if name != REAL:
+                row += [f"{figures['changed_answers']:.1%}", f"{figures['loss'] * 100:.1f}"]
+                row += [format_p(figures["p_value"])]
+            rows.append(row)
+        return Table(["condition", self.metric, INTERVAL, "changed", "points lost", "p"], [rows])
+
+    def _command(self) -> Command | None:
+        real = kept_run(self)
+        if real is None or real.record is None:
+            return None
+        limit = real.record["selection"]["limit"] or real.record["data"]["items"]
+        moved = moved_option(real.data) if isinstance(real, StoredRun) else {}
+        return Command(
+            real.task, real.record, {**moved, "limit": limit, "seed": self.seed}, "audit"
+        )

@@ -1,0 +1,73 @@
+"""A run's result as a report."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from vocaleval.evaluation.analysis.intervals import method_note
+from vocaleval.evaluation.analysis.presentation import plots_of, status_of, tables_of, title_of
+from vocaleval.evaluation.core.display import Bars, Heatmap, HeatmapCell, Plot, format_metric
+from vocaleval.evaluation.core.scores import ItemScore, Scores, Summary, signature_of
+from vocaleval.evaluation.core.task import Task
+from vocaleval.evaluation.report.value import Report
+from vocaleval.evaluation.storage.results import summary_document
+
+_NO_ANSWER = "unparsed"
+_MAX_ROWS = 24
+
+
+def run_report(task: Task, summary: Summary, plots: Sequence[Plot] = ()) -> Report:
+    """Lay out a run's result."""
+    first, *others = tables_of(task.scorer, summary)
+    note = "\n".join(filter(None, (first.note, method_note(summary.details))))
+    return Report(
+        f"{title_of(summary)} ({status_of(summary)})",
+        summary_document(summary),
+        signature_of(summary),
+        [replace(first, note=note), *others],
+        plots,
+        notes=list(_notes(summary)),
+        warnings=summary.warnings,
+        meanings=task.scorer.meanings,
+    )
+
+
+def _notes(summary: Summary) -> Iterator[str]:
+    metrics = summary.metrics
+    if "ece" in metrics:
+        keys = [key for key in metrics if key.endswith("auc")] + ["ece", "mean_confidence"]
+        shown = (f"{key} {format_metric(key, metrics.get(key))}" for key in keys)
+        yield f"By likelihood: {', '.join(shown)}."
+    if usage := summary.details.get("usage"):
+        counts = (f"{count:,} {name.removesuffix('_tokens')}" for name, count in usage.items())
+        yield f"Tokens: {', '.join(counts)}."
+
+
+def run_plots(task: Task, summary: Summary, scores: Scores | None) -> list[Plot]:
+    """Return every plot of a run. Without its scores, only those of the summary."""
+    plots = plots_of(task.scorer, summary)
+    if scores is None:
+        return plots
+    plots[1:1] = scores.plots
+    items, choices = list(scores.items.values()), task.prompt.answers.choices
+    counts = Counter(item.prediction or _NO_ANSWER for item in items)
+    if task.scorer.is_ranked and 0 < len(choices) <= _MAX_ROWS:
+        plots.append(_confusion(choices, items))
+    elif len(counts) <= _MAX_ROWS:
+        rows = [(name[:60], count / len(items), None) for name, count in counts.most_common()]
+        plots.append(Bars("Answers given", rows))
+    return plots
+
+
+def _confusion(choices: Sequence[str], items: Sequence[ItemScore]) -> Heatmap:
+    counts = Counter((label, item.prediction) for item in items for label in item.accepted)
+    rows: dict[str, list[HeatmapCell | None]] = {}
+    for label in choices:
+        found = [counts[label, prediction] for prediction in (*choices, None)]
+        rows[label] = [
+            HeatmapCell(count, f"{count:,}", count / (sum(found) or 1)) for count in found
+        ]
+    note = "Rows are the right answer, and columns the model's."
+    if counts.total() > len(items):
+        note += " An item with several right answers counts under each."
+    return Heatmap("Confusion", [*choices, _NO_ANSWER], rows, note, "label", "answer")
