@@ -4,19 +4,20 @@ import hashlib
 import io
 import os
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TypeVar
 
 from vocaleval._errors import InputError, RunError
 from vocaleval._util.prefetch import prefetch
 from vocaleval._util.progress import progress_bar
 from vocaleval.loaders.sources import Source
 
-if TYPE_CHECKING:
-    from vocaleval.loaders.hub_listing import FileHash
+T = TypeVar("T")
+R = TypeVar("R")
 
 _DIGEST = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
@@ -47,18 +48,17 @@ def verify(source: Source, names: Sequence[str], *, repair: bool) -> HashReport:
         return HashReport(skipped="A folder has no listing to compare with.")
     if not (names := [name for name in names if not os.path.isabs(name)]):
         return HashReport(skipped="None of the audio comes from the Hub.")
-    from vocaleval.loaders import hub, hub_listing
+    from vocaleval.loaders import hub
 
     try:
-        hashes = hub_listing.file_hashes(source.location, commit)
-    except RunError as error:
+        hashes = hub.file_hashes(source.location, commit)
+    except (InputError, RunError) as error:
         return HashReport(skipped=str(error))
 
     def compare(name: str) -> str:
         if (path := source.find(name)) is None:
             return "missing"
-        expected = hashes.get(name)
-        if expected is None or not _DIGEST.fullmatch(expected.lfs_sha256 or expected.blob_id):
+        if not _DIGEST.fullmatch(expected := hashes.get(name, "")):
             return "unlisted"
         if _matches(path, expected):
             return "right"
@@ -66,16 +66,9 @@ def verify(source: Source, names: Sequence[str], *, repair: bool) -> HashReport:
             return "repaired"
         return "wrong"
 
-    outcomes: dict[str, list[str]] = {
-        outcome: [] for outcome in ("missing", "unlisted", "right", "repaired", "wrong")
-    }
-    with (
-        progress_bar("Hashing", len(names), unit="file") as bar,
-        closing(prefetch(compare, names)) as compared,
-    ):
-        for name, outcome in zip(names, compared, strict=True):
-            outcomes[outcome].append(name)
-            bar.update()
+    outcomes = defaultdict(list)
+    for name, outcome in zip(names, _compared(compare, names), strict=True):
+        outcomes[outcome].append(name)
     count = len(names) - len(outcomes["missing"]) - len(outcomes["unlisted"])
     report = HashReport(count, outcomes["wrong"], outcomes["repaired"])
     if unlisted := outcomes["unlisted"]:
@@ -89,11 +82,12 @@ def differing(copy: Source, names: Sequence[tuple[str, str]], release: Source) -
     """Name the files of a copy that are not the release's. Each pair has a file's name in both.
 
     Raises:
-        RunError: There is no listing to be had.
+        InputError: The listing is not in the cache, and the Hub may not be asked.
+        RunError: The listing could not be fetched.
     """
-    from vocaleval.loaders import hub_listing
+    from vocaleval.loaders import hub
 
-    hashes = hub_listing.file_hashes(release.location, str(release.revision))
+    hashes = hub.file_hashes(release.location, str(release.revision))
 
     def is_same(pair: tuple[str, str]) -> bool:
         ours, theirs = pair
@@ -104,28 +98,32 @@ def differing(copy: Source, names: Sequence[tuple[str, str]], release: Source) -
         except InputError:
             return False
 
-    wrong = []
+    compared = zip(names, _compared(is_same, names), strict=True)
+    return [ours or theirs for (ours, theirs), same in compared if not same]
+
+
+def _compared(compare: Callable[[T], R], files: Sequence[T]) -> list[R]:
+    outcomes = []
     with (
-        progress_bar("Hashing", len(names), unit="file") as bar,
-        closing(prefetch(is_same, names)) as compared,
+        progress_bar("Hashing", len(files), unit="file") as bar,
+        closing(prefetch(compare, files)) as compared,
     ):
-        for (ours, theirs), same in zip(names, compared, strict=True):
-            if not same:
-                wrong.append(ours or theirs)
+        for outcome in compared:
+            outcomes.append(outcome)
             bar.update()
-    return wrong
+    return outcomes
 
 
-def _matches(content: Path | bytes, expected: "FileHash") -> bool:
-    wanted = expected.lfs_sha256 or expected.blob_id
-    digest = hashlib.sha1() if len(wanted) == 40 else hashlib.sha256()
+def _matches(content: Path | bytes, expected: str) -> bool:
+    """Compare a file with its SHA-256, or with its id in git, which has 40 digits."""
+    digest = hashlib.sha1() if len(expected) == 40 else hashlib.sha256()
     try:
         with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
-            if not expected.lfs_sha256:  # Git hashes a header before the content.
+            if len(expected) == 40:  # Git hashes a header before the content.
                 digest.update(f"blob {file.seek(0, os.SEEK_END)}\0".encode())
                 file.seek(0)
             while block := file.read(1 << 20):
                 digest.update(block)
-        return digest.hexdigest() == wanted
+        return digest.hexdigest() == expected
     except OSError:
         return False  # Decoding reports the cause.

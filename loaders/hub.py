@@ -1,42 +1,34 @@
-"""Fetching one file of a Hub dataset into the standard cache, waiting out passing faults."""
+"""Fetching and listing a Hub dataset's files, through the client and its standard cache."""
 
-import errno
+import glob
+import logging
 import re
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import count
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any
 
-import tenacity
-from huggingface_hub import (
-    _CACHED_NO_EXIST,
-    constants,
-    errors,
-    snapshot_download,
-    try_to_load_from_cache,
-)
-from huggingface_hub.file_download import REGEX_COMMIT_HASH
+import huggingface_hub
+from filelock import FileLock
+from huggingface_hub import constants
+from huggingface_hub.hf_api import RepoFile
+from tqdm import tqdm
 
 from vocaleval import _compat
 from vocaleval._errors import InputError, RunError, describe
-from vocaleval.loaders import hub_listing
-from vocaleval.loaders.hub_notices import RATE_LIMIT_NOTICE, RATE_LIMIT_REMEDY, NoBar
+from vocaleval._util.files import read_json, write_json
+from vocaleval.loaders.hub_errors import absent, explained, patiently
 
-T = TypeVar("T")
+_log = logging.getLogger("vocaleval")
 
-_PAUSE_SECONDS = 30.0
-_PATIENCE_SECONDS = 3600.0
-_SERVER_ERROR_ATTEMPTS = 6
-# hf_xet gives the status only as text, as in "HTTP status server error (503 Service Unavailable)".
-_STATUS = re.compile(
-    r"(?:status(?: code)?|(?:client|server) error)\W{1,3}(429|5\d\d)\b"
-    r"|\b(429|5\d\d) (?:Too Many Requests|Internal Server|Bad Gateway|Service Unav|Gateway Time)",
-    re.IGNORECASE,
-)
-_UNWRITABLE = (errno.EACCES, errno.EROFS, errno.ENOSPC, errno.EDQUOT)
-
-
-class MissingFileError(InputError):
-    """The repository lacks the file, or the cache does while offline."""
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+# Listing VocalGrad takes 22 requests, so fewer files than this are cheaper to ask for by name.
+_FILES_BEFORE_LISTING = 20
+_FILES_BETWEEN_LISTINGS = 1000  # Only a listing that failed costs anything again.
+_cache_misses: dict[Path, Iterator[int]] = defaultdict(count)
 
 
 def download(repo: str, name: str, revision: str) -> Path:
@@ -44,31 +36,21 @@ def download(repo: str, name: str, revision: str) -> Path:
 
     By commit hash, a cached file costs no request, nor does one that is known to be absent.
     """
-    if REGEX_COMMIT_HASH.fullmatch(revision):
+    if _COMMIT.fullmatch(revision):
         try:
-            cached = try_to_load_from_cache(repo, name, revision=revision, repo_type="dataset")
+            cached = huggingface_hub.try_to_load_from_cache(
+                repo, name, revision=revision, repo_type="dataset"
+            )
         except (OSError, ValueError) as error:
-            raise _explain(error, repo, name, revision) from None
-        if cached is _CACHED_NO_EXIST:
-            raise _absent(repo, name)
-        if cached is None:
-            hub_listing.before_download(repo, revision)
+            raise explained(error, repo, name, revision) from None
+        if isinstance(cached, str):
+            return Path(cached)
+        if cached is not None:
+            raise absent(repo, name)
+        misses = next(_cache_misses[_hashes_file(repo, revision)])
+        if misses % _FILES_BETWEEN_LISTINGS == _FILES_BEFORE_LISTING:
+            _cache_listing(repo, name, revision)
     return _download(repo, name, revision, force=False)
-
-
-def list_files(repo: str, revision: str) -> tuple[str, list[str]]:
-    """Return the commit that a revision names now, and its files. Both are kept in the cache."""
-    options = {"allow_patterns": [".gitattributes", "README.md"], "tqdm_class": NoBar}
-    try:
-        snapshot = _retried(
-            snapshot_download, repo, repo_type="dataset", revision=revision, **options
-        )
-    except RunError:
-        raise
-    except Exception as error:
-        raise _explain(error, repo, "the listing", revision) from None
-    commit = Path(str(snapshot)).name
-    return commit, sorted(_retried(hub_listing.file_hashes, repo, commit))
 
 
 def download_again(repo: str, name: str, revision: str) -> Path:
@@ -76,85 +58,82 @@ def download_again(repo: str, name: str, revision: str) -> Path:
     if constants.HF_HUB_OFFLINE:
         raise InputError(
             f"{name} of {repo} is damaged in the cache, and HF_HUB_OFFLINE is set. "
-            "Run `vocaleval data check --repair` with the same --data where there is internet."
+            "Run `vocaleval data check --repair` on the same data where there is internet."
         )
     return _download(repo, name, revision, force=True)
 
 
-def _download(repo: str, name: str, revision: str, *, force: bool) -> Path:
-    options = {"revision": revision, "force_download": force, "tqdm_class": NoBar}
-    try:
-        return Path(_retried(_compat.hub_download, repo, name, repo_type="dataset", **options))
-    except RunError:
-        raise
-    except Exception as error:
-        raise _explain(error, repo, name, revision) from None
+def list_files(repo: str, revision: str) -> tuple[str, list[str]]:
+    """Return the commit that a revision names now, and its files. Both are kept in the cache."""
+    commit = _snapshot(repo, revision, [".gitattributes", "README.md"]).name
+    return commit, sorted(file_hashes(repo, commit))
 
 
-def _retried(fetch: Callable[..., T], *arguments: object, **options: object) -> T:
-    """Wait out a rate limit for an hour, and a server error for half a minute."""
-    # The client waits for the advertised reset, but gives up after five tries.
-    rate_limits = tenacity.Retrying(
-        retry=tenacity.retry_if_exception(lambda error: _status(error) == 429),
-        wait=tenacity.wait_fixed(_PAUSE_SECONDS),
-        stop=tenacity.stop_after_delay(_PATIENCE_SECONDS),
-        before=lambda _: RATE_LIMIT_NOTICE.watch(),
-        before_sleep=lambda _: RATE_LIMIT_NOTICE.warn(),
-    )
-    server_errors = tenacity.Retrying(
-        retry=tenacity.retry_if_exception(lambda error: _status(error) >= 500),
-        wait=tenacity.wait_exponential(_PAUSE_SECONDS / 30),
-        stop=tenacity.stop_after_attempt(_SERVER_ERROR_ATTEMPTS),
-        reraise=True,
-    )
-    try:
-        return cast(T, rate_limits(server_errors, fetch, *arguments, **options))
-    except tenacity.RetryError:
-        raise RunError(f"The Hub's rate limit held for an hour. {RATE_LIMIT_REMEDY}") from None
+def file_hashes(repo: str, commit: str) -> dict[str, str]:
+    """Return each file's SHA-256 or, if it is stored in git itself, its id there.
 
+    The client does not give the SHA-256 offline, so the hashes are cached in a file of our own.
+    """
 
-def _absent(repo: str, name: str) -> MissingFileError:
-    return MissingFileError(f"{repo} has no file {name}. Check --data.")
-
-
-def _explain(error: Exception, repo: str, name: str, revision: str) -> Exception:
-    if isinstance(error, errors.GatedRepoError):
-        return InputError(
-            f"The dataset {repo} is gated. Accept its terms on its Hub page, "
-            "then run `hf auth login` or set HF_TOKEN."
+    def listed() -> dict[str, str]:
+        entries = huggingface_hub.list_repo_tree(
+            repo, repo_type="dataset", revision=commit, recursive=True
         )
-    if isinstance(error, errors.RevisionNotFoundError):
-        return InputError(f"{repo} has no revision {revision!r}. Check what follows '@'.")
-    if isinstance(error, errors.RepositoryNotFoundError | errors.HFValidationError):
-        return InputError(
-            f"{repo!r} is neither a folder nor a dataset on the Hub. Check the name; "
-            "for a private dataset run `hf auth login` or set HF_TOKEN."
-        )
-    if isinstance(error, errors.EntryNotFoundError) and _status(error) == 404:
-        return _absent(repo, name)
-    if isinstance(error, OSError) and error.errno in _UNWRITABLE:
-        return RunError(
-            f"Could not store {name} of {repo} in {constants.HF_HUB_CACHE} ({error.strerror}). "
-            "Set HF_HUB_CACHE to a writable folder with enough space."
-        )
+        files = (entry for entry in entries if isinstance(entry, RepoFile))
+        return {file.path: file.lfs.sha256 if file.lfs else file.blob_id for file in files}
+
+    with suppress(InputError):
+        return read_json(_hashes_file(repo, commit))
     if constants.HF_HUB_OFFLINE:
-        return MissingFileError(
-            f"{name} of {repo} is not in the cache, and HF_HUB_OFFLINE is set. "
-            "Run `vocaleval data download` with the same --data where there is internet."
+        raise InputError(
+            f"The listing of {repo} is not in the cache, and HF_HUB_OFFLINE is set. "
+            "Run `vocaleval data check` once where there is internet."
         )
-    return RunError(
-        f"Could not fetch {name} of the Hub dataset {repo} "
-        f"({describe(error.__cause__ or error)}). Check the connection and try again, "
-        "or pass an existing folder as --data."
-    )
+    hashes = patiently(listed, repo, "the listing", commit)
+    with suppress(OSError):  # A shared cache may be read-only.
+        write_json(_hashes_file(repo, commit), hashes)
+    return hashes
 
 
-def _status(error: BaseException | None) -> int:
-    """Return the HTTP status behind an error, or 0 if it has none."""
-    while error is not None:
-        if status := getattr(getattr(error, "response", None), "status_code", None):
-            return int(status)
-        if found := _STATUS.search(str(error)):
-            return int(found[1] or found[2])
-        error = error.__cause__
-    return 0
+def _hashes_file(repo: str, commit: str) -> Path:
+    """Name a file in the repository's folder of the cache, so that both are copied together."""
+    folder = Path(constants.HF_HUB_CACHE, f"datasets--{repo.replace('/', '--')}").expanduser()
+    return folder / f"vocaleval-listing-{commit}.json"
+
+
+def _cache_listing(repo: str, name: str, commit: str) -> None:
+    """List a commit, after which the client fetches its files in Xet without asking the Hub."""
+    if constants.HF_HUB_OFFLINE:
+        return
+    try:
+        # Of the ranks and workers that share a cache, only the first then makes requests.
+        with FileLock(_hashes_file(repo, commit).with_suffix(".lock"), mode=0o664):
+            file_hashes(repo, commit)
+            # The client stores its own listing only when it takes a snapshot, here of one file.
+            _snapshot(repo, commit, [glob.escape(name)])
+    except (InputError, RunError, OSError) as error:
+        _log.warning(
+            "Each file of %s now takes a request of its own, which may meet the Hub's rate "
+            "limit. %s",
+            repo,
+            describe(error),
+        )
+
+
+def _download(repo: str, name: str, revision: str, *, force: bool) -> Path:
+    options = {"revision": revision, "force_download": force, **_compat.hub_bar_option(_NoBar)}
+    fetch = partial(huggingface_hub.hf_hub_download, repo, name, repo_type="dataset", **options)
+    return Path(patiently(fetch, repo, name, revision))
+
+
+def _snapshot(repo: str, revision: str, patterns: list[str]) -> Path:
+    options: Any = {"revision": revision, "allow_patterns": patterns, "tqdm_class": _NoBar}
+    fetch = partial(huggingface_hub.snapshot_download, repo, repo_type="dataset", **options)
+    return Path(patiently(fetch, repo, "the listing", revision))
+
+
+class _NoBar(tqdm):  # type: ignore[misc]
+    """A progress bar that is never drawn."""
+
+    def __init__(self, *arguments: Any, name: str = "", **options: Any) -> None:
+        super().__init__(*arguments, **options | {"disable": True})

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from vocaleval._errors import InputError, RunError
+from vocaleval._keywords import option
 from vocaleval._util.prefetch import MemoryBudget, prefetch
 from vocaleval._util.progress import progress_bar
 from vocaleval.loaders import checksums
@@ -55,7 +56,7 @@ def missing_sources(items: Sequence[Item]) -> list[dict[str, Any]]:
 def missing_remedy(items: Sequence[Item]) -> str:
     """Put ``missing_sources`` in a sentence."""
     wanted = [f"{s['count']} files of {s['source']} ({s['where']})" for s in missing_sources(items)]
-    return f"Fetch {'; '.join(wanted)}, and pass their folders as --audio-dir."
+    return f"Fetch {'; '.join(wanted)}, and pass their folders as {option('audio_dir')}."
 
 
 def total_seconds(source: Source, items: Sequence[Item]) -> float:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval.loaders.audio import read_bytes
 
 Data = str | os.PathLike[str] | None
@@ -66,7 +67,7 @@ class Source:
 
 
 def open_source(data: Data, official: Source, *indexes: str) -> tuple[Source, str]:
-    """Resolve ``--data``, pinning a Hub branch or tag to the commit that it names now.
+    """Resolve the option ``data``, pinning a Hub branch or tag to the commit that it names now.
 
     Args:
         data: A folder, ``owner/name`` with an optional ``@revision``, or None.
@@ -79,9 +80,10 @@ def open_source(data: Data, official: Source, *indexes: str) -> tuple[Source, st
     if data is not None and (folder := Path(data).expanduser()).is_dir():
         if index := next((name for name in indexes if (folder / name).is_file()), None):
             return Source(str(folder.resolve())), index
+        example = option("data", {"vocalgrad": "DIR"})
         raise InputError(
             f"{folder} has no {indexes[0]}. Give the top folder of a finished release. For tasks "
-            "of several benchmarks, name each source, as in --data vocalgrad=DIR."
+            f"of several benchmarks, name each source, as in {example}."
         )
     name = official.location if data is None else data
     match = REPOSITORY.fullmatch(name) if isinstance(name, str) else None

@@ -7,9 +7,7 @@ No other module looks at a version. Importing this one imports none of those lib
 import functools
 import importlib.metadata
 import inspect
-import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from packaging.version import Version
@@ -53,62 +51,18 @@ def _too_old(subject: str, package: str, version: str) -> InputError:
 # huggingface_hub
 
 
-def hub_response_hooks() -> list[Any]:
-    """Return the callables that see each response to this thread's requests to the Hub."""
-    from huggingface_hub import get_session
+def hub_bar_option(bar: type) -> dict[str, Any]:
+    """Return the keyword that gives ``hf_hub_download`` a class of progress bar.
 
-    session: Any = get_session()
-    hooks = session.event_hooks if _has("huggingface_hub", "1") else session.hooks
-    return hooks["response"]  # type: ignore[no-any-return]
-
-
-def hub_caches_listings() -> bool:
-    """Tell whether the client stores a commit's listing, and then saves a request for each file."""
-    import huggingface_hub
-
-    return hasattr(huggingface_hub, "get_cached_repo_tree")
-
-
-def hub_download(*arguments: Any, tqdm_class: type, **options: Any) -> str:
-    """Call ``hf_hub_download``. A client that takes no class of bar draws none meanwhile."""
-    from huggingface_hub import hf_hub_download
+    An older client takes none, so its bars for single files are turned off for the process.
+    """
+    from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
     if _has("huggingface_hub", "1.1"):
-        return str(hf_hub_download(*arguments, tqdm_class=tqdm_class, **options))
-    with _DOWNLOAD_BARS.hidden():
-        return str(hf_hub_download(*arguments, **options))
-
-
-class _DownloadBars:
-    """The client's process-wide switches, which are put back when the last download ends."""
-
-    _GROUPS = ("huggingface_hub.http_get", "huggingface_hub.xet_get")
-
-    def __init__(self) -> None:
-        self._lock, self._downloads = threading.Lock(), 0
-        self._earlier: dict[str, bool] = {}
-
-    @contextmanager
-    def hidden(self) -> Iterator[None]:
-        from huggingface_hub.utils.tqdm import progress_bar_states as states
-
-        with self._lock:
-            if not self._downloads:
-                self._earlier = {name: states[name] for name in self._GROUPS if name in states}
-                states.update(dict.fromkeys(self._GROUPS, False))
-            self._downloads += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._downloads -= 1
-                if not self._downloads:
-                    for name in self._GROUPS:
-                        states.pop(name, None)
-                    states.update(self._earlier)
-
-
-_DOWNLOAD_BARS = _DownloadBars()
+        return {"tqdm_class": bar}
+    disable_progress_bars("huggingface_hub.http_get")
+    disable_progress_bars("huggingface_hub.xet_get")
+    return {}
 
 
 # datasets

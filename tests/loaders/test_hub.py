@@ -1,8 +1,6 @@
 import json
 import time
-from types import SimpleNamespace
 
-import huggingface_hub
 import pytest
 
 import vocaleval
@@ -10,8 +8,6 @@ from support import cli, python
 from support.hub import COMMIT
 from support.releases import listener, official_rows, release_rows, write_release
 from vocaleval import InputError
-from vocaleval.loaders import hub as hub_loader
-from vocaleval.loaders.hub_notices import RATE_LIMIT_NOTICE
 from vocaleval.loaders.vocalgrad import open_release
 
 PINNED = "00e66e7aef76a453b3c98eeadd6c7ca7ced0cf78"
@@ -66,22 +62,19 @@ def test_audio_is_fetched_concurrently_and_ahead_of_the_model(hub, release, tmp_
     assert (data["location"], data["revision"]) == ("lab/set", COMMIT)
 
 
-@pytest.mark.parametrize("refusals", [2, 20])
-def test_a_rate_limit_is_waited_out(hub, release, monkeypatch, caplog, refusals):
-    """Twenty refusals outlast the client's own five retries."""
-    from huggingface_hub.utils import _http
-
-    waits = []
-    monkeypatch.setattr(_http, "time", SimpleNamespace(**vars(time) | {"sleep": waits.append}))
-    monkeypatch.setattr(hub_loader, "_PAUSE_SECONDS", 0)
-    monkeypatch.setattr(RATE_LIMIT_NOTICE, "quiet_until", 0)
-    hub.serve("lab/set", release)
-    hub.refusals, hub.retry_after = refusals, 55
-    result = vocaleval.run("vocalgrad", listener, data="lab/set", limit=1)["vocalgrad"]
+def test_a_rate_limit_is_waited_out(hub, release, monkeypatch, caplog):
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    hub.serve("lab/busy", release)
+    hub.refusals = 20  # More than the client's own retries.
+    result = vocaleval.run("vocalgrad", listener, data="lab/busy", limit=1)["vocalgrad"]
     assert result.metrics["accuracy"] == 1
-    if not huggingface_hub.__version__.startswith("0."):  # Before 1, only our own retry waits.
-        assert waits[0] >= 55
     assert caplog.text.count("run `hf auth login` or set HF_TOKEN") == 1
+
+
+def test_a_download_draws_no_bar_for_each_file(hub, release, capsys):
+    hub.serve("lab/set", release)
+    vocaleval.load_dataset("vocalgrad", "lab/set", limit=2)
+    assert ".wav" not in capsys.readouterr().err
 
 
 OFFLINE_JOB = """
@@ -96,17 +89,22 @@ print(vocaleval.score("vocalgrad", "run").metrics["n_correct"])
 def test_with_everything_cached_an_offline_cluster_makes_no_request(hub, release, tmp_path):
     hub.serve("lab/set", release)
     offline = hub.environment(tmp_path / "hf") | {"HF_HUB_OFFLINE": "1"}
-    early = python(
-        "-m", "vocaleval", "data", "check", "vocalgrad", "--data", "lab/set", env=offline
-    )
-    assert early.returncode == 2
-    assert "vocaleval data download" in early.stderr
-
     assert "96 audio files" in cli("data", "download", "vocalgrad", "--data", "lab/set").stdout
     hub.requests.clear()
     job = python("-c", OFFLINE_JOB, cwd=tmp_path, env=offline)
     assert job.stdout == "48\n", job.stderr
     assert hub.requests == []
+
+
+def test_offline_an_incomplete_copy_is_noticed(hub, release, tmp_path):
+    hub.serve("lab/set", release)
+    data = ("vocalgrad", "--data", "lab/set")
+    cli("data", "download", *data, "--limit", 48)
+    offline = hub.environment(tmp_path / "hf") | {"HF_HUB_OFFLINE": "1"}
+    done = python("-m", "vocaleval", "data", "check", *data, "--json", env=offline)
+    assert done.returncode == 2
+    assert len(json.loads(done.stdout)["missing"]) == 48
+    assert json.loads(done.stdout)["hashes_compared"] == 48
 
 
 def test_a_file_that_the_hub_lacks_fails_its_row_alone(hub, release):
