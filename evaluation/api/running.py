@@ -1,17 +1,13 @@
 """``run``."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
-from pathlib import Path
 from typing import Any, Literal, Unpack, overload
 
-from vocaleval._errors import InputError
-from vocaleval._util import launch
 from vocaleval.evaluation.core.declaration import only, takes_options
 from vocaleval.evaluation.core.decoding import split_decoding
 from vocaleval.evaluation.core.option_groups import DecodingOptions, RunOptions, TaskOptions
 from vocaleval.evaluation.core.options import as_path
-from vocaleval.evaluation.inference.ranks.group import joined, require_own_devices
+from vocaleval.evaluation.inference.ranks.launched import launched_ranks
 from vocaleval.evaluation.models.registry import get_model
 from vocaleval.evaluation.result import (
     Results,
@@ -96,10 +92,8 @@ def run(
     if not dry_run:
         for step in judges.values():
             step.check()
-    is_shared = not dry_run and _is_shared(options.get("distributed"), folder)
-    if is_shared:
-        require_own_devices(options.get("device_map"))
-    with joined(folder) if is_shared and folder else nullcontext() as group:
+    distributed = False if dry_run else options.get("distributed")
+    with launched_ranks(distributed, folder, options.get("device_map")) as ranks:
         selection = options.get("category"), options.get("limit")
         plans = [
             Plan.of(chosen, dataset, *selection).with_sampling(**sampling)
@@ -109,16 +103,5 @@ def run(
         plans = [plan.for_model(resolved, max_new_tokens) for plan in plans]
         if dry_run:
             return Execution(plans, resolved, folder, partial=partial).estimates()
-        runs = execute(plans, resolved, judges, folder, group, partial=partial)
+        runs = execute(plans, resolved, judges, folder, ranks, partial=partial)
         return Results({scored.task.name: result_of(scored) for scored in runs})
-
-
-def _is_shared(asked: bool | None, out: Path | None) -> bool:
-    if asked is False or launch.world_size() == 1:
-        return False
-    if asked and out is None:
-        raise InputError(
-            f"{launch.world_size()} processes share a run through its folder. Pass --out DIR, on "
-            "a file system that they all see."
-        )
-    return bool(asked) or (out is not None and not launch.has_process_group())

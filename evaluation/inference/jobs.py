@@ -35,9 +35,8 @@ class Workload:
     reasoning_budget: int = 0
 
     def shard(self, positions: Sequence[int]) -> "Workload":
-        """Return the questions at these positions."""
-        questions = [self.questions[at] for at in positions]
-        return replace(self, questions=questions, items=[self.items[at] for at in positions])
+        """Return the questions at these positions, which are not divided again."""
+        return replace(self, questions=[self.questions[at] for at in positions], items=())
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,18 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from vocaleval._util.progress import progress_bar
 from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.inference import stored_replies
-from vocaleval.evaluation.inference.agreement import AllGather, start_on_all_ranks
 from vocaleval.evaluation.inference.batches import Batcher
 from vocaleval.evaluation.inference.jobs import Workload
-from vocaleval.evaluation.inference.workers import answer_pending
+from vocaleval.evaluation.inference.ranks.agreement import common_precision, start_on_all_ranks
+from vocaleval.evaluation.inference.ranks.group import Ranks
+from vocaleval.evaluation.inference.ranks.shards import own_journal, shards_by_duration
+from vocaleval.evaluation.inference.workers import answer_all
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.evaluation.storage.journal import Journal
@@ -20,21 +21,12 @@ from vocaleval.evaluation.storage.journal import Journal
 _log = logging.getLogger("vocaleval")
 
 
-@dataclass(frozen=True)
-class CachedReply:
-    """A reply to the same request in another task, and the true precision that it was made in."""
-
-    row: Response
-    precision: str | None
-
-
 class Session:
     """Asks one model: from the cache if it can, and otherwise in batches, with the retry.
 
     Args:
         model: The model, which starts only once a question needs it.
-        all_gather: Exchanges a document with the other ranks, each of which must make the same
-            calls of ``ask``. They then take the same path, in the same precision.
+        ranks: The processes that share the questions. Each must make the same calls of ``ask``.
         quiet: Show no progress bar.
 
     Attributes:
@@ -42,38 +34,38 @@ class Session:
         settings: What is worth recording about the latest call of ``ask``.
     """
 
-    def __init__(
-        self, model: Model, all_gather: AllGather | None = None, *, quiet: bool = False
-    ) -> None:
-        self.model, self._all_gather, self._quiet = model, all_gather, quiet
+    def __init__(self, model: Model, ranks: Ranks | None = None, *, quiet: bool = False) -> None:
+        self.model, self.ranks, self._quiet = model, ranks or Ranks(), quiet
         self.precision: str | None = None
         self.settings: dict[str, Any] = {}
         self._started_for: str | None = None
-        self._cache: dict[str, CachedReply] = {}
+        # By the hash of its request, a reply and the true precision that it was made in.
+        self._cache: dict[str, tuple[Response, str | None]] = {}
 
     def ask(self, work: Workload, folder: RunFolder | None = None) -> list[Response]:
         """Return a row for each question. One that has a reply in the folder is not asked again.
+
+        Of several ranks, only rank 0 gives a folder, and only it gets the rows.
 
         Raises:
             InputError: The model cannot answer such questions, or did not give the stored replies.
             RunError: Requests keep failing.
         """
         folder = folder or RunFolder()
-        journal, self.settings = folder.journal, {}
+        journal, ranks, self.settings = folder.journal, self.ranks, {}
         self.verify(work, folder)
-        if cached := self.cached_replies(work, journal):
-            _log.info("%s: %d replies are shared with another task.", work.name, len(cached))
-            for precision in {reply.precision for reply in cached}:
-                folder.begin(precision, {})
-            for reply in cached:
-                self.model.require_served_as(reply.row.served_model)
-            journal.extend([reply.row for reply in cached])
-        if self._all_gather or not all(journal.has_reply(q.id) for q in work.questions):
-            self._generate(work, folder)
+        self._take_cached(work, folder)
+        pending = [at for at, q in enumerate(work.questions) if not journal.has_reply(q.id)]
+        shards = ranks.on_first(lambda: shards_by_duration(work, pending, ranks.size))
+        if any(shards):
+            shard = work.shard(shards[ranks.rank])
+            self._start(shard)
+            folder.begin(self.precision, self.settings, ranks.size)
+            self._answer(work, shard, journal)
             folder.note(self.settings)
             if cut := self.model.found_cut(journal.replies):
                 journal.extend(cut)
-        return [journal.rows[question.id] for question in work.questions]
+        return [] if ranks.rank else [journal.rows[question.id] for question in work.questions]
 
     def verify(self, work: Workload, folder: RunFolder) -> None:
         """Check, once, that this model gave the stored replies to some questions."""
@@ -92,20 +84,21 @@ class Session:
         """Cache this model's replies and their true precision, for any later equal request."""
         for row in rows:
             if row.request_hash and not row.failed:
-                self._cache[row.request_hash] = CachedReply(row, precision)
+                self._cache[row.request_hash] = row, precision
 
-    def cached_replies(self, work: Workload, journal: Journal) -> list[CachedReply]:
-        """Return the cached replies to the questions that the journal lacks, under their ids."""
+    def cached_replies(self, work: Workload, journal: Journal) -> list[tuple[Response, str | None]]:
+        """Return the cached replies that a journal lacks, under its ids, with their precision."""
         if not self._cache:
             return []
         replies = []
         for question in work.questions:
             if journal.has_reply(question.id):
                 continue
-            found = self._cache.get(question.request_hash(work.source, work.decoding))
-            if found and not stored_replies.has_changed(work.source, question, found.row):
-                row = replace(found.row, id=question.id, usage={})  # Its tokens are counted once.
-                replies.append(CachedReply(row, found.precision))
+            key = question.request_hash(work.source, work.decoding)
+            row, precision = self._cache.get(key, (None, None))
+            if row and not stored_replies.has_changed(work.source, question, row):
+                # Its tokens are counted once.
+                replies.append((replace(row, id=question.id, usage={}), precision))
         return replies
 
     def release(self) -> None:
@@ -113,25 +106,59 @@ class Session:
         self._started_for = None
         self.model.release()
 
-    def _generate(self, work: Workload, folder: RunFolder) -> None:
-        if self._started_for != work.name:
-            self._start(work, self._all_gather or (lambda report: [report]))
-        folder.begin(self.precision, self.settings)
-        journal = folder.journal
-        if not work.questions:
+    def _take_cached(self, work: Workload, folder: RunFolder) -> None:
+        if not (cached := self.cached_replies(work, folder.journal)):
             return
+        _log.info("%s: %d replies are shared with another task.", work.name, len(cached))
+        rows, precisions = zip(*cached, strict=True)
+        for precision in set(precisions):
+            folder.begin(precision, {}, self.ranks.size)
+        for row in rows:
+            self.model.require_served_as(row.served_model)
+        folder.journal.extend(rows)
+
+    def _start(self, shard: Workload) -> None:
+        # Of several ranks, some may have had no questions the last time.
+        if self._started_for == shard.name and self.ranks.size == 1:
+            return
+        start = partial(self._start_model, shard) if shard.questions else None
+        settings = start_on_all_ranks(self.ranks, self.model, start)
+        self.precision = common_precision(self.ranks, settings.get("precision"))
+        self.settings = {"batch_size": self.model.batch_size, "model": settings}
+        self._started_for = shard.name
+
+    def _start_model(self, shard: Workload) -> dict[str, Any]:
+        example = shard.questions[0].example(shard.decoding)
+        return self.model.start(example, Batcher(self.model, shard).first_requests())
+
+    def _answer(self, work: Workload, shard: Workload, journal: Journal) -> None:
+        """Answer this rank's shard of what a journal lacks, and leave all the rows in rank 0's."""
+        model, ranks = self.model, self.ranks
+        failures, has_worked, served_model = ranks.on_first(
+            lambda: (_taken_failures(work, journal), bool(journal.replies), model.served_model)
+        )
+        model.require_served_as(served_model)
         done = sum(journal.has_reply(question.id) for question in work.questions)
         unit = "clip" if work.questions[0].audio else "request"
-        with progress_bar(work.name, len(work.questions), done, unit, quiet=self._quiet) as bar:
-            answer_pending(self.model, work, journal, bar.update, bool(journal.replies))
-        self.settings |= self.model.report()
+        with (
+            own_journal(ranks, journal) as own,
+            ranks.working(work.name, len(shard.questions), done, unit, quiet=self._quiet) as on_row,
+        ):
+            if shard.questions:
+                answer_all(model, shard, own, failures, on_row, has_worked=has_worked)
+                self.settings |= model.report()
+        if ranks.size > 1:
+            for row in journal.replies:
+                model.require_served_as(row.served_model)
+            reports = ranks.gather({"requests": len(shard.questions), **self.settings})
+            first = next(report for report in reports if report["requests"])
+            self.settings = {key: first[key] for key in ("batch_size", "model")}
+            self.settings["ranks"] = reports
 
-    def _start(self, work: Workload, all_gather: AllGather) -> None:
-        start = partial(self._start_model, work) if work.questions else None
-        settings, self.precision = start_on_all_ranks(start, self.model, all_gather)
-        self.settings = {"batch_size": self.model.batch_size, "model": settings}
-        self._started_for = work.name
 
-    def _start_model(self, work: Workload) -> dict[str, Any]:
-        example = work.questions[0].example(work.decoding)
-        return self.model.start(example, Batcher(self.model, work).first_requests())
+def _taken_failures(work: Workload, journal: Journal) -> dict[str, Response]:
+    """Take the rows that are about to be asked again out of a journal."""
+    rows = (journal.rows.get(question.id) for question in work.questions)
+    failures = {row.id: row for row in rows if row and row.failed}
+    journal.forget(failures)
+    return failures

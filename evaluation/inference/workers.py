@@ -1,54 +1,59 @@
-"""Answering in threads, journalling each row as it arrives, and stopping when all fails."""
+"""Answering in threads, and journalling each row as it arrives."""
 
 import threading
-import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 from vocaleval._errors import RunError
+from vocaleval._keywords import option
+from vocaleval._util.prefetch import prefetch
 from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.inference.batches import Batcher
+from vocaleval.evaluation.inference.failures import FailureStreak
 from vocaleval.evaluation.inference.jobs import Workload
+from vocaleval.evaluation.inference.responder import Responder
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.storage.journal import Journal
 
-# So many failures in a row end a run: soon if nothing has ever worked, and otherwise only once
-# something has plainly broken, such as the network or the GPU.
-_FAILURES_AT_START = 20
-_FAILURES_LATER = 200
-# A run also ends if its first so many replies all spend their whole budget on reasoning.
+# A run ends if its first so many replies all spend their whole budget on reasoning.
 _UNANSWERED_AT_START = 20
 # After Ctrl-C, requests in flight get this long to bring in replies that are already paid for.
 _GRACE_SECONDS = 5.0
 
 
-def answer_pending(
-    model: Model, work: Workload, journal: Journal, on_row: Callable[[], object], has_worked: bool
+def answer_all(
+    model: Model,
+    work: Workload,
+    journal: Journal,
+    failures: Mapping[str, Response],
+    on_row: Callable[[], object],
+    *,
+    has_worked: bool,
 ) -> None:
-    """Journal a row for every question that has no reply yet.
+    """Journal a row for every question, unless the model is told to stop.
 
     Args:
         model: A model that has started.
         work: The questions.
         journal: Where the rows go.
+        failures: The rows of the questions that failed in an earlier launch, by id.
         on_row: Called after each row, to show progress.
         has_worked: True if some request of this run has been answered before.
 
     Raises:
         RunError: Requests keep failing, or the model never finishes its reasoning.
     """
-    pending = [question for question in work.questions if not journal.has_reply(question.id)]
-    failures = {q.id: journal.rows[q.id] for q in pending if q.id in journal.rows}
     # Earlier failures come last, so that a run gets further however many always fail.
-    pending.sort(key=lambda question: question.id in failures)
-    journal.forget(failures)
-
+    work = replace(work, questions=sorted(work.questions, key=lambda q: q.id in failures))
     batcher = Batcher(model, work)
-    windows, taking = batcher.windows(pending, failures), threading.Lock()
+    responder = Responder(model, work, batcher, failures)
+    model.stopping.clear()
+    windows, taking = batcher.windows(), threading.Lock()
     # A judge's protocol has attempts of its own, with growing budgets.
     answer_budget = None if model.is_judge else work.decoding.max_new_tokens
-    recorder = _Recorder(journal, on_row, failures, has_worked, answer_budget)
+    streak = FailureStreak(failures, has_worked=has_worked)
+    recorder = _Recorder(journal, on_row, streak, answer_budget)
 
     def serve() -> None:
         while not model.stopping.is_set():
@@ -56,8 +61,11 @@ def answer_pending(
                 window = next(windows, None)
             if not window:
                 return
-            for row in batcher.responses(window):
-                recorder.record(row)
+            try:
+                for row in responder.responses(window):
+                    recorder.record(row)
+            finally:  # Another thread may be waiting for the memory.
+                batcher.free(window)
 
     try:
         _in_threads(serve, model.concurrency, model.stopping)
@@ -74,13 +82,11 @@ class _Recorder:
         self,
         journal: Journal,
         on_row: Callable[[], object],
-        failed_before: Collection[str],
-        has_worked: bool,
+        streak: FailureStreak,
         answer_budget: int | None,
     ) -> None:
-        self._journal, self._on_row, self._failed_before = journal, on_row, failed_before
-        self._has_worked, self._streak, self._is_open = has_worked, 0, True
-        self._lock = threading.Lock()
+        self._journal, self._on_row, self._streak = journal, on_row, streak
+        self._lock, self._is_open = threading.Lock(), True
         self._answer_budget = answer_budget or 0
         self._has_answered = not (answer_budget and all(r.only_reasoned for r in journal.replies))
 
@@ -90,15 +96,7 @@ class _Recorder:
                 return
             self._journal.append(row)
             self._on_row()
-            if not row.failed:
-                self._streak, self._has_worked = 0, True
-            elif row.id not in self._failed_before or not self._has_worked:
-                self._streak += 1
-            if self._streak >= (_FAILURES_LATER if self._has_worked else _FAILURES_AT_START):
-                raise RunError(
-                    f"Stopped after {self._streak} requests failed in a row. Fix the error and "
-                    f"rerun to resume. The last error: {row.error}"
-                )
+            self._streak.note(row.id, row.error)
             if not (row.failed or self._has_answered):
                 self._has_answered = not row.only_reasoned
                 self._require_answers(row)
@@ -114,8 +112,10 @@ class _Recorder:
         budget = self._answer_budget + (last.reasoning_budget or 0)
         raise RunError(
             f"Stopped, because the first {len(rows)} replies each spent all {budget:,} tokens on "
-            "reasoning, and gave no answer. Give a larger --max-new-tokens, or make the model "
-            "reason less: --reasoning-effort low, or --chat-template-arg enable_thinking=false."
+            "reasoning, and gave no answer. "
+            f"Give a larger {option('max_new_tokens')}, or make the model reason less: "
+            f"{option('reasoning_effort', 'low')}, or "
+            f"{option('chat_template_args', {'enable_thinking': False})}."
         )
 
     def close(self) -> None:
@@ -125,30 +125,18 @@ class _Recorder:
 
 def _in_threads(work: Callable[[], None], workers: int, stopping: threading.Event) -> None:
     """Do the work in so many threads. When one fails, the rest finish what they have begun."""
-    stopping.clear()
     if workers == 1:
         work()
         return
     errors: list[BaseException] = []
 
-    def guarded() -> None:
+    def guarded(_: int) -> None:
         try:
             work()
         except BaseException as error:
             errors.append(error)
             stopping.set()
 
-    threads = [threading.Thread(target=guarded, daemon=True) for _ in range(workers)]
-    try:
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
-    except KeyboardInterrupt:
-        stopping.set()
-        deadline = time.monotonic() + _GRACE_SECONDS
-        for thread in filter(threading.Thread.is_alive, threads):
-            thread.join(max(0, deadline - time.monotonic()))
-        raise
+    list(prefetch(guarded, range(workers), workers, workers, stopping, _GRACE_SECONDS))
     if errors:
         raise errors[0]

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import time
+import uuid
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -28,7 +29,7 @@ class Journal:
     """
 
     def __init__(self, path: Path | None = None) -> None:
-        self._path = path
+        self.path = path
         self._file: BinaryIO | None = None
         self._synced = 0.0
         self.rows: dict[str, Response] = {}
@@ -38,11 +39,22 @@ class Journal:
 
     def reload(self) -> None:
         """Read the files again."""
-        assert self._path
-        self._parts = rank_journals(self._path)
-        self.rows = _read(self._path)
+        assert self.path
+        self._parts = rank_journals(self.path)
+        self.rows = _read(self.path)
         for part in self._parts:
             self.rows |= {k: row for k, row in _read(part).items() if not self.has_reply(k)}
+
+    def create_parts(self, count: int) -> Sequence[Path | None]:
+        """Create an empty journal for each of so many ranks, and return their paths."""
+        if self.path is None:
+            return [None] * count
+        # So that a rank which outlives its launch cannot write into a later one.
+        launch = uuid.uuid4().hex[:8]
+        parts = [self.path.with_stem(f"{self.path.stem}.rank{n}-{launch}") for n in range(count)]
+        for part in parts:
+            part.touch()
+        return parts
 
     @property
     def replies(self) -> list[Response]:
@@ -64,10 +76,10 @@ class Journal:
     def append(self, row: Response) -> None:
         """Store a row. It survives the process at once, and a power cut within a second."""
         self.rows[row.id] = row
-        if self._path is None:
+        if self.path is None:
             return
         try:
-            self._file = self._file or self._path.open("ab", buffering=0)
+            self._file = self._file or self.path.open("ab", buffering=0)
             line = _line(row)
             while line:
                 line = line[self._file.write(line) :]
@@ -76,7 +88,7 @@ class Journal:
                 self._synced = time.monotonic()
         except OSError as error:
             raise RunError(
-                f"Cannot write to {self._path}: {error.strerror}. Make room and rerun to "
+                f"Cannot write to {self.path}: {error.strerror}. Make room and rerun to "
                 "resume; the replies stored so far are kept."
             ) from None
 
@@ -95,15 +107,10 @@ class Journal:
         """Replace all the rows, in one step."""
         self.close()
         self.rows = {row.id: row for row in rows}
-        if self._path:
-            write_atomically(self._path, map(_line, self.rows.values()))
+        if self.path:
+            write_atomically(self.path, map(_line, self.rows.values()))
         while self._parts:
             self._parts.pop().unlink(missing_ok=True)
-
-
-def rank_journal(path: Path, rank: int, launch: str) -> Path:
-    """Name a rank's own journal. A rank that outlives its launch cannot write into a later one."""
-    return path.with_name(f"{path.stem}.rank{rank}-{launch}{path.suffix}")
 
 
 def rank_journals(path: Path) -> list[Path]:

@@ -12,7 +12,6 @@ from vocaleval.metrics import judge_folder as judge_files
 RECORD, RESPONSES, RESULTS, ITEMS = "run.json", "responses.jsonl", "results.json", "items.json"
 FEATURES = "features.json"
 JUDGES, JUDGE_RECORD, VERDICTS = judge_files.JUDGES, judge_files.JUDGE_RECORD, judge_files.VERDICTS
-RANK_LOCKS = ".ranks"
 
 # A result is also what `--json` prints for programs to read, and its fields have not changed.
 FORMAT_VERSIONS = {

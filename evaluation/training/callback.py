@@ -19,7 +19,7 @@ from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.core.task import Scorer
-from vocaleval.evaluation.inference.ranks.shards import shards_by_duration
+from vocaleval.evaluation.inference.ranks.group import Ranks
 from vocaleval.evaluation.inference.session import Session
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.models.registry import get_model
@@ -126,11 +126,11 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
         if (prefix := self._evaluation.claim()) is None:
             return
         plan, task = self._plan, self._plan.task
-        shards = shards_by_duration(plan.workload, range(len(plan.items)), args.world_size)
-        outcomes = gather_object([self._answer(shards[args.process_index])])
-        if errors := [outcome for outcome in outcomes if isinstance(outcome, str)]:
-            raise RunError(f"The evaluation failed: {errors[0]}")
-        rows = {row.id: row for answered, _ in outcomes for row in answered}
+        try:
+            ranks = Ranks(args.process_index, args.world_size, lambda own: gather_object([own]))
+            rows, precision = self._answer(ranks)
+        except Exception as error:
+            raise RunError(f"The evaluation failed: {describe(error)}") from None
         if all(errors := [str(row.error or "") for row in rows.values()]):
             raise RunError(f"Every request of the evaluation failed: {errors[0]}")
         predictions = Predictions(
@@ -138,7 +138,7 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
             rows,
             prompt=task.prompt.name,
             decoding=plan.decoding.recorded(plan.retry),
-            precision=outcomes[0][1],
+            precision=precision,
         )
         self.result = result_of(ScoredRun(task, plan.dataset, scorable(task, predictions)))
         scores = _figures(task.scorer, self.result)
@@ -170,20 +170,20 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
         model = self._trainer.model
         return get_model(model, processor=self._processor, batch_size=self._batch_size)
 
-    def _answer(self, positions: list[int]) -> tuple[list[Response], str | None] | str:
-        """Return this process's rows and precision, or its error, so that no other one hangs."""
-        session = Session(self._model(), lambda report: gather_object([report]), quiet=True)
+    def _answer(self, ranks: Ranks) -> tuple[dict[str, Response], str | None]:
+        """Answer this process's shard, and return the rows of all, and their precision."""
         device = self._trainer.model.device
-        try:
-            with (
-                torch.random.fork_rng([device] if device.type == "cuda" else []),
-                self._trainer.accelerator.autocast(),
-            ):
-                return session.ask(self._plan.workload.shard(positions)), session.precision
-        except Exception as error:
-            return describe(error)
-        finally:
-            session.release()
+        with (
+            ranks.together(),
+            torch.random.fork_rng([device] if device.type == "cuda" else []),
+            self._trainer.accelerator.autocast(),
+        ):
+            session = Session(self._model(), ranks, quiet=True)
+            try:
+                rows = session.ask(self._plan.workload)
+            finally:
+                session.release()
+            return ranks.on_first(lambda: {row.id: row for row in rows}), session.precision
 
 
 class _Evaluation:

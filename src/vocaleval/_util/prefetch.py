@@ -11,16 +11,20 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-_GRACE_SECONDS = 1.0
-
 
 def prefetch(
-    work: Callable[[T], R], items: Iterable[T], ahead: int = 32, workers: int = 8
+    work: Callable[[T], R],
+    items: Iterable[T],
+    ahead: int = 32,
+    workers: int = 8,
+    stopping: threading.Event | None = None,
+    grace_seconds: float = 1.0,
 ) -> Generator[R]:
     """Yield ``work(item)`` in order, with at most ``ahead`` results waiting.
 
     The threads are daemons, unlike an executor's, so that Ctrl-C does not have to wait for a
-    download that is sitting out a rate limit.
+    download that is sitting out a rate limit. If the results are abandoned, ``stopping`` is set,
+    and the work that has begun gets ``grace_seconds`` to finish.
     """
     jobs: queue.SimpleQueue[tuple[T, Future[R]] | None] = queue.SimpleQueue()
     waiting: deque[Future[R]] = deque()
@@ -35,6 +39,10 @@ def prefetch(
                     future.set_exception(error)
             del job, item, future  # An idle thread must not keep its last result in memory.
 
+    def first_result() -> R:
+        waiting[0].exception()  # Wait for it while it still counts as running.
+        return waiting.popleft().result()
+
     for _ in range(workers):
         threading.Thread(target=serve, name="vocaleval-prefetch", daemon=True).start()
     try:
@@ -42,15 +50,17 @@ def prefetch(
             waiting.append(Future())
             jobs.put((item, waiting[-1]))
             if len(waiting) >= ahead:
-                yield waiting.popleft().result()
+                yield first_result()
         while waiting:
-            yield waiting.popleft().result()
+            yield first_result()
     finally:
         running = [future for future in waiting if not future.cancel()]
+        if running and stopping:
+            stopping.set()
         for _ in range(workers):
             jobs.put(None)
         # A daemon thread that is inside PyTorch when Python exits aborts the process.
-        wait(running, _GRACE_SECONDS)
+        wait(running, grace_seconds)
 
 
 class MemoryBudget:

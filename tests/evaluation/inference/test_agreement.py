@@ -5,11 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import cli
-from vocaleval import InputError, RunError
+from vocaleval import InputError
 from vocaleval.evaluation.core.requests import Decoding, Question, Reply
 from vocaleval.evaluation.inference.jobs import Workload
-from vocaleval.evaluation.inference.ranks.group import require_own_devices
+from vocaleval.evaluation.inference.ranks.group import Ranks
 from vocaleval.evaluation.inference.session import Session
 from vocaleval.evaluation.models.base import Model
 
@@ -35,7 +34,7 @@ class Scripted(Model):
     fingerprint = None
 
 
-def start(*models, idle=()):
+def start(*models, questions=4):
     """Return a future for each rank."""
     reports, barrier = [None] * len(models), threading.Barrier(len(models), timeout=30)
 
@@ -47,9 +46,10 @@ def start(*models, idle=()):
             barrier.wait()
             return gathered
 
-        session = Session(models[rank], all_gather, quiet=True)
-        questions = [] if rank in idle else [Question("a", ("Up?",))]
-        session.ask(Workload("test", questions, Decoding(1)))
+        with Ranks(rank, len(models), all_gather).together() as ranks:
+            session = Session(models[rank], ranks, quiet=True)
+            asked = [Question(str(number), ("Up?",)) for number in range(questions)]
+            session.ask(Workload("test", asked, Decoding(1)))
         return session.settings, session.precision
 
     with ThreadPoolExecutor(len(models)) as pool:
@@ -57,8 +57,9 @@ def start(*models, idle=()):
 
 
 def test_a_shortcut_that_fails_on_one_rank_is_dropped_on_all():
-    ranks = start(Scripted(), Scripted("fast path"), Scripted("batching"), Scripted(), idle=[3])
+    ranks = start(Scripted(), Scripted("fast path"), Scripted("batching"), Scripted(), questions=3)
     settings, precisions = zip(*(rank.result() for rank in ranks), strict=True)
+    settings = settings[0]["ranks"]
     assert settings[0]["model"]["fallbacks"] == {
         "fast path": "on rank 1, it differs",
         "batching": "on rank 2, padding is heard",
@@ -76,20 +77,7 @@ def test_ranks_in_different_precisions_are_refused():
 
 def test_a_rank_that_cannot_start_does_not_leave_the_others_waiting():
     first, second = start(Scripted(), Scripted("loading"))
-    with pytest.raises(RunError, match=r"could not start on rank 1: .*It does not fit"):
+    with pytest.raises(InputError, match="Rank 1 ended the run: It does not fit"):
         first.result()
     with pytest.raises(InputError, match="It does not fit"):
         second.result()
-
-
-@pytest.mark.parametrize("device_map", ["auto", "balanced", "cuda:0"])
-def test_a_device_map_that_ranks_would_share_is_refused(device_map, release, tmp_path, monkeypatch):
-    for name, value in {"WORLD_SIZE": "2", "RANK": "1", "LOCAL_RANK": "1"}.items():
-        monkeypatch.setenv(name, value)
-    options = ("--model", "lab/model", "--data", release, "--out", tmp_path / "run")
-    done = cli("run", "vocalgrad", *options, "--device-map", device_map)
-    assert done.exit_code == 2
-    assert "would all take the same devices" in " ".join(done.stderr.split())
-
-    monkeypatch.setenv("LOCAL_WORLD_SIZE", "1")  # One process on each machine.
-    require_own_devices(device_map)

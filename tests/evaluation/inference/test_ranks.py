@@ -1,4 +1,4 @@
-"""One run on several real processes, started by the real launchers."""
+"""Work that real processes share. Each launcher is started once, and plays many scenarios."""
 
 import json
 import os
@@ -10,58 +10,37 @@ from collections import Counter
 import pytest
 
 import vocaleval
-from support import ROOT, cli, read_rows
-from support.calls import write_calls
+from support import ROOT, cli, ranks_job, read_rows, tiny_models
+from support.calls import MOODS, write_calls
+from support.hub import StandInHub
+from support.other_releases import write_tone
 from support.releases import release_rows, row_id, write_release
-from vocaleval.evaluation.inference.ranks.shards import balanced_shards
 
-# It logs each request, and then does as the variable FAULT says: RANK:REQUEST:ACTION.
-MODEL = """
-import os, time, zlib
-from support.releases import listener
-
-def answer(request, seen=[]):
-    rank = os.environ.get("RANK", "0")
-    seen.append(1)
-    if os.environ.get("FAULT", "").startswith(f"{rank}:{len(seen)}:"):
-        if os.environ["FAULT"].endswith("fail"):
-            raise ConnectionError
-        os.kill(os.getpid(), 9) if os.environ["FAULT"].endswith("die") else time.sleep(11)
-    time.sleep(float(os.environ.get("PAUSE", 0)))
-    with open("asked.log", "a") as log:
-        log.write(f"{rank} {zlib.crc32(request.audio[0].samples.tobytes())}\\n")
-    return listener(request)
-"""
-TORCHRUN = ("-m", "torch.distributed.run", "--monitor-interval", 0.1)
+ON_ONE_NODE = (
+    *("extended", "failed_request", "resumed", "stopped", "different_commands"),
+    *("different_items", "unshared_folder", "task_file", "slow", "killed"),
+)
+ON_TWO_NODES = ("resumed_after_kill", "checkpoint", "lost_node")
 
 
-@pytest.fixture
-def launch(tmp_path):
-    """Starts a Python process in the test's folder. None outlives the test."""
-    (tmp_path / "mine.py").write_text(MODEL)
-    processes = []
-
-    def start(*arguments, **env):
-        process = subprocess.Popen(
+def launch(top, *jobs):
+    """Run each job's arguments and variables at once, and return their exit statuses."""
+    processes = [
+        subprocess.Popen(
             [sys.executable, *map(str, arguments)],
-            cwd=tmp_path,
-            env=os.environ | {"PYTHONPATH": str(ROOT / "tests")} | env,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
+            cwd=top,
+            env=os.environ
+            | {"PYTHONPATH": os.pathsep.join([str(ROOT / "tests"), *sys.path])}
+            | env,
         )
-        processes.append(process)
-        return process
-
-    yield start
-    for process in processes:
-        process.terminate()
-        process.wait(60)
-
-
-def command(data, *more, model="python:mine:answer"):
-    task = ("run", "vocalgrad", "--model", model, "--data", data)
-    return ("-m", "vocaleval", *task, "--out", "run", "--json", *more)
+        for arguments, env in jobs
+    ]
+    try:
+        return [process.wait(600) for process in processes]
+    finally:
+        for process in processes:
+            process.terminate()
+            process.wait(60)
 
 
 def free_port():
@@ -69,166 +48,194 @@ def free_port():
         return server.getsockname()[1]
 
 
-def on_one_node(count):
+@pytest.fixture(scope="module")
+def torchrun(tmp_path_factory):
+    """The folder in which three ranks have played, until one of them was killed."""
+    top = tmp_path_factory.mktemp("ranks")
+    (top / "job.py").write_text("from support.ranks_job import main\nmain()\n")
+    write_release(top / "whole")
+    write_release(top / "eight", release_rows()[:8])
+    write_calls(top / "calls")
+    write_tone(top / "calls/calls/audio/0_0.wav", MOODS["calm"], 40)
+    launcher = ("-m", "torch.distributed.run", "--nproc-per-node", 3)
     address = ("--master-addr", "127.0.0.1", "--master-port", free_port())
-    return (*TORCHRUN, *address, "--nproc-per-node", count)
+    assert launch(top, ((*launcher, *address, "job.py", *ON_ONE_NODE), {})) == [1]
+    return top
 
 
-def finished(process):
-    printed, errors = process.communicate(timeout=300)
-    assert process.returncode == 0, errors
-    return printed, errors
+@pytest.fixture(scope="module")
+def accelerate(torchrun):
+    """The same folder, once two launchers have played in it as two machines."""
+    top, hub = torchrun, StandInHub()
+    hub.serve("some/set", top / "eight")
+    for part in tiny_models.build("qwen2_audio", top):
+        part.save_pretrained(top / "model")
+    launcher = ("-m", "accelerate.commands.launch", "--multi_gpu", "--num_machines", 2)
+    address = ("--main_process_ip", "127.0.0.1", "--main_process_port", free_port())
+    nodes = [
+        (
+            (
+                *launcher,
+                *address,
+                "--num_processes=2",
+                f"--machine_rank={n}",
+                "job.py",
+                *ON_TWO_NODES,
+            ),
+            hub.environment(top / f"node{n}"),
+        )
+        for n in (0, 1)
+    ]
+    try:
+        assert launch(top, *nodes) == [1, 1]
+    finally:
+        hub.close()
+    return top
+
+
+def outcomes(folder):
+    return [json.loads(path.read_text()) for path in sorted(folder.glob("rank*.json"))]
 
 
 def asked(folder):
     return [line.split() for line in (folder / "asked.log").read_text().splitlines()]
 
 
-def test_few_items_on_three_ranks_and_one_that_is_slow(launch, tmp_path):
-    data = write_release(tmp_path / "seven", release_rows()[:7])
-    script = (
-        "import json, mine, vocaleval\n"
-        "for limit in (2, 7, 7):\n"
-        f"    results = vocaleval.run('vocalgrad', mine.answer, data={str(data)!r}, out='run', "
-        "limit=limit, accept_changes=True)\n"
-        "    results and print(json.dumps(results['vocalgrad'].metrics['n_correct']))\n"
-    )
-    (tmp_path / "script.py").write_text(script)
-    printed, _ = finished(launch(*on_one_node(3), "script.py", FAULT="2:1:sleep"))
-    assert printed.split() == ["2", "7", "7"]
-    assert sorted(Counter(clip for _, clip in asked(tmp_path)).values()) == [1] * 7
-    record = json.loads((tmp_path / "run/vocalgrad/run.json").read_text())
-    shares = [sorted(r["requests"] for r in entry["ranks"]) for entry in record["invocations"]]
-    assert shares == [[0, 1, 1], [1, 2, 2]]
-    assert [entry["num_processes"] for entry in record["invocations"]] == [3, 3]
+def invocations(folder, task="vocalgrad"):
+    return json.loads((folder / "out" / task / "run.json").read_text())["invocations"]
 
 
-@pytest.mark.slow
-def test_killed_on_three_ranks_it_resumes_on_two(launch, release, tmp_path):
-    killed = launch(*on_one_node(3), *command(release), FAULT="1:9:die", PAUSE="0.1")
-    _, errors = killed.communicate(timeout=300)
-    assert killed.returncode != 0
-    assert "Rerun to resume" in errors
-    partial = vocaleval.score("vocalgrad", tmp_path / "run", partial=True).metrics["n_correct"]
-    assert len(asked(tmp_path)) - 2 <= partial < 96  # The other two had a request in flight.
-
-    before = len(asked(tmp_path))
-    printed, errors = finished(launch(*on_one_node(2), *command(release)))
-    assert json.loads(printed)["vocalgrad"]["metrics"]["n_correct"] == 96
-    assert len(asked(tmp_path)) - before == 96 - partial + min(partial, 20)  # With a spot check.
-    assert "96/96" in errors
-    folder = tmp_path / "run/vocalgrad"
-    assert [r["id"] for r in read_rows(folder / "responses.jsonl")] == list(
-        map(row_id, release_rows())
-    )
-    assert {path.name for path in folder.glob("[!.]*")} == {
-        "items.json",
-        "responses.jsonl",
-        "results.json",
-        "run.json",
-    }
+def shard_sizes(invocation):
+    return sorted(rank["requests"] for rank in invocation["ranks"])
 
 
-def test_a_rank_dies_on_another_node_and_one_process_resumes(launch, release, tmp_path):
-    port = free_port()
-    address = ("--nnodes", 2, "--master-addr", "127.0.0.1", "--master-port", port)
-    first, second = (
-        launch(*TORCHRUN, *address, "--node-rank", node, *command(release), FAULT="1:5:die")
-        for node in (0, 1)
-    )
-    _, errors = first.communicate(timeout=300)
-    assert "Error: Rank 1 has died." in errors
-    assert (first.returncode != 0, second.wait(60) != 0) == (True, True)
-    assert Counter(rank for rank, _ in asked(tmp_path)) == {"0": 48, "1": 4}
-
-    printed, _ = finished(launch(*command(release)))
-    assert json.loads(printed)["vocalgrad"]["metrics"]["n_correct"] == 96
-    assert len(asked(tmp_path)) == 96 + 20  # With the spot check.
+def test_only_rank_0_gets_results(torchrun):
+    assert outcomes(torchrun / "extended") == [[[2], [7], [7]], [[], [], []], [[], [], []]]
 
 
-def test_a_failure_on_one_rank_leaves_no_score_and_the_run_resumes(launch, tmp_path):
-    data = write_release(tmp_path / "eight", release_rows()[:8])
-
-    def on_two_ranks(**env):
-        env |= {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
-        ranks = [launch(*command(data), RANK=str(rank), **env) for rank in (0, 1)]
-        (printed, errors), _ = (process.communicate(timeout=300) for process in ranks)
-        return ranks[0].returncode, printed, errors
-
-    status, printed, errors = on_two_ranks(FAULT="1:2:fail")
-    assert (status, printed) == (1, "")
-    assert "1 of 8 clips got no reply" in errors
-    status, printed, errors = on_two_ranks()
-    assert status == 0, errors
-    assert json.loads(printed)["vocalgrad"]["metrics"]["n_correct"] == 8
-    assert len(asked(tmp_path)) == 8 + 7  # Rank 0 checks the stored replies.
+def test_an_extended_run_asks_each_clip_once(torchrun):
+    assert list(Counter(clip for _, clip in asked(torchrun / "extended")).values()) == [1] * 7
 
 
-def test_two_nodes_of_accelerate_each_fetch_only_their_own_audio(launch, hub, qwen, tmp_path):
-    hub.serve("some/set", write_release(tmp_path / "set", release_rows()[:10]))
-    for part in qwen:
-        part.save_pretrained(tmp_path / "model")
-    accelerate = ("-m", "accelerate.commands.launch", "--multi_gpu", "--num_machines", 2)
-    address = ("--main_process_ip", "127.0.0.1", "--main_process_port", free_port())
-    job = command("some/set", "--max-new-tokens", 4, model="model")
-    nodes = [
-        launch(
-            *(*accelerate, "--num_processes", 2, *address, "--machine_rank", node, *job),
-            **hub.environment(tmp_path / f"node{node}"),
-        )
-        for node in (0, 1)
-    ]
-    (printed, _), (silent, quiet) = map(finished, nodes)
-    assert (json.loads(printed)["vocalgrad"]["metrics"]["n_rows"], silent) == (10, "")
-    assert "clip/s" not in quiet
-    fetched = [{p.name for p in (tmp_path / f"node{n}").rglob("*.wav")} for n in (0, 1)]
-    assert [len(names) for names in (*fetched, fetched[0] | fetched[1])] == [5, 5, 10]
+def test_what_is_left_is_shared_even_if_a_rank_gets_nothing(torchrun):
+    assert list(map(shard_sizes, invocations(torchrun / "extended"))) == [[0, 1, 1], [1, 2, 2]]
 
-    model, processor = qwen
-    options = {"data": tmp_path / "set", "out": tmp_path / "alone", "max_new_tokens": 4}
-    vocaleval.run("vocalgrad", model, processor=processor, **options)
+
+def test_a_run_resumes_after_a_failed_request(torchrun):
+    assert outcomes(torchrun / "resumed") == [[8], [], []]
+    assert len(asked(torchrun / "failed_request")) == 8 + 7  # Rank 0 checks the stored replies.
+
+
+@pytest.mark.parametrize(
+    ("scenario", "kind", "message"),
+    [
+        ("failed_request", "failed", "1 of 8 clips got no reply"),
+        ("stopped", "failed", "No more."),
+        ("different_commands", "refused", "max_new_tokens was 3 and is now 4"),
+        ("different_items", "refused", "Rank 2 differs from rank 0: it has other vocalgrad items"),
+        ("unshared_folder", "refused", "does not see what rank 0 wrote"),
+    ],
+)
+def test_every_rank_raises_the_error_of_one(torchrun, scenario, kind, message):
+    errors = outcomes(torchrun / scenario)
+    assert [error.partition(":")[0] for error in errors] == [kind] * 3
+    for error in errors:
+        assert message in error
+
+
+def test_ranks_that_differ_ask_nothing(torchrun):
+    assert not list(torchrun.glob("different_*/asked.log"))
+
+
+def test_the_command_prints_once(torchrun):
+    first, *others = outcomes(torchrun / "task_file")
+    assert json.loads(first["stdout"])["complaints"]["metrics"]["n_correct"] == 24
+    assert others == [{"status": 0, "stdout": "", "stderr": ""}] * 2
+
+
+def test_shards_are_balanced_by_duration(torchrun):
+    """One clip is longer than the other 31 together."""
+    (invocation,) = invocations(torchrun / "task_file", "complaints")
+    assert shard_sizes(invocation) == [1, 15, 16]
+
+
+def test_a_slow_rank_times_nobody_out(torchrun):
+    assert outcomes(torchrun / "slow") == [[8], [], []]
+
+
+def test_killed_on_three_ranks_it_resumes_on_two(accelerate):
+    assert outcomes(accelerate / "resumed_after_kill") == [[96], []]
+    assert [entry["num_processes"] for entry in invocations(accelerate / "killed")] == [3, 2]
+    # The spot check asks for 20 again, and two ranks may have had a request in flight.
+    assert len(asked(accelerate / "killed")) <= 96 + 20 + 2
+
+
+def test_the_ranks_leave_one_journal_in_the_datas_order(accelerate):
+    (journal,) = (accelerate / "killed/out/vocalgrad").glob("*.jsonl")
+    assert [row["id"] for row in read_rows(journal)] == list(map(row_id, release_rows()))
+
+
+def test_a_checkpoint_gives_the_replies_of_one_process(accelerate, tmp_path):
+    options = {"data": accelerate / "eight", "out": tmp_path, "max_new_tokens": 4}
+    vocaleval.run("vocalgrad", accelerate / "model", **options)
     shared, alone = (
-        read_rows(tmp_path / f"{n}/vocalgrad/responses.jsonl") for n in ("run", "alone")
+        [row["response"] for row in read_rows(out / "vocalgrad/responses.jsonl")]
+        for out in (accelerate / "checkpoint/out", tmp_path)
     )
-    assert [row["response"] for row in shared] == [row["response"] for row in alone]
+    assert shared == alone
 
 
-def test_ranks_that_would_ask_differently_are_refused(launch, release, tmp_path):
-    env = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
-    ranks = [
-        launch(*command(release, "--max-new-tokens", 3 + rank), RANK=str(rank), **env)
-        for rank in (0, 1)
-    ]
-    for process in ranks:
-        _, errors = process.communicate(timeout=300)
-        assert "max_new_tokens was 3 and is now 4" in errors
-        assert "Traceback" not in errors
-    assert [process.returncode for process in ranks] == [1, 2]
-    assert not (tmp_path / "asked.log").exists()
+def test_each_node_fetches_only_its_own_audio(accelerate):
+    first, second = ({p.name for p in (accelerate / f"node{n}").rglob("*.wav")} for n in (0, 1))
+    assert [len(first), len(second), len(first | second)] == [4, 4, 8]
 
 
-@pytest.mark.parametrize(("more", "message"), [((), "Pass --out DIR"), (("--out",), "torchrun")])
-def test_what_a_shared_run_needs(release, tmp_path, monkeypatch, more, message):
+def test_a_rank_dies_on_another_node_and_one_process_resumes(accelerate, monkeypatch):
+    folder = accelerate / "lost_node"
+    (error,) = outcomes(folder)
+    assert error.startswith("failed: Another rank has died.")
+    assert Counter(rank for rank, _ in asked(folder)) == {"0": 48, "1": 4}
+    assert vocaleval.score("vocalgrad", folder / "out", partial=True).metrics["n_correct"] == 52
+
+    monkeypatch.chdir(folder)
+    assert ranks_job.run("../whole") == [96]
+    assert len(asked(folder)) == 96 + 20  # With the spot check.
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ((), "Pass --out DIR"),
+        (("--out=run",), "Start the run with torchrun"),
+        (("--out=run", "--device-map=auto"), "would all take the same devices"),
+        (("--out=run", "--device-map=cuda:0"), "would all take the same devices"),
+    ],
+)
+def test_what_a_shared_run_needs(options, message, tmp_path, monkeypatch):
+    for name, value in {"WORLD_SIZE": "2", "RANK": "1", "LOCAL_RANK": "1"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(tmp_path)
+    done = cli("run", "vocalgrad", "--model=lab/model", *options)
+    assert done.exit_code == 2
+    assert message in done.stderr
+
+
+def test_one_process_on_each_machine_may_spread_its_model(tmp_path, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
-    options = ("--model", "baseline:random", "--data", release, *more, *[tmp_path] * len(more))
-    done = cli("run", "vocalgrad", *options)
-    assert (done.exit_code, message in done.stderr) == (2, True)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "1")
+    done = cli("run", "vocalgrad", "--model=lab/model", "--device-map=auto", "--out", tmp_path)
+    assert "no launcher seems to have set it" in done.stderr
 
 
-def test_shares_are_balanced_by_duration():
-    seconds = [1, 30, 2, 3, 29, 25, 4, 0, 0]
-    shares = balanced_shards(seconds, 3)
-    assert sorted(at for share in shares for at in share) == list(range(9))
-    assert sorted(sum(seconds[at] for at in share) for share in shares) == [31, 31, 32]
-    assert [len(share) for share in balanced_shards([0] * 7, 3)] == [3, 2, 2]
+def test_local_rank_alone_starts_no_process_group(release, tmp_path, monkeypatch):
+    from torch import distributed
 
-
-def test_a_task_file_on_two_ranks(launch, tmp_path):
-    task = write_calls(tmp_path / "project")
-    job = ("run", task, "--model", "python:support.calls:misses_degree", "--out", "run", "--json")
-    process = launch(*TORCHRUN, "--standalone", "--nproc-per-node", 2, "-m", "vocaleval", *job)
-    printed, errors = process.communicate(timeout=240)
-    assert process.returncode == 0, errors
-    assert json.loads(printed)["complaints"]["metrics"]["n_correct"] == 24
-    (invocation,) = json.loads((tmp_path / "run/complaints/run.json").read_text())["invocations"]
-    assert [rank["requests"] for rank in invocation["ranks"]] == [16, 16]
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    results = vocaleval.run(
+        "vocalgrad",
+        lambda _: "decrease" if distributed.is_initialized() else "increase",
+        data=release,
+        out=tmp_path / "run",
+        limit=4,
+    )
+    assert set(results["vocalgrad"].to_pandas().response) == {"increase"}
