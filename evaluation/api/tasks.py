@@ -65,9 +65,7 @@ def choice_task(
         >>> vocaleval.run(task, lambda request: "Up.", limit=10)["direction"].metrics["accuracy"]
         0.5
     """
-    keys = {"name": name, "data": data, "prompt": prompt, "label": label, "choices": choices}
-    keys |= {"audio": audio, "cluster_by": cluster_by, "breakdowns": breakdowns, "split": split}
-    return choice.task_of(Definition.checked(keys))
+    return choice.task_of(Definition.checked(locals()))  # Each argument is a key.
 
 
 @takes_options

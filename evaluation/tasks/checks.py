@@ -8,7 +8,7 @@ from vocaleval.evaluation.tasks import templates
 from vocaleval.evaluation.tasks.definition import Definition
 from vocaleval.loaders import inventory
 from vocaleval.loaders.dataset import Dataset, Item
-from vocaleval.loaders.labelled.items import Labelled
+from vocaleval.loaders.labelled import Labelled
 from vocaleval.metrics.classification import label_key
 
 _SEGMENT_TOLERANCE_SECONDS = 0.5

@@ -20,8 +20,13 @@ from vocaleval.evaluation.tasks.choice_scoring import ChoiceScoring
 from vocaleval.evaluation.tasks.definition import Definition
 from vocaleval.evaluation.tasks.predictions import standard_formats
 from vocaleval.loaders.dataset import Dataset, Item
-from vocaleval.loaders.labelled.items import Labelled, item_column, read_labelled
-from vocaleval.loaders.labelled.splits import choose_split
+from vocaleval.loaders.labelled import (
+    Labelled,
+    NoSplitsError,
+    choose_split,
+    item_column,
+    read_labelled,
+)
 from vocaleval.loaders.origin import Origin
 
 
@@ -36,7 +41,7 @@ def task_of(definition: Definition, *, has_new_data: bool = False) -> Task:
         labelled = _read(definition, definition.choices, audio=False)
         checks.check_prompt(definition, labelled)
     except InputError as error:
-        raise InputError(f"{definition.file or f'Task {definition.name!r}'}: {error}") from None
+        raise type(error)(f"{definition.file or f'Task {definition.name!r}'}: {error}") from None
     counts = Counter(item.columns["label"] for item in labelled.dataset.items)
     guesses = sorted(labelled.choices, key=lambda choice: -counts[choice])
     task = _task(definition, Answers(labelled.choices, tuple(guesses)), labelled.audio_column)
@@ -51,7 +56,7 @@ def stored_task(record: RunRecord, folder: Path) -> Task:
         stored: Any = record["task_definition"]
         definition, choices = Definition.from_stored(stored), tuple(stored["found_choices"])
         task = _task(definition, Answers(choices, choices), stored["found_audio"])
-    except (KeyError, TypeError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"{folder / layout.RECORD} has a damaged task_definition ({describe(error)}). Restore "
             "the file."
@@ -72,22 +77,11 @@ def on_data(task: Task, data: Any, split: str | None = None) -> Task:
 
 def task_in_split(definition: Definition, split: str) -> Task:
     """Return the task on one split. Data without splits is one, called ``test``."""
-    whole = replace(definition, split=None)
     try:
-        return task_of(replace(definition, split=split))
-    except InputError:
-        if _has_splits(whole):
-            raise
-    choose_split(["test"], split, f"The data of {definition.name}")
-    return task_of(whole)
-
-
-def _has_splits(whole: Definition) -> bool:
-    try:
-        labelled = _read(whole, whole.choices, audio=False)
-    except InputError:
-        return True
-    return bool(labelled.split) or any(i.columns.get("split") for i in labelled.dataset.items)
+        return task_of(definition.replace(split=split))
+    except NoSplitsError:
+        choose_split(["test"], split, f"The data of {definition.name}")
+        return task_of(definition.replace(split=None))
 
 
 def _task(definition: Definition, answers: Answers, audio_column: str) -> Task:

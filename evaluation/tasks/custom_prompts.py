@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError, unknown_name
+from vocaleval._keywords import option
 from vocaleval.evaluation.core.hashing import digest
-from vocaleval.evaluation.core.options import flag
 from vocaleval.evaluation.core.requests import Question
 from vocaleval.evaluation.core.task import Prompt, Task
 from vocaleval.evaluation.tasks import templates
@@ -24,19 +24,19 @@ _FILE_NAME = re.compile(
 )
 
 
-def text_of(option: str, given: Any) -> str | None:
+def text_of(name: str, given: Any) -> str | None:
     """Return an option's text, which is given as it is or in a file."""
     if given is None:
         return None
     if not isinstance(given, str | os.PathLike):
-        raise InputError(f"{option} is a {type(given).__name__}. Give its text, or a file.")
+        raise InputError(f"{option(name)} is a {type(given).__name__}. Give its text, or a file.")
     text = os.fspath(given)
     if os.path.isfile(path := os.path.expanduser(text)):
         text = read_text(Path(path)).replace("\r\n", "\n").strip()
     elif isinstance(given, os.PathLike) or _FILE_NAME.fullmatch(text):
-        raise InputError(f"{flag(option)} names the file {text}, which does not exist.")
+        raise InputError(f"{option(name)} names the file {text}, which does not exist.")
     if not text.strip():
-        raise InputError(f"{flag(option)} is empty. Give its text, or leave it out.")
+        raise InputError(f"{option(name)} is empty. Give its text, or leave it out.")
     return str(text)
 
 
@@ -68,12 +68,13 @@ def _placeholders(task: Task, template: str) -> set[str]:
         known.append("choices")
     if task.info.has_categories:
         known += ["attribute", "category"]
+    where = option("prompt_template")
     if doubled := set(known) & set(templates.placeholders(template, doubled=True)):
-        raise InputError(f"--prompt-template needs single braces, as in {{{doubled.pop()}}}.")
+        raise InputError(f"{where} needs single braces, as in {{{doubled.pop()}}}.")
     used = templates.placeholders(template)
     for name in used:
         if name not in known:
-            error = unknown_name(f"placeholder in --prompt-template, for {task.name}:", name, known)
+            error = unknown_name(f"placeholder in {where}, for {task.name}:", name, known)
             raise InputError(f"{error} For literal braces, double them.")
     return set(used)
 

@@ -8,7 +8,7 @@ from typing import Any
 from vocaleval.evaluation.core.task import Task
 from vocaleval.loaders.dataset import Dataset, Item
 from vocaleval.loaders.exports import ExportSource
-from vocaleval.loaders.labelled.splits import choose_split
+from vocaleval.loaders.labelled import choose_split
 
 _ONLY = "test"
 _FOLDERS = ("train", "validation", "test")

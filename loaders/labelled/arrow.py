@@ -1,7 +1,7 @@
 """Recordings in a ``datasets.Dataset``. We decode its audio, so it needs no torchcodec."""
 
-import os
-from collections.abc import Iterator, Mapping
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -14,19 +14,12 @@ from vocaleval._errors import InputError, describe
 from vocaleval.loaders.hf_cells import content_of, value_of
 from vocaleval.loaders.hf_rows import column_values
 from vocaleval.loaders.hf_streams import settled
-from vocaleval.loaders.labelled.listing import (
-    Columns,
-    Listing,
-    Recording,
-    audio_column,
-    require_columns,
-)
-from vocaleval.loaders.labelled.splits import choose_split
-from vocaleval.loaders.labelled.tables import rows_in_split
+from vocaleval.loaders.labelled.listing import Columns, Listing, Recording, audio_column, local_file
+from vocaleval.loaders.labelled.splits import choose_split, in_split
 from vocaleval.loaders.sources import IN_MEMORY, Source
 from vocaleval.loaders.speakers import SPEAKER_IN_PATH, speaker_in_corpus
 from vocaleval.loaders.suffixes import is_audio
-from vocaleval.loaders.tables import Row, normalise_name
+from vocaleval.loaders.tables import Row, normalise_names, require_columns
 
 _BATCH_ROWS = 64
 
@@ -63,10 +56,16 @@ def list_saved(folder: Path, columns: Columns) -> Listing:
     return _listing(dataset, columns, Source(str(folder)), folder, folder, split)
 
 
-def list_parquet(
-    paths: list[Path], columns: Columns, source: Source, folder: Path | None, split: str | None
-) -> Listing:
-    """List Parquet files. Audio paths in them are relative to ``folder``, or else to the source."""
+def list_parquet(source: Source, shards: Sequence[str], columns: Columns) -> Listing:
+    """List the Parquet files of one split. Local audio paths in them are relative to them."""
+    shards, split = in_split(shards, columns.split, source)
+    if len(folders := sorted({posixpath.dirname(name) for name in shards})) > 1:
+        raise InputError(
+            f"{source} has Parquet files in several folders: {', '.join(folders)}. Give the split "
+            f"with its folder, such as {folders[-1].partition('/')[0]}/{split or 'test'}."
+        )
+    folder = None if source.revision else Path(source.location, folders[0])
+    paths = list(map(source.fetch, shards))
     try:
         features = [datasets.Features.from_arrow_schema(pq.read_schema(path)) for path in paths]
         dataset = datasets.Dataset.from_parquet(list(map(str, paths)))
@@ -107,8 +106,10 @@ def _listing(
 ) -> Listing:
     if not len(dataset):
         raise InputError(f"{where} has no rows. Check that it is the right data.")
-    names = {normalise_name(name): name for name in dataset.column_names}
-    require_columns(columns.required, names, where)
+    names = dict(
+        zip(normalise_names(dataset.column_names, where), dataset.column_names, strict=True)
+    )
+    require_columns(names, [[name] for name in columns.required], where)
     features = {key: dataset.features[name] for key, name in names.items()}
     arrow = dataset.with_format("arrow")
     cells = {
@@ -124,7 +125,7 @@ def _listing(
     ]
     # Beside a column of audio, a column of file names only describes it.
     fitting = [key for key in fitting if key not in cells] or fitting
-    column = audio_column(columns, fitting, names, where)
+    column = columns.audio or audio_column(fitting, names, where)
     if not (_is_audio_feature(features[column]) or column in cells):
         raise InputError(f"{where}: the column {column!r} must hold one recording per row.")
 
@@ -140,12 +141,8 @@ def _listing(
         elif not path:
             raise InputError(f"{row.where}: {column} is empty. Filter out the row.")
         else:
-            file = os.path.normpath(folder / path) if folder else path
+            file = local_file(folder, path) if folder else path
         recordings.append(Recording(row, PurePosixPath(path or "").name, file))
-    if split is None or columns.split is None:
-        rows, by_column = rows_in_split([r.row for r in recordings], columns, where)
-        split, places = by_column or split, {row.place for row in rows}
-        recordings = [recording for recording in recordings if recording.row.place in places]
     reader = ArrowSource(source.location, source.revision, audio, embedded)
     if embedded:
         reader.read(next(iter(embedded)))  # Arrays of the wrong shape or scale fail now.

@@ -1,11 +1,13 @@
 """Recordings as a source lists them, before their labels and ids are checked."""
 
 import os
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from vocaleval._errors import InputError, unknown_name
-from vocaleval.loaders.sources import Source
+from vocaleval._errors import InputError
+from vocaleval.loaders.sources import Source, inside_release
 from vocaleval.loaders.tables import Row
 
 
@@ -82,12 +84,8 @@ class Listing:
         return self.source.holder(file) is None or file in self.files
 
 
-def audio_column(
-    columns: Columns, fitting: Sequence[str], known: Collection[str], where: object
-) -> str:
-    """Return the task's audio column, or else the only one whose values are audio."""
-    if columns.audio:
-        return columns.audio
+def audio_column(fitting: Sequence[str], known: Collection[str], where: object) -> str:
+    """Return the only column whose values are audio."""
     if len(fitting) > 1:
         raise InputError(
             f"{where} has several columns of audio: {', '.join(fitting)}. Name one as the task's "
@@ -101,8 +99,26 @@ def audio_column(
     return fitting[0]
 
 
-def require_columns(names: Sequence[str], known: Collection[str], where: object) -> None:
-    """Check that the data has the columns that the task names."""
-    for name in names:
-        if name not in known:
-            raise InputError(f"{where}: {unknown_name('column', name, known)}")
+def file_in(source: Source, name: str, row: Row) -> str:
+    """Return the name under which a folder or a Hub repository reads a row's file."""
+    return inside_release(name, row.where) if source.revision else local_file(source.location, name)
+
+
+def local_file(folder: str | Path, name: str) -> str:
+    """Return the absolute path of a file that a row names."""
+    return _as_on_disk(os.path.normpath(os.path.join(folder, os.path.expanduser(name))))
+
+
+def composed(name: str) -> str:
+    """Spell accents in one way. macOS stores them apart from their letters, and a table may not."""
+    return unicodedata.normalize("NFC", name)
+
+
+def _as_on_disk(path: str) -> str:
+    """Give each part of a path the form of accents under which it exists."""
+    folder, name = os.path.split(path)
+    if path.isascii() or not name or os.path.exists(path):
+        return path
+    folder = _as_on_disk(folder)
+    forms = (name, composed(name), unicodedata.normalize("NFD", name))
+    return next(filter(os.path.exists, (os.path.join(folder, form) for form in forms)), path)

@@ -1,23 +1,30 @@
-"""Choosing a split, where files show theirs by their names, as they do on the Hub."""
+"""Choosing a split, which the paths of files show, as on the Hub, or else a column does."""
 
 import logging
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
+from vocaleval.loaders.labelled.listing import Columns, Listing
 from vocaleval.loaders.suffixes import table_name
 
 _log = logging.getLogger("vocaleval")
 
-#: The ``split`` that takes every row of a table, whatever its ``split`` column says.
-ALL = "all"
+# The split that takes every row, whatever the column says.
+_ALL = "all"
 _NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
     **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
 }
 _SHARD = re.compile(r"(.+?)-\d{5}(?:-of-\d{5}.*)?\.parquet")
+
+
+class NoSplitsError(InputError):
+    """A split was asked for, and the data has none."""
 
 
 def is_split_name(name: str) -> bool:
@@ -34,7 +41,7 @@ def choose_split(known: Collection[str], asked: str | None, where: object) -> st
     matches += [name for name in known if _usual_name(name) == _usual_name(wanted)]
     if not matches:
         start = f"has no split {asked!r}" if asked else "has several splits"
-        hint = " For a part of it, pass --limit." if "[" in wanted else ""
+        hint = f" For a part of it, pass {option('limit')}." if "[" in wanted else ""
         raise InputError(f"{where} {start}. Give one of these as split: {', '.join(known)}.{hint}")
     if asked is None:
         _log.info("%s has the splits %s. Taking %s.", where, ", ".join(known), matches[0])
@@ -49,20 +56,36 @@ def in_split(
     ``asked`` may start with the folder of a configuration, as in ``en/test``.
     """
     *folders, last = (asked or "").split("/")
-    names = [name for name in names if set(folders) <= set(PurePosixPath(name).parts[:-1])]
-    splits = splits_of(names, asked)
-    if not (splits or asked):
+    within = [name for name in names if set(folders) <= set(name.split("/")[:-1])]
+    if not (splits := _splits_of(within, asked)):
         return list(names), None
-    if not splits:
-        raise InputError(
-            f"{where} has no split {asked!r}. A split is a folder such as test/, or Parquet "
-            "files such as test-00000-of-00001.parquet."
-        )
     chosen = choose_split(dict.fromkeys(splits.values()), last or None, where)
-    return [name for name in names if splits.get(name) == chosen], "/".join([*folders, chosen])
+    return [name for name in within if splits.get(name) == chosen], "/".join([*folders, chosen])
 
 
-def splits_of(names: Sequence[str], asked: str | None) -> dict[str, str]:
+def by_split_column(listing: Listing, columns: Columns) -> Listing:
+    """Keep one split's rows, if a ``split`` column divides them and no path has the one asked."""
+    asked, rows = columns.split, [recording.row for recording in listing.recordings]
+    splits = [row.text("split").lower() for row in rows]
+    known = dict.fromkeys(filter(None, splits))
+    if asked is None:
+        if len(set(splits)) == 1 or columns.label == "split" or not any(map(is_split_name, known)):
+            return listing
+        for row in rows:
+            row.needed("split")
+    elif listing.split or (asked == _ALL and _ALL not in known):
+        return listing
+    elif not known:
+        raise NoSplitsError(
+            f"{listing.source} has no split {asked!r}. It has no column 'split', and no paths such "
+            "as test/ or test-00000-of-00001.parquet. Leave out the task's split."
+        )
+    chosen = choose_split(known, asked, listing.source)
+    kept = [r for r, split in zip(listing.recordings, splits, strict=True) if split == chosen]
+    return replace(listing, recordings=kept, split=chosen)
+
+
+def _splits_of(names: Sequence[str], asked: str | None) -> dict[str, str]:
     """Return the split of each file whose path shows one.
 
     A split has a usual name or the one that was asked for, is the name of Parquet shards, or

@@ -16,6 +16,7 @@ from vocaleval.loaders.tables.rows import (
     frame_cell,
     normalise_name,
     normalise_names,
+    require_columns,
     require_table,
     rows_by_id,
 )
@@ -36,6 +37,7 @@ __all__ = [
     "normalise_names",
     "read_table",
     "read_text",
+    "require_columns",
     "require_table",
     "rows_by_id",
 ]

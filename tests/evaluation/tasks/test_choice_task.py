@@ -188,12 +188,12 @@ def test_several_questions_about_one_recording_are_one_cluster(task):
         ("label:", "lable:", "line 3: Unknown key 'lable'. Did you mean 'label'?"),
         ("label: mood", "label: mood\nlabel: x", "line 4: label is given twice"),
         ("label: mood", "label: moods", "has no column 'moods'. Found: 'caller', 'file', 'mood'"),
-        ("label: mood", "label: [mood]", "line 3: label must be one text"),
+        ("label: mood", "label: [mood]", "line 3: label is ['mood'], but must be the name of"),
         (": caller", ": speaker", "has no column 'speaker'"),
         ("labels.csv", "label.csv", "label.csv does not exist"),
         ("data: calls/labels.csv\n", "", "The task has no data"),
         ("name: complaints\n", "", "The task has no name"),
-        (": complaints", ": ../up", "cannot name the task's folder"),
+        (": complaints", ": ../up", "line 1: name is '../up', but must be up to 80 letters"),
         (": complaints", ": VocalGrad", "is the name of a built-in task"),
         (f'"{PROMPT}"', PROMPT, "line 5: this is not valid YAML"),
         ("{choices}", "{mood}", "uses {mood}, which is the label"),
@@ -204,10 +204,21 @@ def test_several_questions_about_one_recording_are_one_cluster(task):
         ("{choices}", "{{choices}}", "Write {choices}, with single braces"),
         ("{choices}", "{topic.__class__}", "Unknown placeholder"),
         ("label:", "choices: [calm, angry]\nlabel:", "line 5: the label 'very angry' is not one"),
-        ("label:", "choices: calm, angry\nlabel:", "choices must be a list"),
+        ("label:", "choices: calm, angry\nlabel:", "choices is 'calm, angry', but must be a list"),
+        ("label:", "choices: [calm]\nlabel:", "must be a list of two labels or more"),
+        ("label:", "choices: [calm, {a: b, a: c}]\nlabel:", "line 3: a is given twice"),
+        ("label: mood", "label: mood\nLabel: x", "line 4: label is given twice"),
+        ("label:", "folder: here\nlabel:", "line 3: Unknown key 'folder'"),
+        ("prompt:", "promt:", "line 5: Unknown key 'promt'"),
+        ("label: mood", "label:\u00a0mood", "Line 3 has a non-breaking space"),
+        ("label:", "choices:\n\u00a0 - calm\n\u00a0 - angry\nlabel:", "Line 4 has a non-breaking"),
         ("label:", "choices: [calm, Calm]\nlabel:", "differ only in case"),
         ("label:", "split: test\nlabel:", "has no column 'split'"),
-        (f'"{PROMPT}"', '!!python/object/apply:os.mkdir ["ran"]', "cannot hold Python objects"),
+        (
+            f'"{PROMPT}"',
+            '!!python/object/apply:os.mkdir ["ran"]',
+            "prompt is ['ran'], but must be text",
+        ),
         (TASK_FILE, "- a list", "is not a task file"),
     ],
 )
@@ -217,6 +228,24 @@ def test_a_fault_in_the_task_file(task, old, new, message, monkeypatch):
     assert done.exit_code == 2
     assert message in done.stderr
     assert not (task.parent / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"choices": {"calm", "angry"}}, "choices is .* but must be a list"),
+        ({"choices": ["calm", " "]}, "choices is .* but must be a list"),
+        ({"label": 3}, "label is 3, but must be the name of a column"),
+        ({"prompt": None}, "The task has no prompt"),
+    ],
+)
+def test_a_fault_in_an_argument(keys, message):
+    with pytest.raises(InputError, match=message):
+        vocaleval.choice_task("calls", "labels.csv", **{"prompt": PROMPT} | keys)
+
+
+def test_a_non_breaking_space_in_a_prompt_is_sent(task):
+    assert prompts_of(edited(task, "sound?", "sound\u00a0?"))[0].count("sound\u00a0?") == 1
 
 
 @pytest.mark.parametrize(
@@ -265,7 +294,7 @@ def test_a_run_folder_opens_without_its_task_file_or_its_data(task, tmp_path, ca
     assert (comparison.difference, comparison.p_value) == (0.25, 2 / 2**8)
     page = vocaleval.report(tmp_path / "a", tmp_path / "page.html").read_text()
     assert "The caller sounds angry." in page
-    assert caplog.text.count("If the data has moved, pass --data.") == 1
+    assert caplog.text.count("If the data has moved, pass") == 1
 
 
 def test_the_reports_task_file_repeats_the_run(task, tmp_path, monkeypatch):

@@ -62,3 +62,15 @@ def test_a_segment_that_would_be_played_whole_is_refused(run, start, end):
 )
 def test_a_start_and_an_end_that_ask_for_no_cut_are_accepted(run, start, end):
     assert run({"start": start, "end": end}).metrics["accuracy"] == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "row"), [(10, "Total,8,2,,"), (10, "Total,,,,"), (10, ",8,,,"), (2, "path,text,id,,")]
+)
+def test_a_row_of_totals_or_units_is_named_even_where_no_audio_is_opened(tmp_path, line, row):
+    task, table = write_calls(tmp_path, call_rows(2)), tmp_path / "calls/labels.csv"
+    lines = table.read_text().splitlines()
+    lines.insert(line - 1, row)
+    table.write_text("\n".join(lines))
+    with pytest.raises(InputError, match=f"line {line}: .* If the row holds totals, units"):
+        vocaleval.score(task, [{"id": "audio/0_0.wav", "response": "calm"}])

@@ -149,7 +149,7 @@ def test_replies_added_to_our_rows_or_read_from_a_result(release):
 
 @pytest.mark.parametrize(
     ("table", "message"),
-    [([{"id": "a"}], "lacks 'response'"), ([3], "row 0: found 3"), ({"a": "up"}, "are a dict")],
+    [([{"id": "a"}], "no column 'response'"), ([3], "row 0: found 3"), ({"a": "up"}, "are a dict")],
 )
 def test_a_table_that_cannot_be_scored(release, table, message):
     with pytest.raises(InputError, match=message):

@@ -1,6 +1,7 @@
 """The same recordings in every layout that a task's data may have."""
 
 import shutil
+import unicodedata
 from pathlib import Path
 
 import datasets
@@ -186,6 +187,31 @@ def test_a_split_column_that_shows_no_test_rows_is_refused(calls, cells, message
         run(with_splits(calls, *cells), label="mood")
 
 
+@pytest.mark.parametrize("place", ["metadata.csv", "train/metadata.csv"])
+def test_a_split_column_in_metadata(calls, tmp_path, place):
+    table = tmp_path / "data" / place
+    copy(calls, call_rows(), lambda row: table.parent / row["file"])
+    shutil.copyfile(with_splits(calls, "train", "test"), table)
+    assert counts(run(tmp_path / "data", label="mood")) == (18, 24)
+
+
+@pytest.mark.parametrize(("on_disk", "in_table"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_file_names_match_however_their_accents_are_stored(calls, tmp_path, on_disk, in_table):
+    def name(row, form):
+        split = "train" if row["caller"] < "002" else "test"
+        return unicodedata.normalize(form, f"{split}/Zoé/été {Path(row['file']).name}")
+
+    folder = tmp_path / "data"
+    copy(calls, call_rows(), lambda row: folder / name(row, on_disk))
+    rows = [{"file": name(row, in_table), "label": row["mood"]} for row in call_rows()]
+    table = write_csv(folder / "metadata.csv", rows)
+    assert counts(run(folder)) == (18, 24)
+    assert counts(run(table)) == (24, 32)
+    replies = [{"id": name(row, on_disk), "response": row["mood"]} for row in call_rows()]
+    task = vocaleval.choice_task("calls", table, prompt=PROMPT)
+    assert counts(vocaleval.score(task, replies)) == (32, 32)
+
+
 def test_a_folder_of_splits_alone_has_no_labels(calls, tmp_path):
     for split, rows in (("Train", call_rows()[:8]), ("test", call_rows()[8:])):
         copy(calls, rows, lambda row, split=split: tmp_path / "d" / split / Path(row["file"]).name)
@@ -269,7 +295,7 @@ def test_the_forms_of_a_dataset(form, calls, tmp_path):
 
 def test_faults_in_a_dataset(calls):
     table = arrow_table(calls, call_rows())
-    with pytest.raises(InputError, match="Unknown column 'lable'"):
+    with pytest.raises(InputError, match="has no column 'lable'"):
         run(datasets.Dataset(table), label="lable")
     integers = {"audio": [{"array": [0, 90000], "sampling_rate": 8000}] * 2, "label": ["a", "b"]}
     with pytest.raises(InputError, match="int64 samples of unknown scale"):
