@@ -125,7 +125,7 @@ def provider(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     for name, value in VARIABLES.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr("vocaleval.evaluation.models.hosted.base.FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr("vocaleval.evaluation.models.hosted.retries.FIRST_WAIT_SECONDS", 0.001)
     monkeypatch.chdir(tmp_path)
     server = StandInProvider()
     monkeypatch.setenv("MODAL_INKLING_ENDPOINT", server.url)

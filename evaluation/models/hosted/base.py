@@ -1,38 +1,30 @@
-"""What hosted models share: which failures to retry, how long to wait, and the audio's size."""
+"""What hosted models share: their keys, and what becomes of a request that fails."""
 
 import logging
-import time
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, Literal, cast
-
-import tenacity
+from typing import Any, Literal
 
 from vocaleval._errors import RunError
+from vocaleval._keywords import option
 from vocaleval._util.secrets import scrub, scrub_reply
 from vocaleval.evaluation.core.requests import Reply, Request, Response
 from vocaleval.evaluation.models.base import Model
-from vocaleval.evaluation.models.hosted import deadline, keys, settings
+from vocaleval.evaluation.models.hosted import keys, settings, timeouts
 from vocaleval.evaluation.models.hosted.audio_usage import AudioUsage
 from vocaleval.evaluation.models.hosted.failures import ProviderError
-from vocaleval.evaluation.models.hosted.rate_limit import RateLimit
+from vocaleval.evaluation.models.hosted.retries import Retries, asks_too_long_a_wait
 from vocaleval.loaders.audio import Clip
-
-_log = logging.getLogger("vocaleval")
 
 FinishReason = Literal["stop", "length", "blocked"]
 
-TIMEOUT_SECONDS = 600
-FIRST_WAIT_SECONDS = 0.5
-_LONGEST_BACKOFF_SECONDS = 30.0
-_LONGEST_WAIT_SECONDS = 600.0
 _CONCURRENCY = 8
 _SPARE_TOKENS = 100  # For the special tokens that a server counts and does not show.
 
 
 class HostedModel(Model):
-    """Sends one request at a time per thread. The SDKs' own retries are off, in favour of these.
+    """Sends one request at a time per thread.
 
     Attributes:
         provider: The prefix of the model's spec.
@@ -53,9 +45,7 @@ class HostedModel(Model):
         self.concurrency = concurrency or _CONCURRENCY
         self._model, self._url, self._effort = model, settings.address(url), reasoning_effort
         self.is_opaque = not any(issuer.serves(self._url) for issuer in self.key_issuers)
-        self._reached = False
-        self._quiet_until = 0.0
-        self._rate_limit = RateLimit(FIRST_WAIT_SECONDS)
+        self._retries = Retries()
         self._audio_usage = AudioUsage()
         for name in ("httpx", "httpx2"):  # These log each request's address.
             logging.getLogger(name).addFilter(_scrub_record)
@@ -85,7 +75,7 @@ class HostedModel(Model):
         """Return the event hooks of the HTTP client."""
         return {
             "request": [keys.kept_from_redirects(self._url)],
-            "response": [deadline.limit_reading],
+            "response": [timeouts.limit_reading],
         }
 
     def check_credentials(self) -> None:
@@ -114,99 +104,41 @@ class HostedModel(Model):
         """Make one attempt, and raise ``ProviderError`` if it brings no reply."""
 
     def _send_with_retries(self, request: Request) -> Reply:
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(self._is_worth_retrying),
-            stop=tenacity.stop_after_attempt(self.attempts),
-            wait=self._wait_seconds,
-            before_sleep=self._log_retry,
-            sleep=self._sleep,
-        )
         try:
-            return retrying(self._attempt, request)
-        except tenacity.RetryError as exhausted:
-            error = _error_of(exhausted.last_attempt)
-        if self._reached:
-            raise error
-        flag = "--judge-url" if self.is_judge else "--base-url"
-        raise RunError(
-            f"Cannot reach {settings.safe_url(self._url)} ({error.summary}). "
-            f"Check {flag}, and that the server is up."
-        )
+            return self._retries.call(
+                lambda: self._send(request), self.attempts, self.stopping, self.is_judge
+            )
+        except ProviderError as error:
+            if error.is_blocked:
+                return Reply("", "blocked", raw=error.summary)
+            # The cause is not chained, since only its summary is free of keys.
+            if reason := self._reason_to_stop(error):
+                raise RunError(f"{self.name} {reason} The provider says: {error.summary}") from None
+            if not self._retries.has_reached_server:
+                address = option("judge_url" if self.is_judge else "base_url")
+                raise RunError(
+                    f"Cannot reach {settings.safe_url(self._url)} ({error.summary}). "
+                    f"Check {address}, and that the server is up."
+                ) from None
+            raise
 
-    def _attempt(self, request: Request) -> Reply:
-        """Send a request until its outcome is something other than a rate limit."""
-        while True:
-            pauses = self._rate_limit.wait(self._sleep)
-            try:
-                reply = deadline.within(TIMEOUT_SECONDS, lambda: self._send(request))
-            except ProviderError as error:
-                self._reached |= error.status is not None
-                if error.is_verdict:
-                    return Reply("", "blocked", raw=error.summary)
-                self._stop_if_hopeless(error)
-                if not error.is_rate_limit:
-                    raise
-                self._pause(error, pauses)
-            else:
-                self._reached = True
-                self._rate_limit.answered()
-                return reply
-
-    def _stop_if_hopeless(self, error: ProviderError) -> None:
+    def _reason_to_stop(self, error: ProviderError) -> str | None:
+        """Say why no further request can succeed for now, if that is so."""
         if error.is_fatal:
             variable = " or ".join(self._key_variables())
-            advice = f"cannot be used. Check its key in {variable}, its name and the account."
-            raise self._stopped(advice, error)
+            return f"cannot be used. Check its key in {variable}, its name and the account."
         if error.daily_quota:
             # Google names its quotas this way. Its retryDelay for them is misleadingly short.
             is_google = "PerDay" in error.daily_quota
             when = (
                 "after midnight Pacific time (08:00 UTC at the latest)" if is_google else "tomorrow"
             )
-            raise self._stopped(f"has spent its daily quota. Rerun {when}, to resume.", error)
-        if error.wait and error.wait > _LONGEST_WAIT_SECONDS:
-            advice = f"asks for a wait of {error.wait / 60:.0f} minutes. Rerun then, to resume."
-            raise self._stopped(advice, error)
-
-    def _pause(self, error: ProviderError, pauses_before: int) -> None:
-        seconds = self._rate_limit.refused(pauses_before, error.wait or 0)
-        if seconds is None:
-            advice = "is still rate-limited after ten minutes. Check the account's quota, and"
-            raise self._stopped(f"{advice} rerun to resume.", error)
-        self._log_wait("Pausing all requests for", seconds, error)
-
-    def _stopped(self, advice: str, error: ProviderError) -> RunError:
-        return RunError(f"{self.name} {advice} The provider says: {error.summary}")
-
-    def _is_worth_retrying(self, error: BaseException) -> bool:
-        if not (isinstance(error, ProviderError) and error.is_transient):
-            return False
-        # A judge's protocol has its own attempts, and a failed one counts.
-        return not (self.is_judge and self._reached)
-
-    def _wait_seconds(self, state: tenacity.RetryCallState) -> float:
-        """Back off exponentially, or for as long as the provider asks."""
-        backoff = tenacity.wait_exponential_jitter(
-            FIRST_WAIT_SECONDS, _LONGEST_BACKOFF_SECONDS, jitter=FIRST_WAIT_SECONDS
-        )
-        return max(_error_of(state.outcome).wait or 0, backoff(state))
-
-    def _log_retry(self, state: tenacity.RetryCallState) -> None:
-        self._log_wait("Trying a request again in", state.upcoming_sleep, _error_of(state.outcome))
-
-    def _log_wait(self, action: str, seconds: float, cause: ProviderError) -> None:
-        if time.monotonic() > self._quiet_until:
-            self._quiet_until = time.monotonic() + 30
-            _log.info("%s %.1f s, after: %s", action, seconds, cause.summary[:200])
-
-    def _sleep(self, seconds: float) -> None:
-        if self.stopping.wait(seconds):
-            raise RunError("The run stopped while a request waited to be sent. Rerun to resume.")
-
-
-def _error_of(outcome: Any) -> ProviderError:
-    """Return the error of a failed attempt. No other kind is retried."""
-    return cast(ProviderError, outcome.exception())
+            return f"has spent its daily quota. Rerun {when}, to resume."
+        if error.wait and asks_too_long_a_wait(error):
+            return f"asks for a wait of {error.wait / 60:.0f} minutes. Rerun then, to resume."
+        if error.is_rate_limit:
+            return "is still rate-limited after ten minutes. Check the quota, and rerun to resume."
+        return None
 
 
 def _finished(reply: Reply) -> Reply:

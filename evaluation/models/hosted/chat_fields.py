@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval.evaluation.core.controls import checked
 from vocaleval.evaluation.models.hosted.failures import ProviderError
 
@@ -88,8 +89,8 @@ def own_fields(
     for name in _RESERVED:
         if name in fields:
             raise InputError(
-                f"--generation-arg cannot set {name!r}, since vocaleval decides the model, the "
-                "messages, streaming and the number of replies. Leave it out."
+                f"{option('generation_args')} cannot set {name!r}, since vocaleval decides the "
+                "model, the messages, streaming and the number of replies. Leave it out."
             )
     if template := checked("chat_template_args", chat_template_args):
         given = checked("chat_template_kwargs", fields.get("chat_template_kwargs"))

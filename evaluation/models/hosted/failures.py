@@ -21,11 +21,11 @@ _FATAL = re.compile(
     r"(flagged|suspended|deactivated|disabled|banned|blocked|terminated|restricted)",
     re.IGNORECASE,
 )
-_VERDICT_CODES = (
+_BLOCK_CODES = (
     *("content_filter", "content_policy_violation", "moderation_blocked", "refusal"),
     *("data_inspection_failed", "DataInspectionFailed", "ResponsibleAIPolicyViolation"),
 )
-_VERDICT = re.compile(r"\b(input|prompt) (was|has been) flagged", re.IGNORECASE)
+_BLOCKED = re.compile(r"\b(input|prompt) (was|has been) flagged", re.IGNORECASE)
 _RATE_LIMIT_CODES = ("rate_limit_exceeded", "limit_requests", "insufficient_quota")
 # DashScope words its limit on tokens a minute as OpenAI words an empty account.
 _DASHSCOPE = re.compile(r"aliyun|alibabacloud|allocated quota exceeded", re.IGNORECASE)
@@ -40,14 +40,14 @@ class ProviderError(Exception):
             was not reached.
         wait: The seconds that the provider asked us to wait, if it said.
         is_fatal: The key, the model or the account is at fault, so the run should end.
-        is_verdict: The provider's moderation rejected this prompt, which is final.
+        is_blocked: The provider's moderation rejected this prompt, which is final.
         daily_quota: The name of the daily quota that is spent, if one is.
     """
 
     def __init__(self, message: str, status: int | None, wait: float | None = None) -> None:
         super().__init__(message if status is None else f"status {status}: {message}")
         self.status, self.wait = status, wait
-        self.is_fatal = self.is_verdict = False
+        self.is_fatal = self.is_blocked = False
         self.daily_quota: str | None = None
 
     @property
@@ -104,9 +104,9 @@ def read_error(
     has_no_credit = "insufficient_quota" in f"{codes} {text}" and not is_dashscope
     is_hopeless = bool(has_no_credit or is_account_fault(text))
     if status in (200, 400, 403) and not is_hopeless:
-        has_code = any(code in _VERDICT_CODES for code in codes)
-        error.is_verdict = bool(has_code or "flagged_input" in metadata or _VERDICT.search(text))
-    error.is_fatal = is_hopeless or (status in (401, 402, 403, 404) and not error.is_verdict)
+        has_code = any(code in _BLOCK_CODES for code in codes)
+        error.is_blocked = bool(has_code or "flagged_input" in metadata or _BLOCKED.search(text))
+    error.is_fatal = is_hopeless or (status in (401, 402, 403, 404) and not error.is_blocked)
     if status == 429:
         error.daily_quota = _daily_quota(details)
         # Some daily limits free up bit by bit, and those come with a wait.

@@ -10,21 +10,22 @@ from google import genai
 from google.genai import errors, types
 
 from vocaleval._errors import InputError, RunError, describe, unknown_name
+from vocaleval._keywords import option
 from vocaleval.evaluation.core import controls
 from vocaleval.evaluation.core.requests import JudgeDecoding, Reply, Request
-from vocaleval.evaluation.models.hosted import base, failures, keys, settings
+from vocaleval.evaluation.models.hosted import base, failures, keys, settings, timeouts
 from vocaleval.evaluation.models.hosted.base import HostedModel
 from vocaleval.evaluation.models.hosted.failures import BrokenReplyError, ProviderError
 
 _GOOGLE = "https://generativelanguage.googleapis.com"
 _MAX_BYTES = 70_000_000  # Before base64, after which a request may have 100 MB.
-_VERDICTS = (
+_BLOCK_REASONS = (
     *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"),
     *("MODEL_ARMOR", "ESCALATION"),
 )
 # Any other reason, such as OTHER, means that the server did not finish the reply.
 _FINISH: dict[str | None, base.FinishReason] = {"STOP": "stop", "MAX_TOKENS": "length"}
-_FINISH.update(dict.fromkeys(_VERDICTS, "blocked"))
+_FINISH.update(dict.fromkeys(_BLOCK_REASONS, "blocked"))
 # Each reasoning effort in tokens, for the models that take a budget and no level.
 _THINKING_BUDGETS = {"none": 0, "minimal": 1024, "low": 1024, "medium": 8192, "high": 24576}
 
@@ -51,7 +52,9 @@ class Gemini(HostedModel):
         self._takes_level = "gemini-2." not in model
         effort = (reasoning_effort or "none").lower()
         if not (self._takes_level or effort in _THINKING_BUDGETS):
-            raise unknown_name("--reasoning-effort", reasoning_effort, _THINKING_BUDGETS)
+            raise unknown_name(
+                option("reasoning_effort").rstrip("="), reasoning_effort, _THINKING_BUDGETS
+            )
 
     def _connect(self) -> dict[str, Any]:
         self._client = genai.Client(
@@ -60,7 +63,7 @@ class Gemini(HostedModel):
             http_options=types.HttpOptions(
                 base_url=re.sub(r"/v1(beta)?$", "", self._url),
                 api_version="v1beta",
-                timeout=base.TIMEOUT_SECONDS * 1000,
+                timeout=timeouts.TIMEOUT_SECONDS * 1000,
                 client_args={
                     "limits": httpx2.Limits(max_connections=None),
                     "event_hooks": self._hooks(),
@@ -106,7 +109,8 @@ class Gemini(HostedModel):
         except ValueError as error:
             if type(error) is ValueError:  # The SDK's own check, before anything is sent.
                 raise RunError(
-                    f"Gemini's SDK refuses the request. Check --generation-arg. {describe(error)}"
+                    f"Gemini's SDK refuses the request. Check {option('generation_args')}. "
+                    f"{describe(error)}"
                 ) from None
             # A validation error quotes a shortened value, in which a key would not be found.
             raise BrokenReplyError(f"not a Gemini reply ({type(error).__name__})") from None
@@ -150,14 +154,16 @@ def _own_config(arguments: Mapping[str, Any] | None) -> dict[str, Any]:
     for given, value in controls.checked("generation_args", arguments).items():
         name = re.sub("[A-Z]", lambda letter: f"_{letter[0].lower()}", given)
         if name == "candidate_count":
-            raise InputError(f"--generation-arg cannot set {given!r}: only one reply is scored.")
+            raise InputError(
+                f"{option('generation_args')} cannot set {given!r}: only one reply is scored."
+            )
         if name not in known:
-            raise unknown_name("--generation-arg", given, known)
+            raise unknown_name(option("generation_args").rstrip("="), given, known)
         try:
             checked = types.GenerateContentConfig(**{name: value})
         except ValueError as error:
             raise InputError(
-                f"Gemini does not take {value!r:.80} as --generation-arg {given}. "
+                f"Gemini does not take {value!r:.80} as {given} in {option('generation_args')}. "
                 f"Its SDK says: {describe(error)}"
             ) from None
         config |= checked.model_dump(exclude_none=True)

@@ -11,11 +11,13 @@ import httpx2
 import openai
 
 from vocaleval._errors import InputError, describe, unknown_name
+from vocaleval._keywords import option
 from vocaleval.evaluation.core.requests import JudgeDecoding, Reply, Request
-from vocaleval.evaluation.models.hosted import base, chat_fields, failures, keys, settings
+from vocaleval.evaluation.models.hosted import base, chat_fields, failures, keys, settings, timeouts
 from vocaleval.evaluation.models.hosted.base import HostedModel
 from vocaleval.evaluation.models.hosted.chat_replies import read_reply
 from vocaleval.evaluation.models.hosted.failures import ProviderError
+from vocaleval.evaluation.models.hosted.servers import profile_of
 from vocaleval.loaders.audio import Clip
 
 _OPENAI = "https://api.openai.com/v1"
@@ -48,22 +50,15 @@ class OpenAIChat(HostedModel):
         url = base_url or settings.setting("OPENAI_BASE_URL") or _OPENAI
         url = url.rstrip("/").removesuffix("/chat/completions")
         super().__init__(model, url, concurrency, reasoning_effort)
-        host = settings.host(self._url)
-        dashscope = host.endswith(".aliyuncs.com") or "/compatible-mode/" in self._url
-        self.audio_format = audio_part or ("input_audio_uri" if dashscope else "input_audio")
+        self._server = profile_of(self._url, audio_part)
+        self.audio_format = audio_part or self._server.audio_part
         if self.audio_format not in _AUDIO_PARTS:
-            raise unknown_name("--audio-part", self.audio_format, _AUDIO_PARTS)
-        self._stream = stream or dashscope
-        # Before base64. DashScope allows 10 MB after it, and vLLM 25 MiB a clip before it.
-        self._most_bytes = 7_400_000 if dashscope else 20_000_000
-        self._is_dashscope = dashscope or self.audio_format == "input_audio_uri"
-        neutral, budget = tuple(chat_fields.NEUTRAL), "max_tokens"
-        if keys.OPENAI.serves(url) or keys.AZURE.serves(url):  # Their defaults are neutral.
-            neutral, budget = (), "max_completion_tokens"
-        elif self._is_dashscope or host == "openrouter.ai":
-            neutral = ("modalities", "repetition_penalty", "presence_penalty")
+            raise unknown_name(option("audio_part").rstrip("="), self.audio_format, _AUDIO_PARTS)
+        self._stream = stream or self._server.only_streams
         self._own = chat_fields.own_fields(generation_args, chat_template_args)
-        self._optional = chat_fields.OptionalFields(neutral, budget, self._own)
+        self._optional = chat_fields.OptionalFields(
+            self._server.neutral, self._server.budget, self._own
+        )
 
     def report(self) -> dict[str, Any]:
         """Record the fields that the server refused, if any."""
@@ -89,7 +84,7 @@ class OpenAIChat(HostedModel):
             base_url=self._url,
             default_headers={**self._withheld_headers(key), **headers},
             max_retries=0,
-            timeout=httpx2.Timeout(base.TIMEOUT_SECONDS, connect=20),
+            timeout=httpx2.Timeout(timeouts.TIMEOUT_SECONDS, connect=20),
             http_client=openai.DefaultHttpxClient(event_hooks=self._hooks()),
         )
         return {"audio_part": self.audio_format, "stream": self._stream}
@@ -153,7 +148,7 @@ class OpenAIChat(HostedModel):
             body["reasoning_effort"] = self._effort
         if not isinstance(decoding, JudgeDecoding):  # A judge's protocol spells out its request.
             body |= self._optional.neutral(is_sampled=decoding.temperature > 0)
-        elif self._is_dashscope and "modalities" not in self._optional.refused:
+        elif self._server.is_dashscope and "modalities" not in self._optional.refused:
             body["modalities"] = ["text"]
         if self._stream:
             body["stream"] = True
@@ -162,7 +157,7 @@ class OpenAIChat(HostedModel):
         return body | self._own
 
     def _wav(self, clip: Clip, request: Request) -> bytes:
-        return base.wav_within(clip, self._most_bytes / len(request.audio))
+        return base.wav_within(clip, self._server.most_audio_bytes / len(request.audio))
 
     def _audio(self, data: str) -> dict[str, Any]:
         if self.audio_format == "audio_url":
@@ -171,7 +166,7 @@ class OpenAIChat(HostedModel):
         return {"type": "input_audio", "input_audio": {"data": data, "format": "wav"}}
 
     def _error(self, body: Any, status: int, wait: float | None) -> ProviderError:
-        return failures.read_error(body, status, wait, dashscope=self._is_dashscope)
+        return failures.read_error(body, status, wait, dashscope=self._server.is_dashscope)
 
 
 class Modal(OpenAIChat):
@@ -195,7 +190,9 @@ class Modal(OpenAIChat):
     ) -> None:
         url = base_url or settings.setting("MODAL_INKLING_ENDPOINT")
         if not url:
-            raise InputError("Modal needs an address. Set MODAL_INKLING_ENDPOINT or --base-url.")
+            raise InputError(
+                f"Modal needs an address. Set MODAL_INKLING_ENDPOINT or {option('base_url')}."
+            )
         url = settings.address(url if "://" in url else f"https://{url}")
         if url.startswith("http:") and settings.host(url) != "localhost":
             raise InputError("Modal's tokens would be sent in the clear. Use an https:// address.")

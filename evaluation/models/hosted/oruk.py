@@ -18,7 +18,7 @@ import oruk
 
 from vocaleval._errors import InputError, describe
 from vocaleval.evaluation.core.requests import Reply, Request
-from vocaleval.evaluation.models.hosted import base, deadline, failures, keys, settings
+from vocaleval.evaluation.models.hosted import base, failures, keys, settings, timeouts
 from vocaleval.evaluation.models.hosted.base import HostedModel
 from vocaleval.evaluation.models.hosted.failures import ProviderError
 from vocaleval.evaluation.models.label_maps import UNMAPPED, Labels, is_emotion
@@ -58,7 +58,7 @@ class Oruk(HostedModel):
         self._client = oruk.Oruk(self._key(), base_url=self._url, max_retries=0)
         # The SDK's error drops Retry-After, so note it as each response passes.
         if http := getattr(self._client, "_client", None):
-            http.event_hooks["response"] += [self._note_wait, deadline.limit_reading]
+            http.event_hooks["response"] += [self._note_wait, timeouts.limit_reading]
         return {}
 
     def _note_wait(self, response: Any) -> None:

@@ -1,9 +1,11 @@
 """A provider's trouble is never the model's answer. The errors are worded as providers do."""
 
+import itertools
 import json
 import logging
-import threading
+import traceback
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,7 +15,7 @@ from support.providers.chat import error
 from support.providers.gemini import quota_error
 from support.providers.running import SPECS, every_provider, rows, runner
 from vocaleval import RunError
-from vocaleval.evaluation.models.hosted import base, rate_limit
+from vocaleval.evaluation.models.hosted import retries, timeouts
 from vocaleval.evaluation.models.hosted.settings import safe_url
 
 OPENAI, GEMINI = "openai:m", "gemini_3_8_flash"
@@ -72,7 +74,7 @@ FLAGGED = {"reasons": ["harassment"], "flagged_input": "my account was banned"}
         (400, error("Invalid prompt: your prompt was flagged", code="invalid_prompt")),
     ],
 )
-def test_a_verdict_on_the_prompt_is_final(run, provider, response):
+def test_a_block_of_the_prompt_is_final(run, provider, response):
     provider.script = [response]
     assert run(OPENAI, limit=2).details["n_blocked"] == 1
 
@@ -134,45 +136,40 @@ def test_a_reply_that_is_never_finished_fails_its_row(run, provider):
 
 
 @every_provider
-def test_a_rate_limit_uses_no_attempt(spec, run, provider):
+def test_a_rate_limit_uses_no_attempt(spec, run, provider, monkeypatch):
+    monkeypatch.setattr(retries, "FIRST_WAIT_SECONDS", 0)
     provider.script = [(429, error("Rate limit reached on requests per min", code=429))] * 11
     assert run(spec, limit=1).metrics["accuracy_all"] == 1
 
 
-def test_every_thread_waits_for_the_pause(run, provider, monkeypatch):
-    """The first request is refused. The second is answered only once the pause has begun."""
-    paused, slept, say = threading.Event(), set(), provider.say
-    both = threading.Barrier(2, timeout=20)
-
-    def sleep(model, seconds):
-        slept.add(threading.get_ident())
-        paused.set()
-        both.wait()
-        model._rate_limit._until = 0
-
-    monkeypatch.setattr(base.HostedModel, "_sleep", sleep)
-    provider.say = lambda call: paused.wait(20) and say(call)
-    provider.script = [(429, error("slow down"), {"Retry-After": "60"})]
-    assert run(OPENAI, limit=4, concurrency=2).metrics["accuracy_all"] == 1
-    assert len(slept) == 2
-    assert len(provider.calls) == 5
-
-
-def test_pauses_outlast_a_minute_and_end_after_ten(monkeypatch):
-    monkeypatch.setattr(rate_limit, "time", type("Clock", (), {"monotonic": lambda: 0}))
-    limit = rate_limit.RateLimit(0.5)
-    in_flight_together = [limit.refused(0, 0) for _ in range(8)]
-    assert in_flight_together == [0.5] * 8
-    later = [limit.refused(pauses, 0) for pauses in range(1, 17)]
-    assert later == [1, 2, 4, 8, 16, 32, *[60] * 9, None]
-
-
 def test_a_rate_limit_that_never_lifts_stops_the_run(run, provider, monkeypatch):
-    monkeypatch.setattr(base, "FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setattr(retries, "LONGEST_WAIT_SECONDS", 0.05)
     provider.script = [None, *[(429, error("slow down"))] * 100]
     with pytest.raises(RunError, match="still rate-limited"):
         run(OPENAI, concurrency=1)
     assert [row["error"] for row in rows()] == [None]
+
+
+def test_a_reply_starts_the_patience_with_a_rate_limit_afresh(run, provider, monkeypatch):
+    """Each look at the clock finds it four minutes later, so a few limits in a row are fatal."""
+    minutes = itertools.count(1, 4)
+    monkeypatch.setattr(retries, "time", SimpleNamespace(monotonic=lambda: 60 * next(minutes)))
+    provider.script = [(429, error("slow down")), None] * 5
+    assert run(OPENAI, limit=5, concurrency=1).metrics["accuracy_all"] == 1
+
+
+def test_a_run_that_stops_does_not_sit_out_another_requests_wait(run, provider):
+    provider.script = [(429, error("slow down"), {"Retry-After": "599"}), (402, error("No credit"))]
+    with pytest.raises(RunError, match="No credit"):
+        run(OPENAI, limit=2, concurrency=2)
+    assert len(provider.calls) == 2
+
+
+def test_a_key_is_in_no_traceback(run, provider):
+    provider.script = [(401, error(f"Incorrect API key provided: {KEY}"))]
+    with pytest.raises(RunError) as caught:
+        run(OPENAI, limit=1)
+    assert KEY not in "".join(traceback.format_exception(caught.value))
 
 
 @pytest.mark.parametrize(
@@ -220,7 +217,7 @@ def test_openrouters_cause_is_shown(run, provider, status):
 
 @every_provider
 def test_a_trickling_reply_is_abandoned_and_asked_again(spec, run, provider, monkeypatch):
-    monkeypatch.setattr(base, "TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr(timeouts, "TIMEOUT_SECONDS", 0.5)
     provider.script = ["trickle"]
     assert run(spec, limit=1).metrics["accuracy_all"] == 1
     assert provider.hung_up.wait(20)
