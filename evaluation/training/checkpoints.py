@@ -3,15 +3,15 @@
 Transformers 5 saves many audio models under their older key names. ``from_pretrained`` renames
 them, but ``resume_from_checkpoint`` and ``load_best_model_at_end`` do not, and carry on without
 those weights. The fix is made on loading, so existing checkpoints work and new ones keep their
-format. It is made on the class, because a collator never sees its trainer.
+format. It is made on the class, because a collator never sees its trainer, and it
+leaves a model without audio to the library.
 """
 
 import functools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from unittest import mock
 
 import torch
 import transformers
@@ -34,12 +34,13 @@ def patch_trainer() -> None:
 
     @functools.wraps(resume)
     def patched_resume(self: Any, resume_from_checkpoint: str, model: Any = None) -> None:
-        load = functools.partial(resume, self, resume_from_checkpoint, model)
-        _load(self, self.model if model is None else model, resume_from_checkpoint, load)
+        with _restoring(self, self.model if model is None else model, resume_from_checkpoint):
+            resume(self, resume_from_checkpoint, model)
 
     @functools.wraps(load_best)
     def patched_load_best(self: Any) -> None:
-        _load(self, self.model, self.state.best_model_checkpoint, lambda: load_best(self))
+        with _restoring(self, self.model, self.state.best_model_checkpoint):
+            load_best(self)
 
     base.train = patched_train
     base._load_from_checkpoint, base._load_best_model = patched_resume, patched_load_best
@@ -64,24 +65,26 @@ def _fixed_statistics(model: Any) -> Iterator[None]:
             norm.track_running_stats = True
 
 
-def _load(trainer: Any, model: Any, folder: str, load: Callable[[], None]) -> None:
+@contextmanager
+def _restoring(trainer: Any, model: Any, folder: str) -> Iterator[None]:
     """Let the trainer load a checkpoint, and step in only if its keys did not match."""
     # Transformers 4 has neither this attribute nor the fault.
     if "audio" not in getattr(model, "input_modalities", ()):
-        load()
+        yield
         return
+    # The trainer tells nothing else which keys it missed. Only this instance is changed.
     reports: list[Any] = []
-    with (
-        mock.patch.object(trainer, "_issue_warnings_after_load", reports.append),
-        warnings.catch_warnings(),
-    ):
-        warnings.filterwarnings("error", ".*missing adapter keys", UserWarning)
-        try:
-            load()
-        except UserWarning as warning:
-            raise InputError(
-                f"Cannot restore the adapter from {folder}. {_REMEDY} {str(warning)[:300]}"
-            ) from None
+    trainer._issue_warnings_after_load = reports.append
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", ".*missing adapter keys", UserWarning)
+            yield
+    except UserWarning as warning:
+        raise InputError(
+            f"Cannot restore the adapter from {folder}. {_REMEDY} {str(warning)[:300]}"
+        ) from None
+    finally:
+        del trainer._issue_warnings_after_load
     for report in reports:
         if report.missing_keys and report.unexpected_keys:
             _load_renamed(model, folder, set(report.missing_keys))
