@@ -43,14 +43,14 @@ class Utterance:
 
 
 #: How many times the corpus has been gone through, a recording's place in it, and the recording.
-Turn = tuple[int, int, Utterance]
+CorpusTurn = tuple[int, int, Utterance]
 
 
 class Corpus(ABC):
     """Gives every recording once in each pass."""
 
     @abstractmethod
-    def turns(self, seed: int, start: int, step: int) -> Iterator[Turn]:
+    def turns(self, seed: int, start: int, step: int) -> Iterator[CorpusTurn]:
         """Yield every ``step``-th turn from ``start`` on, for ever."""
 
 
@@ -60,7 +60,7 @@ class _Listed(Corpus):
 
     parts: Sequence[Sequence[Utterance]]
 
-    def turns(self, seed: int, start: int, step: int) -> Iterator[Turn]:
+    def turns(self, seed: int, start: int, step: int) -> Iterator[CorpusTurn]:
         total, shuffled, order = sum(map(len, self.parts)), -1, np.arange(0)
         for turn in count(start, step):
             if (lap := turn // total) != shuffled:
@@ -74,7 +74,7 @@ class _Listed(Corpus):
 
 
 @dataclass(frozen=True)
-class _Rows(Sequence[Utterance]):
+class _DatasetUtterances(Sequence[Utterance]):
     dataset: Any
     kept: Sequence[int]
     column: str
@@ -94,10 +94,10 @@ class _Streamed(Corpus):
     column: str
     keeps_all: bool
 
-    def turns(self, seed: int, start: int, step: int) -> Iterator[Turn]:
+    def turns(self, seed: int, start: int, step: int) -> Iterator[CorpusTurn]:
         return islice(self._all_turns(), start, None, step)
 
-    def _all_turns(self) -> Iterator[Turn]:
+    def _all_turns(self) -> Iterator[CorpusTurn]:
         for lap in count():
             kept = 0
             # Unlike iteration, this does not split the stream again among a DataLoader's workers.
@@ -132,7 +132,10 @@ def corpus_of(
         dataset = _undecoded(given, column)
         named = [_utterance(row, column, at) for at, row in enumerate(_names(dataset, column))]
         kept = [at for at, found in enumerate(named) if keeps_all or not found.is_held_out]
-        real, held = _Rows(dataset, kept, column), [u.speaker for u in named if u.is_held_out]
+        real, held = (
+            _DatasetUtterances(dataset, kept, column),
+            [u.speaker for u in named if u.is_held_out],
+        )
     elif isinstance(given, str | os.PathLike):
         listed = [
             Utterance(r.path.stem, r.voice, partial(_file, r.path))

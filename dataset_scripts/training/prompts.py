@@ -24,7 +24,7 @@ _INSTRUCTIONS = (
 
 
 @dataclass(frozen=True)
-class Prompts:
+class PromptVariation:
     """What varies between prompts. If nothing does, each is the official one."""
 
     vary_wording: bool

@@ -18,8 +18,8 @@ from datasets.iterable_dataset import _BaseExamplesIterable
 from vocaleval import _compat
 from vocaleval._errors import InputError, whole_number
 from vocaleval._util import launch
-from vocaleval.dataset_scripts.training.corpora import Corpus, Turn, corpus_of
-from vocaleval.dataset_scripts.training.prompts import Prompts
+from vocaleval.dataset_scripts.training.corpora import Corpus, CorpusTurn, corpus_of
+from vocaleval.dataset_scripts.training.prompts import PromptVariation
 from vocaleval.dataset_scripts.vocalgrad.attributes import Attribute, chosen_attributes
 from vocaleval.dataset_scripts.vocalgrad.clips import Speech
 from vocaleval.loaders import vocalgrad
@@ -79,15 +79,15 @@ def training_data(
         raise InputError(f"max_seconds is {max_seconds!r}. Give 1 or more.")
     voices = whole_number("synthetic_voices", synthetic_voices, least=0) or 0
     table = None if metadata is None else Path(metadata).expanduser()
-    recipe = _Recipe(
+    settings = _StreamSettings(
         corpus_of(speech, voices, audio_column, table, include_test_speakers),
         tuple(product(attributes, vocalgrad.TIERS, vocalgrad.CURVES)),
         whole_number("seed", seed, least=0) or 0,
         float(max_seconds),
-        Prompts(vary_wording, vary_order),
+        PromptVariation(vary_wording, vary_order),
     )
     info = datasets.DatasetInfo(description="Generated VocalGrad examples.", features=_features())
-    examples = _Examples(recipe, launch.rank(), launch.world_size())
+    examples = _GeneratedRows(settings, launch.rank(), launch.world_size())
     return datasets.IterableDataset(examples, info=info, split=datasets.Split.TRAIN)
 
 
@@ -97,17 +97,17 @@ def _features() -> Any:
 
 
 @dataclass(frozen=True)
-class _Recipe:
+class _StreamSettings:
     corpus: Corpus
     conditions: tuple[tuple[Attribute, str, str], ...]
     seed: int
     max_seconds: float
-    prompts: Prompts
+    prompts: PromptVariation
 
-    def __deepcopy__(self, memo: object) -> "_Recipe":
+    def __deepcopy__(self, memo: object) -> "_StreamSettings":
         return self
 
-    def twins(self, turn: Turn) -> Iterator[dict[str, Any]]:
+    def twins(self, turn: CorpusTurn) -> Iterator[dict[str, Any]]:
         """Make both directions. A recording meets every condition before it meets one again."""
         lap, place, utterance = turn
         cycle, at = divmod(lap, len(self.conditions))
@@ -132,16 +132,16 @@ class _Recipe:
             yield dict(zip(_TEXT, values, strict=True)) | {"audio": {"bytes": wav, "path": None}}
 
 
-class _Examples(_BaseExamplesIterable):  # type: ignore[misc]
+class _GeneratedRows(_BaseExamplesIterable):  # type: ignore[misc]
     """Every ``step``-th turn of the corpus from ``offset`` on. Its state is how far it has come."""
 
     is_typed, sleep_on_threads_shutdown, num_shards = True, False, _SHARDS
     n_shards = num_shards  # Its name in datasets 3.0.
     is_endless = True
 
-    def __init__(self, recipe: _Recipe, offset: int, step: int) -> None:
+    def __init__(self, settings: _StreamSettings, offset: int, step: int) -> None:
         super().__init__()
-        self._recipe, self._offset, self._step = recipe, offset, step
+        self._settings, self._offset, self._step = settings, offset, step
 
     @property
     def features(self) -> Any:
@@ -152,13 +152,13 @@ class _Examples(_BaseExamplesIterable):  # type: ignore[misc]
         return self._state_dict
 
     def __iter__(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        state, recipe = self._state_dict or {"clips": 0}, self._recipe
+        state, settings = self._state_dict or {"clips": 0}, self._settings
         done, skip = divmod(state["clips"], 2)
-        turns = recipe.corpus.turns(recipe.seed, self._offset + done * self._step, self._step)
+        turns = settings.corpus.turns(settings.seed, self._offset + done * self._step, self._step)
         reported, in_a_row = set(), 0
         for number, turn in enumerate(turns, done):
             try:
-                twins = list(recipe.twins(turn))
+                twins = list(settings.twins(turn))
             except InputError as error:
                 if (in_a_row := in_a_row + 1) >= _MAX_UNUSABLE:
                     raise InputError(f"None of the speech is usable. The last: {error}") from None
@@ -172,11 +172,13 @@ class _Examples(_BaseExamplesIterable):  # type: ignore[misc]
 
     def shard_data_sources(self, *arguments: Any, **keywords: Any) -> Any:
         num_shards, index = _compat.shard_request(*arguments, **keywords)
-        return _Examples(self._recipe, self._offset + index * self._step, self._step * num_shards)
+        return _GeneratedRows(
+            self._settings, self._offset + index * self._step, self._step * num_shards
+        )
 
     def shuffle_data_sources(self, generator: Any) -> Any:
-        seed = int(copy.deepcopy(generator).integers(1 << 31)) + self._recipe.seed
-        return _Examples(replace(self._recipe, seed=seed), self._offset, self._step)
+        seed = int(copy.deepcopy(generator).integers(1 << 31)) + self._settings.seed
+        return _GeneratedRows(replace(self._settings, seed=seed), self._offset, self._step)
 
     def reshard_data_sources(self) -> Any:
         return self

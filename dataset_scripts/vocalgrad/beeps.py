@@ -12,8 +12,8 @@ import soundfile
 from vocaleval._errors import unknown_name
 from vocaleval.dataset_scripts.vocalgrad.attributes import chosen_attributes
 from vocaleval.dataset_scripts.vocalgrad.generate import write_set
-from vocaleval.dataset_scripts.vocalgrad.span import Span
-from vocaleval.dataset_scripts.vocalgrad.speech import Recording, SpeechSource
+from vocaleval.dataset_scripts.vocalgrad.span import SpeechSpan
+from vocaleval.dataset_scripts.vocalgrad.speech import SpeechFile, SpeechSource
 from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
 from vocaleval.loaders import vocalgrad
 
@@ -27,14 +27,14 @@ def generate_beeps(out: Path, categories: Sequence[str] = ()) -> dict[str, Any]:
     chosen = chosen_attributes(categories or _CATEGORIES)
     if other := {attribute.name for attribute in chosen}.difference(_CATEGORIES):
         raise unknown_name("category of the beep set", min(other), _CATEGORIES)
-    span = Span(_SILENCE_SECONDS, _SILENCE_SECONDS + _TONE_SECONDS)
+    span = SpeechSpan(_SILENCE_SECONDS, _SILENCE_SECONDS + _TONE_SECONDS)
     with tempfile.TemporaryDirectory() as folder:
         sources = []
         for number, hertz in enumerate(_HERTZ, 1):
             name, samples = f"{vocalgrad.BEEP}{number:02d}", _beep(hertz)
             soundfile.write(path := Path(folder, f"{name}.wav"), samples, RATE)
             digest = hashlib.sha256(samples.tobytes()).hexdigest()
-            sources.append(SpeechSource(Recording(path, name, ""), name, span, RATE, digest))
+            sources.append(SpeechSource(SpeechFile(path, name, ""), name, span, RATE, digest))
         return write_set(sources, out, chosen) | {"skipped": []}
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vocaleval.dataset_scripts.vocalgrad.attributes import ATTRIBUTES, Attribute
-from vocaleval.dataset_scripts.vocalgrad.span import Span, usable_span
+from vocaleval.dataset_scripts.vocalgrad.span import SpeechSpan, usable_span
 from vocaleval.dataset_scripts.vocalgrad.sweep import RATE, Sweep
 from vocaleval.dataset_scripts.vocalgrad.transforms import rms
 from vocaleval.loaders.audio import Clip, Samples
@@ -21,7 +21,7 @@ class Speech:
     """A source at 48 kHz, of shape (samples, channels), and where its speech is."""
 
     frames: Samples
-    span: Span
+    span: SpeechSpan
 
     @classmethod
     def of(cls, clip: Clip, name: str) -> "Speech":

@@ -22,7 +22,7 @@ from vocaleval.dataset_scripts.vocalgrad import layout
 from vocaleval.dataset_scripts.vocalgrad.attributes import Attribute, chosen_attributes
 from vocaleval.dataset_scripts.vocalgrad.clips import Speech
 from vocaleval.dataset_scripts.vocalgrad.speech import (
-    Recording,
+    SpeechFile,
     SpeechSource,
     choose_sources,
     find_recordings,
@@ -58,7 +58,7 @@ def generate(
 
 
 def generate_from(
-    recordings: Sequence[Recording],
+    recordings: Sequence[SpeechFile],
     out: Path,
     attributes: Sequence[Attribute],
     max_sources: int | None,
@@ -95,7 +95,7 @@ def write_set(
 ) -> dict[str, Any]:
     """Write whatever the set still lacks, and return its summary."""
     categories = [attribute.name for attribute in attributes]
-    summary = layout.summary(sources, categories)
+    summary = layout.set_summary(sources, categories)
     _earlier_summary(out)  # Refuse a folder that is not ours before a lock is put in it.
     with files.exclusive(out):
         _require_same_speech(_earlier_summary(out)["sources"], summary["sources"], out)

@@ -62,7 +62,7 @@ def planned_clips(source: SpeechSource, position: int, category: str) -> Iterato
         )
 
 
-def summary(sources: Sequence[SpeechSource], categories: Sequence[str]) -> dict[str, Any]:
+def set_summary(sources: Sequence[SpeechSource], categories: Sequence[str]) -> dict[str, Any]:
     """Describe the set: enough to resume it, and to tell it from the official release."""
     return {
         "format_version": vocalgrad.GENERATED_FORMAT_VERSION,

@@ -14,7 +14,7 @@ _MIN_SPEECH_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
-class Span:
+class SpeechSpan:
     """The speech in a source.
 
     Attributes:
@@ -34,7 +34,7 @@ class Span:
         return (start, end) if start < end else (0, length)
 
 
-def detect_span(frames: Samples, rate: int) -> Span | None:
+def detect_span(frames: Samples, rate: int) -> SpeechSpan | None:
     """Apply the authors' detector to samples of shape (samples, channels).
 
     It takes the first 200 ms for the noise floor, which in trimmed speech is speech. So when
@@ -58,10 +58,10 @@ def detect_span(frames: Samples, rate: int) -> Span | None:
     runs = runs[runs[:, 1] - runs[:, 0] >= _MIN_RUN_FRAMES]
     if not len(runs):
         return None
-    return Span(int(runs[0, 0]) * size / rate, int(runs[-1, 1]) * size / rate, trimmed)
+    return SpeechSpan(int(runs[0, 0]) * size / rate, int(runs[-1, 1]) * size / rate, trimmed)
 
 
-def usable_span(frames: Samples, rate: int, name: str) -> Span:
+def usable_span(frames: Samples, rate: int, name: str) -> SpeechSpan:
     """Return the span of a source that has enough speech to sweep over."""
     span = detect_span(frames, rate)
     seconds = round(span.offset_seconds - span.onset_seconds, 6) if span else 0

@@ -13,7 +13,7 @@ from vocaleval._errors import InputError
 from vocaleval._keywords import option
 from vocaleval._util.files import name_key, walk_files
 from vocaleval._util.prefetch import prefetch
-from vocaleval.dataset_scripts.vocalgrad.span import Span, usable_span
+from vocaleval.dataset_scripts.vocalgrad.span import SpeechSpan, usable_span
 from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
 from vocaleval.loaders.audio import Samples, audio_hash, decode_frames, read_bytes, resample
 from vocaleval.loaders.speakers import SPEAKER_COLUMNS, connected, speaker_in_corpus, speaker_key
@@ -36,7 +36,7 @@ _TEXT_COLUMNS = ("source_text", "transcript", "transcription", "text", "sentence
 
 
 @dataclass(frozen=True)
-class Recording:
+class SpeechFile:
     """A speech file, and what the user says about it. ``speaker`` is empty if it is unknown."""
 
     path: Path
@@ -53,9 +53,9 @@ class Recording:
 class SpeechSource:
     """A recording that clips are made from. ``item`` numbers it among its speaker's."""
 
-    recording: Recording
+    recording: SpeechFile
     item: str
-    span: Span
+    span: SpeechSpan
     sample_rate: int
     sha256: str
 
@@ -73,7 +73,7 @@ def read_frames(data: bytes, name: str) -> tuple[Samples, int]:
 
 def find_recordings(
     folder: Path, metadata: Path | None, exclude: Path | None = None
-) -> list[Recording]:
+) -> list[SpeechFile]:
     """List the speech in a folder, without reading any."""
     return _describe(_find_files(folder, exclude), metadata)
 
@@ -83,7 +83,7 @@ def is_test_speaker(speaker: str, stem: str) -> bool:
     return not _TEST_KEYS.isdisjoint(map(speaker_key, (speaker, stem.partition("_")[0])))
 
 
-def with_copies_joined(recordings: Sequence[Recording]) -> list[Recording]:
+def with_copies_joined(recordings: Sequence[SpeechFile]) -> list[SpeechFile]:
     """Give one name to the speakers who have a copy of one file between them."""
     sizes = [recording.path.stat().st_size for recording in recordings]
     counts, links = Counter(sizes), []
@@ -95,7 +95,7 @@ def with_copies_joined(recordings: Sequence[Recording]) -> list[Recording]:
     return [replace(one, speaker=names.get(number, "")) for one, number in numbered]
 
 
-def unknown_speakers(recordings: Sequence[Recording]) -> str | None:
+def unknown_speakers(recordings: Sequence[SpeechFile]) -> str | None:
     """Say which recordings have no known speaker, and how to name them."""
     if not (unknown := [recording for recording in recordings if not recording.speaker]):
         return None
@@ -113,7 +113,7 @@ def held_out_notice(speakers: Sequence[str]) -> str:
 
 
 def choose_sources(
-    given: Sequence[Recording], most: int | None
+    given: Sequence[SpeechFile], most: int | None
 ) -> tuple[list[SpeechSource], list[str]]:
     """Return the usable sources, and a reason for each file that was skipped.
 
@@ -143,7 +143,7 @@ def choose_sources(
     return sources, skipped
 
 
-def _measure(recording: Recording) -> tuple[Span, int, str] | str:
+def _measure(recording: SpeechFile) -> tuple[SpeechSpan, int, str] | str:
     path = recording.path
     name = _file_safe(recording.voice) + path.stem
     if not name.isprintable() or "\\" in name or len(name.encode()) > _LONGEST_ID_BYTES:
@@ -177,7 +177,7 @@ def _find_files(folder: Path, exclude: Path | None) -> list[Path]:
     return sorted(found.values(), key=lambda path: path.stem)
 
 
-def _describe(paths: list[Path], metadata: Path | None) -> list[Recording]:
+def _describe(paths: list[Path], metadata: Path | None) -> list[SpeechFile]:
     listed = _read_metadata(metadata) if metadata else {}
     absent = [path for path in paths if name_key(path.stem) not in listed]
     if metadata and len(absent) == len(paths):
@@ -195,7 +195,7 @@ def _describe(paths: list[Path], metadata: Path | None) -> list[Recording]:
             # A name that the table lacks may be an alias of a listed speaker, so it is unknown.
             speaker = named if not known or speaker_key(named) in known else ""
         recordings.append(
-            Recording(path, spellings.setdefault(speaker_key(speaker), speaker), text)
+            SpeechFile(path, spellings.setdefault(speaker_key(speaker), speaker), text)
         )
     return recordings
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from vocaleval.loaders.audio import Clip
 
-Track = NDArray[Any]
+Contour = NDArray[Any]
 
 _RATE = 48_000
 _FRAME = 1024
@@ -38,22 +38,22 @@ class Sound:
         first, last = audible[0], audible[-1]
         self.speech = slice(first, last + 1) if last - first > 40 else slice(None)
 
-    def band(self, low: float, high: float) -> Track:
+    def band(self, low: float, high: float) -> Contour:
         """Return each frame's level between two frequencies, in decibels."""
         bins = slice(round(low * _FRAME / _RATE), round(high * _FRAME / _RATE))
         return np.asarray(10 * np.log10(self._power[:, bins].sum(axis=1, dtype=np.float64) + 1e-9))
 
-    def bands(self) -> Track:
+    def bands(self) -> Contour:
         """Return the levels of 16 bands across the range of speech, one band to a row."""
         return np.stack([self.band(*edges) for edges in pairwise(np.geomspace(200, 7000, 17))])
 
-    def loud(self, within: float) -> Track:
+    def loud(self, within: float) -> Contour:
         """Mark the frames of speech within so many decibels of the second around them."""
         peaks = scipy.ndimage.percentile_filter(self.level, 95, _FRAMES_PER_SECOND)
         return np.asarray(self.level > peaks - within)[self.speech]
 
 
-def _trend(track: Track, keep: Track | None = None) -> float:
+def _trend(track: Contour, keep: Contour | None = None) -> float:
     """Return how far a straight line through the kept frames rises from start to end."""
     time = np.linspace(0, 1, len(track))
     if keep is not None:
@@ -61,7 +61,7 @@ def _trend(track: Track, keep: Track | None = None) -> float:
     return float(np.polyfit(time, track, 1)[0]) if len(track) > 2 else 0.0
 
 
-def _wobble(track: Track, slowest: float, fastest: float) -> Track:
+def _wobble(track: Contour, slowest: float, fastest: float) -> Contour:
     """Keep the part of a level that fluctuates between two rates, in Hz."""
     sections = scipy.signal.butter(
         2, [slowest, fastest], "band", fs=_FRAMES_PER_SECOND, output="sos"

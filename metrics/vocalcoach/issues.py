@@ -18,15 +18,13 @@ from vocaleval.metrics.uncertainty.clustered import Floats, ratios
 from vocaleval.metrics.vocalcoach import EVALUATION_MODE
 from vocaleval.metrics.vocalcoach.labels import LABELS, PARENTS
 
-Statistics = NDArray[np.float64]
-
 _TOP3_MEANS = ("f1_at_3", "top1", "ndcg_at_3", "parent_f1", "valid_top3_rate")
 _IDEAL_GAIN = 3 + 2 / math.log2(3) + 1 / 2
 
 
 def top3_statistics(
     predictions: Sequence[Sequence[str]], references: Sequence[Sequence[Sequence[str]]]
-) -> Statistics:
+) -> Floats:
     """Return a row per recording, in which each of its k experts weighs 1/k."""
     rows = []
     for predicted, experts in zip(predictions, references, strict=True):
@@ -37,7 +35,7 @@ def top3_statistics(
     return np.array(rows)
 
 
-def top3_aggregate(statistics: Statistics) -> dict[str, Any]:
+def top3_aggregate(statistics: Floats) -> dict[str, Any]:
     """Return the official Top-3 keys."""
     n, sums = len(statistics), statistics.sum(axis=0)
     means, counts = np.split(sums, [len(_TOP3_MEANS)])
@@ -71,7 +69,7 @@ def top3_agreement(references: Sequence[Sequence[Sequence[str]]]) -> dict[str, A
 
 def segment_statistics(
     predictions: Sequence[str | None], references: Sequence[Sequence[str]]
-) -> Statistics:
+) -> Floats:
     """Return a row per segment. Each accepted label is a positive, so one may be missed."""
     rows = []
     for predicted, accepted in zip(predictions, references, strict=True):
@@ -80,7 +78,7 @@ def segment_statistics(
     return np.array(rows)
 
 
-def segment_aggregate(statistics: Statistics) -> dict[str, Any]:
+def segment_aggregate(statistics: Floats) -> dict[str, Any]:
     """Return the official segment keys."""
     n = len(statistics)
     (matches, valid, singletons), counts = np.split(statistics.sum(axis=0).astype(int), [3])
@@ -97,17 +95,17 @@ def segment_aggregate(statistics: Statistics) -> dict[str, Any]:
     return _summary(classes, n=n, segment_n=n, singleton_n=singletons, **rates)
 
 
-def top3_ratios(statistics: Statistics) -> Floats:
+def top3_ratios(statistics: Floats) -> Floats:
     """Return what each recording adds to each class's F1."""
     return _f1_ratios(statistics[:, len(_TOP3_MEANS) :])
 
 
-def segment_ratios(statistics: Statistics) -> Floats:
+def segment_ratios(statistics: Floats) -> Floats:
     """Return what each segment adds to each class's F1."""
     return _f1_ratios(statistics[:, 3:])
 
 
-def _f1_ratios(counts: Statistics) -> Floats:
+def _f1_ratios(counts: Floats) -> Floats:
     tp, fp, fn = np.split(counts[:, : 3 * len(LABELS)], 3, axis=1)
     return ratios(2 * tp, 2 * tp + fp + fn)
 
@@ -125,11 +123,11 @@ def _against(predicted: Sequence[str], expert: Sequence[str]) -> list[float]:
     ]
 
 
-def _marks(labels: Sequence[str | None]) -> Statistics:
+def _marks(labels: Sequence[str | None]) -> Floats:
     return np.array([label in labels for label in LABELS], dtype=np.float64)
 
 
-def _confusion(said: Statistics, gold: Statistics) -> tuple[Statistics, ...]:
+def _confusion(said: Floats, gold: Floats) -> tuple[Floats, ...]:
     return said * gold, said * (1 - gold), (1 - said) * gold
 
 

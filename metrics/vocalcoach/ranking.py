@@ -10,14 +10,12 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vocaleval._errors import InputError
 from vocaleval.metrics.uncertainty.clustered import Floats, ratios
 from vocaleval.metrics.vocalcoach import EVALUATION_MODE
 
 Orders = Sequence[Sequence[str]]
-Statistics = NDArray[np.float64]
 
 _AGREEMENTS = ("pairwise_accuracy", "kendall_tau", "exact_accuracy")
 
@@ -34,9 +32,7 @@ def gold_orders(orders: object, where: str) -> list[list[str]]:
     )
 
 
-def direct_statistics(
-    winners: Sequence[str | None], pairs: Sequence[Mapping[str, Any]]
-) -> Statistics:
+def direct_statistics(winners: Sequence[str | None], pairs: Sequence[Mapping[str, Any]]) -> Floats:
     """Return a row for each triplet that has all three of its pairs.
 
     Args:
@@ -59,15 +55,13 @@ def direct_statistics(
     return np.array(rows)
 
 
-def direct_aggregate(statistics: Statistics) -> dict[str, Any]:
+def direct_aggregate(statistics: Floats) -> dict[str, Any]:
     """Return the official keys of the direct comparison."""
     rates = ("parsed_pair_rate", "cycle_or_tie_rate", "missing_pair_rate")
     return _summary(statistics, "direct", rates) | {"pair_n": 3 * len(statistics)}
 
 
-def score_statistics(
-    scores: Mapping[str, float | None], triplets: Mapping[str, Orders]
-) -> Statistics:
+def score_statistics(scores: Mapping[str, float | None], triplets: Mapping[str, Orders]) -> Floats:
     """Return a row for each triplet whose three recordings are all keys of ``scores``."""
     rows = []
     for orders in triplets.values():
@@ -84,13 +78,13 @@ def score_statistics(
     return np.array(rows)
 
 
-def score_aggregate(statistics: Statistics, unused: int = 0) -> dict[str, Any]:
+def score_aggregate(statistics: Floats, unused: int = 0) -> dict[str, Any]:
     """Return the official keys of the score-derived ranking."""
     rates = ("score_tie_rate", "missing_score_rate")
     return _summary(statistics, "score", rates) | {"unused_score_n": unused}
 
 
-def pair_ratios(statistics: Statistics) -> Floats:
+def pair_ratios(statistics: Floats) -> Floats:
     """Return each triplet's right pairs out of three, from either kind of statistics."""
     return ratios(3 * statistics[:, 0], 3)
 
@@ -123,7 +117,7 @@ def _agreement(verdicts: Mapping[frozenset[str], str | None], orders: Orders) ->
     return list(np.mean(figures, axis=0))
 
 
-def _summary(statistics: Statistics, prefix: str, rates: tuple[str, ...]) -> dict[str, Any]:
+def _summary(statistics: Floats, prefix: str, rates: tuple[str, ...]) -> dict[str, Any]:
     names = [f"{prefix}_{name}" for name in _AGREEMENTS]
     means = dict(zip([*names, *rates], statistics.mean(axis=0).tolist(), strict=True))
     return {"evaluation_mode": EVALUATION_MODE, **means, "triplet_n": len(statistics)}

@@ -17,7 +17,7 @@ VERDICT_KEYS = (
 )
 
 
-def read_record(folder: Path) -> dict[str, Any]:
+def _judge_record(folder: Path) -> dict[str, Any]:
     """Return a judge's ``judge.json``, or nothing if it has none yet."""
     if not (path := folder / JUDGE_RECORD).is_file():
         return {}
@@ -41,7 +41,7 @@ def finished_records(place: Path) -> dict[Path, dict[str, Any]]:
     place = place.parent if place.name == VERDICTS else place
     patterns = (f"{JUDGES}/*/{VERDICTS}", f"*/{JUDGES}/*/{VERDICTS}", VERDICTS)
     folders = [path.parent for pattern in patterns for path in place.glob(pattern)]
-    records = [(folder, read_record(folder)) for folder in folders]
+    records = [(folder, _judge_record(folder)) for folder in folders]
     finished = [(folder, record) for folder, record in records if "finished" in record]
     return dict(sorted(finished, key=lambda judge: judge[1]["started"]))
 

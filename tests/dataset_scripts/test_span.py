@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from support import shared
-from vocaleval.dataset_scripts.vocalgrad.span import Span, detect_span
+from vocaleval.dataset_scripts.vocalgrad.span import SpeechSpan, detect_span
 from vocaleval.dataset_scripts.vocalgrad.speech import read_frames
 
 RATE = 48_000
@@ -17,11 +17,11 @@ def bursts(*stretches, seconds=3):
 
 def test_the_span_runs_from_the_first_long_run_to_the_last():
     found = detect_span(bursts((0.3, 0.39), (0.7, 1.2), (1.9, 2.0), (2.6, 2.65)), RATE)
-    assert found == Span(0.7, 2.0, trimmed=False)
+    assert found == SpeechSpan(0.7, 2.0, trimmed=False)
 
 
 def test_trimmed_speech_takes_its_floor_from_a_pause():
-    assert detect_span(bursts((0, 1.2), (1.5, 3)), RATE) == Span(0, 3, trimmed=True)
+    assert detect_span(bursts((0, 1.2), (1.5, 3)), RATE) == SpeechSpan(0, 3, trimmed=True)
 
 
 def test_no_speech():

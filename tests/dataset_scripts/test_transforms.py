@@ -6,11 +6,11 @@ from scipy import signal
 
 from vocaleval.dataset_scripts.vocalgrad.attributes import ATTRIBUTES
 from vocaleval.dataset_scripts.vocalgrad.clips import Speech
-from vocaleval.dataset_scripts.vocalgrad.span import Span
+from vocaleval.dataset_scripts.vocalgrad.span import SpeechSpan
 
 RATE = 48_000
 TIME = np.arange(3 * RATE) / RATE
-SPAN = Span(0.5, 2.5)
+SPAN = SpeechSpan(0.5, 2.5)
 CLIP_ID = "p226_01__p226_106__linear__low__up"
 TIERS = ("low", "mid", "high")
 NOISE = np.random.default_rng(0).normal(0, 0.1, len(TIME))
@@ -83,7 +83,7 @@ def test_speed_changes_the_rhythm_and_not_the_pitch(tier, change):
 
 
 def test_the_published_length_of_a_pitch_clip():
-    clip = make(np.resize(NOISE, 149_664), "voice_pitch", span=Span(1.67, 2.29))
+    clip = make(np.resize(NOISE, 149_664), "voice_pitch", span=SpeechSpan(1.67, 2.29))
     assert round(len(clip) / RATE, 2) == 3.06
 
 
@@ -98,7 +98,9 @@ def test_the_published_length_of_a_pitch_clip():
 )
 def test_the_published_lengths_of_speed_clips(curve, lengths):
     source = np.resize(NOISE, round(4.523479 * RATE))
-    clips = [make(source, "speaking_speed", "mid", curve, d, Span(1.39, 3)) for d in ("up", "down")]
+    clips = [
+        make(source, "speaking_speed", "mid", curve, d, SpeechSpan(1.39, 3)) for d in ("up", "down")
+    ]
     assert [round(len(clip) / RATE, 2) for clip in clips] == lengths
 
 
@@ -165,7 +167,7 @@ def test_vibration_ends_as_a_20_hertz_tremolo(tier, depth):
 def test_echo_has_the_reflections_of_its_room(tier, wet, room):
     click = np.zeros(len(TIME))
     click[0] = 0.9
-    tail = make(click, "echo", tier, direction="down", span=Span(2.5, 3))
+    tail = make(click, "echo", tier, direction="down", span=SpeechSpan(2.5, 3))
     tail[0] -= (1 - wet) * 0.9
     assert rms(tail) == pytest.approx(wet * rms(click), rel=0.02)
     # Each all-pass starts at -g, and its first reflection is 1 - g squared.
@@ -174,7 +176,7 @@ def test_echo_has_the_reflections_of_its_room(tier, wet, room):
     assert tail[[82, 240]] / tail[0] == pytest.approx([-(1 - g * g) / g] * 2, rel=0.01)
     combs = tail[[1426, 1781, 1973, 2098]] / tail[0]
     assert combs == pytest.approx(room * np.array([0.805, 0.827, 0.783, 0.764]) / 4, rel=0.05)
-    np.testing.assert_allclose(make(click, "echo", tier, span=Span(2.5, 3)), click, atol=1e-4)
+    np.testing.assert_allclose(make(click, "echo", tier, span=SpeechSpan(2.5, 3)), click, atol=1e-4)
 
 
 @pytest.mark.parametrize("category", ["volume", "voice_pitch", "audio_roughness", "echo"])
@@ -186,6 +188,6 @@ def test_channels_are_processed_separately(category):
 @pytest.mark.parametrize("category", ["speaking_speed", "voice_pitch", "voice_clarity"])
 @pytest.mark.parametrize("tail", [0, 3, 100, 300])
 def test_windows_shorter_than_the_fft(category, tail, recwarn):
-    clip = make(NOISE[: 240 + 24_000 + tail], category, span=Span(0.005, 0.505))
+    clip = make(NOISE[: 240 + 24_000 + tail], category, span=SpeechSpan(0.005, 0.505))
     assert 0.05 < rms(clip) < 0.11
     assert not [warning for warning in recwarn if warning.category is UserWarning]

@@ -8,7 +8,7 @@ from typing import Any
 
 from vocaleval._errors import InputError
 from vocaleval.evaluation.analysis.presentation import breakdown_plots, metric_table
-from vocaleval.evaluation.benchmarks.vocalcoach.common import Settings, factory_of
+from vocaleval.evaluation.benchmarks.vocalcoach.common import CoachOptions, factory_of
 from vocaleval.evaluation.benchmarks.vocalcoach.descriptions import MEANINGS
 from vocaleval.evaluation.benchmarks.vocalcoach.files import TEXT_COLUMNS, Reader
 from vocaleval.evaluation.benchmarks.vocalcoach.judge.protocol import (
@@ -55,7 +55,7 @@ _STOCK_REPLY = json.dumps(
 )
 
 
-def _claims(settings: Settings) -> Task:
+def _claims(settings: CoachOptions) -> Task:
     """Five diagnoses and five corrections for each recording, which a judge then assesses."""
     name, protocol = "vocalcoach-claims", settings.protocol
     ids = ("recording_id", "sample_id", "audio_id", "id")

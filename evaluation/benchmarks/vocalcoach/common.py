@@ -31,7 +31,7 @@ _ANY_ITEM = Item("", (AudioFile("first"), AudioFile("second")), {})
 
 
 @dataclass(frozen=True)
-class Settings:
+class CoachOptions:
     """The options of the five tasks. ``reordered`` is the audit's order control."""
 
     protocol: str
@@ -48,7 +48,7 @@ class Settings:
             prefetch=8,  # A recording plays for up to 180 s.
             is_withheld=_is_withheld,
             most_seconds=MAX_SECONDS,
-            describe=stats.describe,
+            describe=stats.data_statistics,
         )
 
     def prompt(self, main: str, simple: str, answers: Answers) -> Prompt:
@@ -70,7 +70,7 @@ class Settings:
         )
 
 
-def factory_of(build: Callable[[Settings], Task]) -> Factory:
+def factory_of(build: Callable[[CoachOptions], Task]) -> Factory:
     """Return a task's factory, whose options are the same for all five tasks."""
     return partial(_create, build)
 
@@ -81,7 +81,7 @@ def prompt_of(question: Callable[[Item], Question], file: PromptFile, answers: A
 
 
 def _create(
-    build: Callable[[Settings], Task],
+    build: Callable[[CoachOptions], Task],
     /,
     protocol: str = "main",
     prompts: str | None = None,
@@ -92,7 +92,7 @@ def _create(
         raise unknown_name("--protocol", protocol, PROTOCOLS)
     if format not in (None, *_FORMATS):
         raise unknown_name("--format", format, _FORMATS)
-    settings = Settings(protocol, prompts, audio_dir, format)
+    settings = CoachOptions(protocol, prompts, audio_dir, format)
     task = build(settings)
     other = build(replace(settings, reordered=True))
     return replace(task, reordered=partial(_if_different, other, task))

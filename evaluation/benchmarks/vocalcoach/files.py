@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from vocaleval._errors import InputError
-from vocaleval.evaluation.benchmarks.vocalcoach.gold import Cell, GoldCheck
+from vocaleval.evaluation.benchmarks.vocalcoach.gold import DoubtfulAnswer, GoldCheck
 from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.tasks.predictions import read_response, require_known
@@ -74,7 +74,7 @@ class Reader:
             return rows, []
         column, items = present[0], {item.id: item for item in dataset.items}
         cells = [
-            Cell(row, items.get(name), self._answer_in(row, column), _reply(row))
+            DoubtfulAnswer(row, items.get(name), self._answer_in(row, column), _reply(row))
             for name, row in rows.items()
         ]
         if columns.isdisjoint(TEXT_COLUMNS):

@@ -15,7 +15,7 @@ _NO_ANSWER: tuple[Any, ...] = (None, [])
 
 
 @dataclass(frozen=True)
-class Cell:
+class DoubtfulAnswer:
     """A row's answer in the column that is in doubt, and its reply if it has one."""
 
     row: Row
@@ -37,7 +37,9 @@ class GoldCheck:
     parse: Callable[[str | None], Any]
     is_right: Callable[[Item, Row, Any], bool] | None = None
 
-    def beside_replies(self, column: str, cells: Sequence[Cell]) -> tuple[bool, list[str]]:
+    def beside_replies(
+        self, column: str, cells: Sequence[DoubtfulAnswer]
+    ) -> tuple[bool, list[str]]:
         """Return whether to ignore the column for the replies, and a warning if they differ."""
         filled = _filled(cells)
         differing = [cell for cell in filled if cell.answer != self.parse(cell.reply)]
@@ -57,7 +59,7 @@ class GoldCheck:
     def without_replies(
         self,
         column: str,
-        cells: Sequence[Cell],
+        cells: Sequence[DoubtfulAnswer],
         rivals: Mapping[str, Sequence[Any]],
         others: Sequence[str],
     ) -> list[str]:
@@ -93,7 +95,9 @@ class GoldCheck:
     def _parsed(self, row: Row, column: str) -> Any:
         return self.parse(text) if isinstance(text := row.values.get(column), str) else None
 
-    def _is_overruled(self, filled: Sequence[Cell], differing: Sequence[Cell]) -> bool:
+    def _is_overruled(
+        self, filled: Sequence[DoubtfulAnswer], differing: Sequence[DoubtfulAnswer]
+    ) -> bool:
         is_contradicted = any(self.parse(cell.reply) not in _NO_ANSWER for cell in differing)
         if self.is_right is None:
             return is_contradicted
@@ -101,7 +105,7 @@ class GoldCheck:
         is_exception = len(differing) == 1 and bool(differing[0].reply) and not is_contradicted
         return self._looks_gold(filled) and not is_exception
 
-    def _looks_gold(self, cells: Sequence[Cell]) -> bool:
+    def _looks_gold(self, cells: Sequence[DoubtfulAnswer]) -> bool:
         if self.is_right is None:
             return False
         right = [self.is_right(cell.item, cell.row, cell.answer) for cell in cells if cell.item]
@@ -109,7 +113,7 @@ class GoldCheck:
 
 
 def _conflict(
-    column: str, cells: Sequence[Cell], rivals: Mapping[str, Sequence[Any]]
+    column: str, cells: Sequence[DoubtfulAnswer], rivals: Mapping[str, Sequence[Any]]
 ) -> str | None:
     """Name the first row in which another column has another answer."""
     for rival, answers in rivals.items():
@@ -119,5 +123,5 @@ def _conflict(
     return None
 
 
-def _filled(cells: Sequence[Cell]) -> list[Cell]:
+def _filled(cells: Sequence[DoubtfulAnswer]) -> list[DoubtfulAnswer]:
     return [cell for cell in cells if cell.answer not in _NO_ANSWER]

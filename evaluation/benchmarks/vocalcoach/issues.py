@@ -7,7 +7,7 @@ from itertools import permutations
 from operator import itemgetter
 from typing import Any
 
-from vocaleval.evaluation.benchmarks.vocalcoach.common import DECODING, Settings, factory_of
+from vocaleval.evaluation.benchmarks.vocalcoach.common import DECODING, CoachOptions, factory_of
 from vocaleval.evaluation.benchmarks.vocalcoach.files import Reader
 from vocaleval.evaluation.benchmarks.vocalcoach.gold import GoldCheck
 from vocaleval.evaluation.benchmarks.vocalcoach.structured import (
@@ -42,7 +42,7 @@ TOP3_AND_SCORE = Answers(
 )
 
 
-def _top3(settings: Settings) -> Task:
+def _top3(settings: CoachOptions) -> Task:
     """A recording's three worst issues, against each of its experts' lists."""
     name, scoring = "vocalcoach-top3", _Top3Scoring(settings.protocol)
     gold = GoldCheck(scoring.parse, _is_experts_list)
@@ -62,7 +62,7 @@ def _top3(settings: Settings) -> Task:
     )
 
 
-def _segment(settings: Settings) -> Task:
+def _segment(settings: CoachOptions) -> Task:
     """The issue in a stretch of singing that experts agreed on."""
     name, scoring = "vocalcoach-segment", _SegmentScoring(settings.protocol)
     form = '{"category": "%s"' if settings.protocol == "main" else "%s"

@@ -16,7 +16,7 @@ from vocaleval._errors import InputError
 from vocaleval.evaluation.analysis.diagnostics import CONSTANT_SHARE, MIN_ANSWERS
 from vocaleval.evaluation.benchmarks.vocalcoach.common import (
     DECODING,
-    Settings,
+    CoachOptions,
     factory_of,
     prompt_of,
 )
@@ -36,7 +36,7 @@ from vocaleval.evaluation.core.task import Task
 from vocaleval.loaders.dataset import Dataset, Item
 from vocaleval.loaders.tables import Row
 from vocaleval.loaders.vocalcoach.sets import Annotations
-from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics
+from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics, Floats
 from vocaleval.metrics.vocalcoach import parsers, plain, ranking
 from vocaleval.metrics.vocalcoach.predictions import read_score, read_winner
 
@@ -48,7 +48,7 @@ _POSITION_GAP, _POSITION_ERRORS = 0.1, 2.58  # Large enough to matter, and signi
 _TIED_SHARE = 0.25
 
 
-def _pairwise(settings: Settings) -> Task:
+def _pairwise(settings: CoachOptions) -> Task:
     """Which of two takes is better? Each pair is asked once, in one order."""
     name = "vocalcoach-pairwise"
     scoring = _PairScoring(settings.protocol, settings.reordered)
@@ -68,7 +68,7 @@ def _pairwise(settings: Settings) -> Task:
     )
 
 
-def _score(settings: Settings) -> Task:
+def _score(settings: CoachOptions) -> Task:
     """Each take's quality score, from which the order follows. The authors call it a diagnostic."""
     name, scoring = "vocalcoach-score", _RatingScoring(settings.protocol)
     settings = replace(settings, reordered=False)  # A rating has no options to reorder.
@@ -120,7 +120,7 @@ def _orders(items: Sequence[Item]) -> dict[str, ranking.Orders]:
     return {t["triplet_id"]: t["reference_orders"] for item in items for t in _triplets(item)}
 
 
-def _by_triplet(statistics: ranking.Statistics, items: Sequence[Item]) -> ClusteredStatistics:
+def _by_triplet(statistics: Floats, items: Sequence[Item]) -> ClusteredStatistics:
     """Every triplet is whole, so the statistics have a row for each, in the order of the items."""
     takes = [tuple(orders[0]) for orders in _orders(items).values()]
     return ClusteredStatistics(ranking.pair_ratios(statistics), takes, "recordings")

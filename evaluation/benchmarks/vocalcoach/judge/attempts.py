@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from vocaleval.evaluation.benchmarks.vocalcoach.judge.jobs import BUDGETS, Job
+from vocaleval.evaluation.benchmarks.vocalcoach.judge.jobs import BUDGETS, JudgeJob
 from vocaleval.evaluation.core.hashing import judge_job_id
 from vocaleval.evaluation.core.requests import JudgeDecoding, Question, Response
 from vocaleval.evaluation.inference.jobs import Workload
@@ -29,7 +29,7 @@ class Attempts:
         self._settled: set[str] = set()
         self.failures: dict[str, list[str]] = {}
 
-    def verdicts(self, jobs: Mapping[str, Job], label: str) -> dict[str, Any]:
+    def verdicts(self, jobs: Mapping[str, JudgeJob], label: str) -> dict[str, Any]:
         """Return the first valid reply's object for each job of one phase that has one."""
         keys = {name: judge_job_id(job.system, job.document) for name, job in jobs.items()}
         distinct = {keys[name]: job for name, job in jobs.items()}
@@ -66,7 +66,7 @@ class Attempts:
         replies = (row for row in self._used.values() if row.finish_reason in ("stop", "length"))
         return sorted({row.served_model or "" for row in replies})
 
-    def _workload(self, jobs: Mapping[str, Job], attempt: int, label: str) -> Workload:
+    def _workload(self, jobs: Mapping[str, JudgeJob], attempt: int, label: str) -> Workload:
         phase = next(iter(jobs.values())).phase
         budget = self._max_tokens or BUDGETS[phase][attempt]
         decoding = JudgeDecoding(budget, json_mode=phase != "correction")
@@ -81,12 +81,12 @@ class Attempts:
         rows = (self._journal.rows.get(f"{key}-{n + 1}") for n in range(_ATTEMPTS))
         return [row for row in rows if row]
 
-    def _verdict(self, key: str, job: Job) -> Any:
+    def _verdict(self, key: str, job: JudgeJob) -> Any:
         read = (_read(row, job) for row in self._rows(key))
         return next((document for document, fault in read if not fault), None)
 
 
-def _read(row: Response, job: Job) -> tuple[Any, str]:
+def _read(row: Response, job: JudgeJob) -> tuple[Any, str]:
     """Return a reply's object, and what is wrong with it if anything is."""
     if row.error is not None:
         return None, row.error

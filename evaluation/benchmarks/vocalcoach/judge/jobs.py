@@ -77,7 +77,7 @@ _CATEGORY = "PITCH, RHYTHM, DICTION, BREATH, PHONATION, TECHNIQUE or EXPRESSION"
 
 
 @dataclass(frozen=True)
-class Job:
+class JudgeJob:
     """One question for the judge.
 
     Attributes:
@@ -93,7 +93,7 @@ class Job:
     faults: Callable[[Any], list[str]]
 
 
-def diagnosis_job(experts: list[Claim], claims: Claims, wording: Wording | None = None) -> Job:
+def diagnosis_job(experts: list[Claim], claims: Claims, wording: Wording | None = None) -> JudgeJob:
     """Ask which of the experts' issues the model found."""
     judgment = {
         "gt_id": "the id of an entry of ground_truth_claims",
@@ -109,7 +109,9 @@ def diagnosis_job(experts: list[Claim], claims: Claims, wording: Wording | None 
     return _job("diagnosis", _DIAGNOSIS, inputs, {"judgments": [judgment]}, faults)
 
 
-def correction_job(experts: list[Claim], claims: Claims, wording: Wording | None = None) -> Job:
+def correction_job(
+    experts: list[Claim], claims: Claims, wording: Wording | None = None
+) -> JudgeJob:
     """Ask whether the model's advice is sound."""
     judgment = {
         "prescription_id": "the id of an entry of model_prescriptions",
@@ -132,7 +134,7 @@ def correction_job(experts: list[Claim], claims: Claims, wording: Wording | None
     return _job("correction", _CORRECTION, inputs, {"judgments": [judgment]}, faults)
 
 
-def extraction_job(prose: str) -> Job:
+def extraction_job(prose: str) -> JudgeJob:
     """Ask for the claims in the simple protocol's prose. The prompt is a reconstruction."""
 
     def entry(name: str, **more: str) -> list[dict[str, str]]:
@@ -179,11 +181,11 @@ def _target(advice: Claim, claims: Claims, wording: Wording | None) -> Claim | N
 
 def _worded_job(
     phase: str, wording: Wording, inputs: dict[str, Any], faults: Callable[[Any], list[str]]
-) -> Job:
+) -> JudgeJob:
     """Escape only what could not be sent, so that the messages equal the authors'."""
     template = wording.templates[phase]
     text = template.filled(inputs).encode("utf-8", "backslashreplace").decode()
-    return Job(phase, template.system, text, faults)
+    return JudgeJob(phase, template.system, text, faults)
 
 
 def _job(
@@ -192,9 +194,9 @@ def _job(
     inputs: dict[str, Any],
     schema: dict[str, Any],
     faults: Callable[[Any], list[str]],
-) -> Job:
+) -> JudgeJob:
     text = json.dumps(rules | inputs | {"output_schema": schema}, indent=2, ensure_ascii=False)
     # A tokenizer would take <|im_end|> or [INST] in a claim for the end of our message. Escaped,
     # they are the same JSON. So is half a surrogate pair, which could not be sent otherwise.
     text = re.sub(r"[<\ud800-\udfff]|\[(?=/?[A-Z_]+\])", lambda m: f"\\u{ord(m[0]):04x}", text)
-    return Job(phase, _SYSTEM.format(" or ".join(inputs)), text, faults)
+    return JudgeJob(phase, _SYSTEM.format(" or ".join(inputs)), text, faults)

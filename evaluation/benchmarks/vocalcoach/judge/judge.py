@@ -201,7 +201,9 @@ def _place_of(prompts: str | Path | None) -> str | None:
     return str(path.resolve()) if path.is_file() else str(prompts)
 
 
-def _by_recording(attempts: Attempts, asked: Mapping[str, jobs.Job], kind: str) -> dict[str, Any]:
+def _by_recording(
+    attempts: Attempts, asked: Mapping[str, jobs.JudgeJob], kind: str
+) -> dict[str, Any]:
     verdicts = attempts.verdicts({f"{name}:{kind}": job for name, job in asked.items()}, kind)
     return {name.removesuffix(f":{kind}"): verdict for name, verdict in verdicts.items()}
 

@@ -43,7 +43,8 @@ def replay(reviews: Sequence[Review], jobs_path: Path, outcomes_path: Path) -> J
         )
 
     signed = [
-        outcomes[n].text("job_sha256") == digest(j.values) for n, j in zip(names, used, strict=True)
+        outcomes[n].text("job_sha256") == authors_hash(j.values)
+        for n, j in zip(names, used, strict=True)
     ]
     requests = {name: _requests(outcomes[name]) for name in names}
     for name, job, is_signed in zip(names, used, signed, strict=True):
@@ -65,7 +66,7 @@ def replay(reviews: Sequence[Review], jobs_path: Path, outcomes_path: Path) -> J
             "refuse them."
         )
     about = {
-        "id": digest([outcomes[name].values.get("judgments") for name in names])[:12],
+        "id": authors_hash([outcomes[name].values.get("judgments") for name in names])[:12],
         "name": ", ".join(models) or "an unnamed judge",
         "messages": "official" if is_official else "other",
         "deviations": deviations,
@@ -73,7 +74,7 @@ def replay(reviews: Sequence[Review], jobs_path: Path, outcomes_path: Path) -> J
     return Judgement(judged, about)
 
 
-def digest(value: Any) -> str:
+def authors_hash(value: Any) -> str:
     """Hash a JSON value as the authors do for ``job_sha256``."""
     text = json.dumps(value, ensure_ascii=False, sort_keys=True)
     return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()
