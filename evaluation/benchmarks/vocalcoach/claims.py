@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval.evaluation.analysis.presentation import breakdown_plots, metric_table
 from vocaleval.evaluation.benchmarks.vocalcoach.common import CoachOptions, factory_of
 from vocaleval.evaluation.benchmarks.vocalcoach.descriptions import MEANINGS
@@ -253,8 +254,8 @@ class _ClaimsReader(Reader):
 def _read_parsed(row: Row) -> Any:
     if "parsed" not in row.values:
         raise InputError(
-            f"{row.where}: there is no 'parsed'. Add it, or pass --format raw to start from "
-            "every row's text."
+            f"{row.where}: there is no 'parsed'. Add it, or pass {option('format', 'raw')} to "
+            "start from every row's text."
         )
     parsed = row.values["parsed"]
     return reply_object(parsed) if isinstance(parsed, str) else parsed

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from vocaleval._errors import unknown_name
+from vocaleval._keywords import option
 from vocaleval.evaluation.benchmarks.vocalcoach import descriptions, stats
 from vocaleval.evaluation.benchmarks.vocalcoach.prompts import PromptFile, with_issues_reversed
 from vocaleval.evaluation.benchmarks.vocalcoach.published import PUBLISHED
@@ -89,9 +90,9 @@ def _create(
     format: str | None = None,
 ) -> Task:
     if protocol not in PROTOCOLS:
-        raise unknown_name("--protocol", protocol, PROTOCOLS)
+        raise unknown_name(option("protocol").rstrip("="), protocol, PROTOCOLS)
     if format not in (None, *_FORMATS):
-        raise unknown_name("--format", format, _FORMATS)
+        raise unknown_name(option("format").rstrip("="), format, _FORMATS)
     settings = CoachOptions(protocol, prompts, audio_dir, format)
     task = build(settings)
     other = build(replace(settings, reordered=True))

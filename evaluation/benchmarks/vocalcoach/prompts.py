@@ -9,6 +9,7 @@ from http.client import HTTPException
 from pathlib import Path
 
 from vocaleval._errors import InputError, RunError, describe
+from vocaleval._keywords import option
 from vocaleval._util.files import write_atomically
 from vocaleval.loaders.tables import read_text
 
@@ -150,13 +151,13 @@ def _local(file: str, folder: Path) -> Path:
         if path.is_file():
             return path
     raise InputError(
-        f"{folder} has no {file}. Give --prompts the authors' prompts folder, or 'official' to "
-        "download it."
+        f"{folder} has no {file}. Give {option('prompts')} the authors' prompts folder, or "
+        "'official' to download it."
     )
 
 
 def _downloaded(file: str) -> Path:
-    remedy = "Copy the authors' prompts folder here, and pass it as --prompts DIR."
+    remedy = f"Copy the authors' prompts folder here, and pass it as {option('prompts', 'DIR')}."
     return pinned_file(f"prompts/{file}", file, partial(_is_published, file), remedy)
 
 

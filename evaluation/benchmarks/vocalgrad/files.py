@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from vocaleval._errors import InputError, unknown_name
+from vocaleval._keywords import option
 from vocaleval.evaluation.benchmarks.vocalgrad.row_prompts import prompt_origin
 from vocaleval.evaluation.benchmarks.vocalgrad.variants import Variant
 from vocaleval.evaluation.core.hashing import digest
@@ -96,7 +97,7 @@ def _require_variant(rows: Sequence[Row], design: Variant) -> None:
                 if first.text(column) != question:
                     raise InputError(
                         f"{row.where}: {name!r} is asked again with another {column}. Pass "
-                        f"--variant {variant}."
+                        f"{option('variant', variant)}."
                     )
     first = rows[0]
     if (
@@ -106,7 +107,7 @@ def _require_variant(rows: Sequence[Row], design: Variant) -> None:
     ):
         raise InputError(
             f"{first.where}: the row names an unmodified source, and has no gold label. Pass "
-            "--variant source-bias."
+            f"{option('variant', 'source-bias')}."
         )
 
 
@@ -167,7 +168,7 @@ def _find_source(
         if name not in (item.columns.get("test_item_id"), item.columns.get("source_clip_id")):
             raise InputError(
                 f"{row.where}: its ids disagree: {name!r} is not the source {item.id!r}. Correct "
-                "the row, or check --data."
+                f"the row, or check {option('data')}."
             )
     return item
 
@@ -192,7 +193,7 @@ def _find(row: Row, name: str, known: dict[str, Item], named: list[str], design:
     if category is None and any(vocalgrad.item_id(other, name) in known for other in named):
         raise InputError(
             f"{row.where}: the clip {name!r} exists in every category. Add a 'category' column, "
-            "or pass --category."
+            f"or pass {option('category')}."
         )
     prefix = "".join(f"{_field(row, field) or folder.name}__" for field in design.stratify_by)
     if item := known.get(prefix + vocalgrad.item_id(category or "", name)):
@@ -200,7 +201,7 @@ def _find(row: Row, name: str, known: dict[str, Item], named: list[str], design:
     raise InputError(
         f"{row.where}: unknown id {name!r}{f' in the category {category!r}' if category else ''}. "
         f"The data has ids such as {next(iter(known))!r}. Correct the row, or pass the set that "
-        "it belongs to as --data."
+        f"it belongs to as {option('data')}."
     )
 
 
@@ -241,7 +242,7 @@ def _parser(rows: Sequence[Row], design: Variant) -> str:
         if "sample_origin" in row.values and not design.plays_sources:
             raise InputError(
                 f"{row.where}: 'sample_origin' marks a protocol with another metric. Pass "
-                "--variant ternary, variation-detection or source-bias."
+                f"{option('variant', 'ternary')}, variation-detection or source-bias."
             )
         if is_set(row.values.get("answer_words")) != paraphrased:
             raise InputError(

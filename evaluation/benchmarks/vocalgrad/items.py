@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval._util.files import name_key, walk_files
 from vocaleval.loaders import vocalgrad
 from vocaleval.loaders.dataset import AudioFile, Dataset, Item
@@ -128,7 +129,7 @@ def beeps(dataset: Dataset, _: ExtraAudio) -> list[Item]:
     if not all(_source_id(item).startswith(vocalgrad.BEEP) for item in dataset.items):
         raise InputError(
             f"The beep set is not on the Hub, and {dataset.source} is not one. Make it with "
-            f"`{_GENERATE} --beeps --out beeps`, and pass --data beeps."
+            f"`{_GENERATE} --beeps --out beeps`, and pass {option('data', 'beeps')}."
         )
     return dataset.items
 
@@ -202,7 +203,9 @@ def _source_files(dataset: Dataset, names: set[str], extra: ExtraAudio) -> dict[
     paths: list[Path] = []
     for folder in extra.audio_dirs:
         if not folder.is_dir():
-            raise InputError(f"{folder} is not a folder. Give --audio-dir a folder of audio.")
+            raise InputError(
+                f"{folder} is not a folder. Give {option('audio_dir')} a folder of audio."
+            )
         paths += (path for path in walk_files(folder) if path.suffix.lower() in AUDIO_SUFFIXES)
     supplied: dict[str, str] = {}
     # Of two copies of a source, the lossless one is played.
@@ -220,7 +223,7 @@ def _source_files(dataset: Dataset, names: set[str], extra: ExtraAudio) -> dict[
                 f"This variant plays the unmodified sources, and {dataset.source} lacks {name}. "
                 f"A set from `{_GENERATE} --speech DIR --out SET` has them; repeat that command to "
                 "add them to an older set. Or pass a folder that has them, such as VCTK's wav48, "
-                "as --audio-dir."
+                f"as {option('audio_dir')}."
             )
     return files
 
@@ -235,7 +238,8 @@ def _example_pool(dataset: Dataset, folder: Path | None) -> dict[tuple[str, str]
     if folder is None or not folder.is_dir():
         raise InputError(
             "Few-shot examples come from a training set, which the Hub lacks. Make one with "
-            f"`{_GENERATE} --speech DIR --splits --out SETS`, and pass --examples SETS/train."
+            f"`{_GENERATE} --speech DIR --splits --out SETS`, and pass "
+            f"{option('examples', 'SETS/train')}."
         )
     examples, pool = vocalgrad.open_release(folder), {}  # type: ignore[var-annotated]
     tested = {link for links in clusters_of(dataset.items, held_out=True).links for link in links}

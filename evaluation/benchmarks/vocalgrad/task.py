@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval.evaluation.benchmarks.vocalgrad import few_shot, files, scoring, writing
 from vocaleval.evaluation.benchmarks.vocalgrad.items import ExtraAudio
 from vocaleval.evaluation.benchmarks.vocalgrad.published import CITATION, PUBLISHED
@@ -40,9 +41,9 @@ def vocalgrad(
     scorer = replace(scoring.scorer_of(design), binomial_interval=interval == "clip")
     refusal = f"does not apply to the {design.name} protocol. Leave it out."
     if interval and (design.detector or not design.has_gold):
-        raise InputError(f"--interval clip {refusal}")
+        raise InputError(f"{option('interval', 'clip')} {refusal}")
     if examples and design.clips == 1:
-        raise InputError(f"--examples {refusal}")
+        raise InputError(f"{option('examples')} {refusal}")
     extra = ExtraAudio(True, list(map(Path, audio_dir)), Path(examples) if examples else None)
     task = Task(
         _NAME,

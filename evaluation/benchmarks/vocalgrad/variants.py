@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from vocaleval._errors import unknown_name
+from vocaleval._keywords import option
 from vocaleval.evaluation.benchmarks.vocalgrad import items as sets
 from vocaleval.evaluation.core.requests import Answers
 from vocaleval.loaders.dataset import Dataset, Item
@@ -139,5 +140,5 @@ def variant_named(given: str | None) -> Variant:
     name = str(given or "main").strip().lower().replace("_", "-")
     variants = {variant.name: variant for variant in _VARIANTS}
     if (name := _ALIASES.get(name, name)) not in variants:
-        raise unknown_name("--variant", given, variants)
+        raise unknown_name(option("variant").rstrip("="), given, variants)
     return variants[name]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError, RunError, whole_number
+from vocaleval._keywords import option
 from vocaleval.evaluation.benchmarks.vocalcoach.judge import jobs, store
 from vocaleval.evaluation.benchmarks.vocalcoach.judge.attempts import Attempts
 from vocaleval.evaluation.benchmarks.vocalcoach.judge.protocol import model_deviations
@@ -168,7 +169,8 @@ class Judge:
         control = _diagnoses(attempts, others, "mismatched", self._wording)
         if self._mismatched and not partners:
             _log.warning(
-                "--mismatched needs two replies with diagnoses in one subset; there are none."
+                "%s needs two replies with diagnoses in one subset; there are none.",
+                option("mismatched", True),
             )
         if attempts.failures:
             raise RunError(_failure_message(attempts.failures, folder.path))
@@ -247,16 +249,16 @@ def _failure_message(failures: Mapping[str, list[str]], kept: Path | None) -> st
         for cause, names in list(by_cause.items())[:_FAILURES_NAMED]
     ]
     cut = any("finish reason length" in cause for cause in by_cause)
-    remedy = "Raise --judge-max-tokens, or use" if cut else "Fix the error, or use"
+    remedy = f"Raise {option('judge_max_tokens')}, or use" if cut else "Fix the error, or use"
     rest = (
         f"The other verdicts are kept in {kept}, and a rerun asks only these again."
         if kept
-        else "Nothing was stored; with --out, the other verdicts would be."
+        else f"Nothing was stored; with {option('out')}, the other verdicts would be."
     )
     return (
         f"There is no score: {len(failures)} of the judge's jobs have no valid verdict after three "
         f"attempts: {'; '.join(named)}{_more(len(by_cause), ' causes')}. {remedy} a stronger "
-        f"--judge. {rest}"
+        f"{option('judge')}. {rest}"
     )
 
 

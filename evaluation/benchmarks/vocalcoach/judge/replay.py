@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval.evaluation.benchmarks.vocalcoach.judge import protocol
 from vocaleval.evaluation.benchmarks.vocalcoach.reviews import (
     PHASES,
@@ -32,7 +33,7 @@ def replay(reviews: Sequence[Review], jobs_path: Path, outcomes_path: Path) -> J
     outcomes = rows_by_id(read_table(outcomes_path, [["id"], ["valid"]]), lambda r: r.needed("id"))
     for review in reviews:
         if review.id not in jobs:
-            raise InputError(f"{jobs_path} has no jobs for {review.id!r}. Check --data.")
+            raise InputError(f"{jobs_path} has no jobs for {review.id!r}. Check {option('data')}.")
     used = [jobs[review.id][phase] for review in reviews for phase in PHASES]
     names = [job.needed("id") for job in used]
     valid = {name for name, row in outcomes.items() if is_true(row.values.get("valid"))}
@@ -87,7 +88,9 @@ def _judged(review: Review, jobs: dict[str, Row], outcomes: dict[str, Row]) -> R
     # The authors' older jobs number the experts' claims in their own way, so the texts decide.
     experts = [c | {"category": normalise_list(c.get("category"))} for c in _experts_in(job)]
     if _texts(experts) != _texts(review.expert_claims):
-        raise InputError(f"{job.where}: gt is not the data's expert claims. Check --data.")
+        raise InputError(
+            f"{job.where}: gt is not the data's expert claims. Check {option('data')}."
+        )
     diagnosis, correction = (outcomes[jobs[phase].needed("id")] for phase in PHASES)
     judged = replace(
         review,

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval._util.files import write_atomically
 from vocaleval.evaluation.core.scores import Judgement
 from vocaleval.loaders.tables import csv_bytes, normalise_name, read_table, rows_by_id
@@ -66,7 +67,9 @@ def write_sheet(judgement: Judgement, count: int, seed: int, path: Path) -> int:
     ]
     content = codecs.BOM_UTF8 + csv_bytes(rows)  # Without the mark, Excel misreads UTF-8.
     if path.exists() and path.read_bytes() != content:
-        raise InputError(f"{path} exists, and may hold a coach's work. Choose another --out.")
+        raise InputError(
+            f"{path} exists, and may hold a coach's work. Choose another {option('out')}."
+        )
     write_atomically(path, content)
     return len(rows)
 

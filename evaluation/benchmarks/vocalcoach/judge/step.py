@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval.evaluation.benchmarks.vocalcoach.judge import store
 from vocaleval.evaluation.benchmarks.vocalcoach.judge.judge import Judge
 from vocaleval.evaluation.benchmarks.vocalcoach.judge.replay import replay
@@ -29,7 +30,10 @@ class ClaimsJudgeStep:
         self._protocol, self._jobs, self._outcomes = protocol, jobs, outcomes
         self._judge = _judge_of(options)
         if (jobs or outcomes) and (self._judge or not outcomes):
-            raise InputError("A replay takes --outcomes, with --jobs and without --judge.")
+            raise InputError(
+                f"A replay takes {option('outcomes')}, with {option('jobs')} and without "
+                f"{option('judge')}."
+            )
 
     @property
     def asks_model(self) -> bool:
@@ -56,7 +60,10 @@ class ClaimsJudgeStep:
             return store.latest_judgement(reviews, folder)
         jobs = self._jobs or (file if predictions.parsed is not None else None)
         if jobs is None:
-            raise InputError("--outcomes needs the jobs that they answer. Add --jobs FILE.")
+            raise InputError(
+                f"{option('outcomes')} needs the jobs that they answer. "
+                f"Add {option('jobs', 'FILE')}."
+            )
         return replay(reviews, jobs, self._outcomes)
 
 
@@ -71,5 +78,7 @@ def judged_reviews(reviews: list[Review], verdicts: Any, **options: Any) -> list
 def _judge_of(options: dict[str, Any]) -> Judge | None:
     options = binding.given(options)
     if options and "judge" not in options:
-        raise InputError(f"{binding.flag(next(iter(options)))} needs --judge SPEC. Add it.")
+        name, value = next(iter(options.items()))
+        given = option(name, True if value is True else None)
+        raise InputError(f"{given} needs {option('judge', 'SPEC')}. Add it.")
     return Judge(**options) if options else None

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError, unknown_name
+from vocaleval._keywords import option
 from vocaleval.evaluation.benchmarks.vocalcoach.prompts import pinned_file
 from vocaleval.evaluation.benchmarks.vocalcoach.reviews import PHASES
 from vocaleval.evaluation.core.hashing import digest
@@ -31,7 +32,6 @@ INPUTS = {
 
 _SOURCE = "vocalcoachbench/claims.py"
 _FUNCTIONS = {"diagnosis": "build_diagnosis_prompt", "correction": "build_prescription_prompt"}
-_REMEDY = f"Give --judge-prompts a jobs file that the authors' evaluator wrote, or its {_SOURCE}."
 
 
 @dataclass(frozen=True)
@@ -69,16 +69,18 @@ class Wording:
 
 
 def load_wording(source: object) -> Wording | None:
-    """Return the wording that ``--judge-prompts`` names, or None for our own."""
+    """Return the wording that ``{option('judge_prompts')}`` names, or None for our own."""
     if not isinstance(source, str | os.PathLike | None):
         raise InputError(f"judge_prompts is {source!r:.40}. Give 'official', or a file's path.")
     if source is None or source == "ours":
         return None
     if source == "official":
-        return _from_source(pinned_file(_SOURCE, _SOURCE, _has_official_wording, _REMEDY))
+        return _from_source(pinned_file(_SOURCE, _SOURCE, _has_official_wording, _remedy()))
     path = Path(source).expanduser()
     if not path.is_file():
-        raise InputError(f"--judge-prompts is {path}, which is not 'official' or a file. {_REMEDY}")
+        raise InputError(
+            f"{option('judge_prompts')} is {path}, which is not 'official' or a file. {_remedy()}"
+        )
     return _from_source(path) if path.suffix == ".py" else _from_jobs(path)
 
 
@@ -102,13 +104,13 @@ def _from_jobs(path: Path) -> Wording:
     found: dict[str, tuple[Template, Row]] = {}
     for row in read_table(path, []):
         if not {"phase", "messages"} <= row.values.keys():
-            raise InputError(f"{row.where}: a job has a phase and messages. {_REMEDY}")
+            raise InputError(f"{row.where}: a job has a phase and messages. {_remedy()}")
         if (phase := row.needed("phase")) not in PHASES:
             raise InputError(f"{row.where}: {unknown_name('phase', phase, PHASES)}")
         if (template := template_of(row)) is None:
             raise InputError(
                 f"{row.where}: messages is not a system message and then a JSON document with "
-                f"{' and '.join(INPUTS[phase])}. {_REMEDY}"
+                f"{' and '.join(INPUTS[phase])}. {_remedy()}"
             )
         first, first_row = found.setdefault(phase, (template, row))
         if first.fingerprint != template.fingerprint:
@@ -124,7 +126,7 @@ def _from_jobs(path: Path) -> Wording:
 
 def _from_source(path: Path) -> Wording:
     if (wording := _wording_in(read_text(path))) is None:
-        raise InputError(f"{path} does not hold the judge's two prompts. {_REMEDY}")
+        raise InputError(f"{path} does not hold the judge's two prompts. {_remedy()}")
     return wording
 
 
@@ -175,3 +177,8 @@ def _literal(node: ast.expr | None, assigned: Mapping[str, ast.expr], phase: str
         case None:
             raise ValueError("A dictionary is unpacked into another.")
     return ast.literal_eval(node)
+
+
+def _remedy() -> str:
+    given = option("judge_prompts")
+    return f"Give {given} a jobs file that the authors' evaluator wrote, or its {_SOURCE}."
