@@ -1,7 +1,7 @@
 """What our ``evaluate`` modules share: inputs are checked before Arrow can coerce them."""
 
+import functools
 import json
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
@@ -48,6 +48,8 @@ class ReplyMetric(evaluate.Metric, ABC):  # type: ignore[misc]
         self._unnamed: list[_Row] = []
         # evaluate gives unrelated jobs one cache file, under a lock that other nodes may not see.
         self.keep_in_memory = self.num_process == 1
+        if self.process_id:
+            _let_combine_take_none()
 
     @abstractmethod
     def _reference(self, value: Any, where: str) -> Any:
@@ -151,11 +153,6 @@ class ReplyMetric(evaluate.Metric, ABC):  # type: ignore[misc]
             raise result
         if result is not None and (self._flat if flat is None else flat):
             return flatten(result)
-        # Every process but the first gets None, by evaluate's convention. Its own combine()
-        # crashes on that, so that caller alone gets an empty result.
-        caller = sys._getframe(1).f_locals.get("self")
-        if result is None and isinstance(caller, evaluate.CombinedEvaluations):
-            return {}
         return result
 
     def __len__(self) -> int:
@@ -226,6 +223,17 @@ class ReplyMetric(evaluate.Metric, ABC):  # type: ignore[misc]
         labels = field(gold, self._fields[0], where)
         fits = self._depths[1] > 0 or not isinstance(labels, list)
         return label_ids.has_ids(labels, where) and fits
+
+
+@functools.cache
+def _let_combine_take_none() -> None:
+    """Mend ``evaluate.combine``, which crashes on the None of every process but the first."""
+    merge = evaluate.CombinedEvaluations._merge_results
+
+    def merged(self: Any, results: list[Any]) -> Any:
+        return merge(self, [result or {} for result in results])
+
+    evaluate.CombinedEvaluations._merge_results = merged
 
 
 def field(value: Any, name: str, where: str) -> Any:
