@@ -142,7 +142,8 @@ def test_kappa():
     # Observed 35/50; by chance (25 * 30 + 25 * 20) / 2500 = 0.5; so (0.7 - 0.5) / 0.5.
     pairs = [("y", "y")] * 20 + [("y", "n")] * 5 + [("n", "y")] * 10 + [("n", "n")] * 15
     found = agreement(pairs, "yn")
-    assert (found["agreement"], found["kappa"]) == (0.7, 0.4)
+    assert found["agreement"] == 0.7
+    assert found["kappa"] == pytest.approx(0.4)
     assert found["confusion_matrix"]["counts"] == [[20, 5], [10, 15]]
     assert agreement([("y", "y")] * 3, "yn")["kappa"] is None
 
