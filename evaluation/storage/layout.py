@@ -6,8 +6,7 @@ A field may be added freely. To change or remove one, raise the file's version a
 from pathlib import Path
 from typing import Any
 
-from vocaleval._util import files
-from vocaleval.metrics import judge_folder as judge_files
+from vocaleval._util import files, judge_files
 
 RECORD, RESPONSES, RESULTS, ITEMS = "run.json", "responses.jsonl", "results.json", "items.json"
 FEATURES = "features.json"

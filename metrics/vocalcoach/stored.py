@@ -1,4 +1,4 @@
-"""Reading the verdicts that a judge stored, with no more than the standard library."""
+"""Reading the verdicts that a judge stored, which a published metric does without the package."""
 
 import json
 from collections.abc import Sequence
@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
-from vocaleval.metrics.judge_folder import FORMAT_VERSION, JUDGE_RECORD, JUDGES, VERDICTS
+from vocaleval._keywords import option
+from vocaleval._util import files
+from vocaleval._util.judge_files import FORMAT_VERSION, JUDGE_RECORD, JUDGES, VERDICTS
 from vocaleval.metrics.vocalcoach.claims import Review, read_claims
 from vocaleval.metrics.vocalcoach.verdicts import review_faults
 
@@ -21,19 +23,11 @@ def _judge_record(folder: Path) -> dict[str, Any]:
     """Return a judge's ``judge.json``, or nothing if it has none yet."""
     if not (path := folder / JUDGE_RECORD).is_file():
         return {}
-    try:
-        record = json.loads(path.read_bytes())
-        version = int(record["format_version"])
-    except (ValueError, RecursionError, KeyError, TypeError, OverflowError):
-        record, version = {}, FORMAT_VERSION
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade vocaleval."
-        )
+    record = files.read_json(path)
+    files.check_format(record, FORMAT_VERSION, path)
     if not {"started", "judge"} <= record.keys():
         raise InputError(f"{path} does not describe a judge. Restore the file.")
-    return dict(record)
+    return record
 
 
 def finished_records(place: Path) -> dict[Path, dict[str, Any]]:
@@ -64,7 +58,8 @@ def read_verdicts(folder: Path) -> dict[str, Review]:
         if faults:
             raise InputError(
                 f"{path}, line {number}: this is not a valid verdict ({', '.join(faults)}). Score "
-                "again with the same --judge, which rewrites the file and asks nothing twice."
+                f"again with the same {option('judge')}, which rewrites the file and asks "
+                "nothing twice."
             )
         reviews[review.id] = review
     return reviews

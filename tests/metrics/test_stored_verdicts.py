@@ -18,7 +18,8 @@ def test_the_last_judge_to_finish_is_read(tmp_path):
     ("name", "old", "new", "message"),
     [
         ("judge.json", '"format_version": 2', '"format_version": 99', "format version 99"),
-        ("judge.json", "{", "[", "does not describe a judge"),
+        ("judge.json", "{", "[", "cannot be read"),
+        ("judge.json", '"started"', '"begun"', "does not describe a judge"),
         ("verdicts.jsonl", "COARSE_HIT", "HIT", r"line 1: .*invalid_label"),
         ("verdicts.jsonl", '"reply"', '"other"', "a field is missing"),
         ("verdicts.jsonl", "}", "", "not JSON"),
