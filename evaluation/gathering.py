@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError, RunError
-from vocaleval.evaluation.analysis.scored import ScoredRun
+from vocaleval._keywords import option
 from vocaleval.evaluation.experiments.registry import EXPERIMENTS
+from vocaleval.evaluation.report.command import run_command
 from vocaleval.evaluation.report.contents import Contents
-from vocaleval.evaluation.report.listed import ListedRun, read_for_listing, short_name, with_names
-from vocaleval.evaluation.report.moved_data import DataPlaces
+from vocaleval.evaluation.report.names import short_name, with_names
+from vocaleval.evaluation.report.standing import change_on_rescoring
 from vocaleval.evaluation.report.value import Report, Topic
 from vocaleval.evaluation.result import ExperimentResult, keeping, kept_run
-from vocaleval.evaluation.runs.load import StoredRun, TaskRun
-from vocaleval.evaluation.storage import layout
+from vocaleval.evaluation.runs.load import TaskRun
+from vocaleval.evaluation.runs.moved_data import DataPlaces
+from vocaleval.evaluation.storage import layout, migrate
 from vocaleval.evaluation.storage.record import read_record
 
 _log = logging.getLogger("vocaleval")
@@ -40,18 +42,20 @@ def gather(sources: Sequence[Source], data: Any, *, for_visitors: bool = False) 
     for source in sources:
         found.add(source)
     given = found.runs or list(filter(None, map(kept_run, found.experiments)))
-    places = DataPlaces(data, [run for run in given if isinstance(run, StoredRun)])
-    distinct: dict[object, ListedRun] = {}
+    places = DataPlaces(data, [run for run in given if run.scored is None])
+    distinct: dict[object, TaskRun] = {}
     for run in given:
         with found.skipping(run.label):
-            entry = read_for_listing(run, places)
+            entry = _opened(run, places)
             distinct.setdefault(_identity(entry), entry)
     runs = list(distinct.values())
     results = [_with_place(result, places) if data else result for result in found.experiments]
     if for_visitors:
         results = [_anonymous(result) for result in results if result.is_for_visitors]
     else:
-        found.notes += [f"--data {place} was not used by any run." for place in places.unused()]
+        found.notes += [
+            f"{option('data', place)} was not used by any run." for place in places.unused()
+        ]
     if not (runs or found.experiments):
         advice = "Give a run's folder, or what run returned."
         raise InputError(" ".join(["There is no run to report.", *found.notes[:5], advice]))
@@ -66,7 +70,47 @@ def gather(sources: Sequence[Source], data: Any, *, for_visitors: bool = False) 
     return Contents(with_names(runs), _by_topic(results), notes)
 
 
-def _identity(run: ListedRun) -> object:
+def _opened(run: TaskRun, places: DataPlaces) -> TaskRun:
+    """Read a run's replies if they can be read. A finished run keeps its stored score.
+
+    Raises:
+        InputError: The run has neither a result nor replies that can be read.
+    """
+    if run.scored:
+        return replace(run, record=None) if _is_narrowed(run) else run
+    stored = run.stored_summary() if run.has_file(layout.RESULTS) else None
+    try:
+        scored, place = places.open(run)
+    except (InputError, RunError) as error:
+        if stored is None:
+            raise InputError(f"It is unfinished. {error}{_resuming(run)}") from None
+        return replace(run, data=None, shown=stored, lack=str(error))
+    # Prefer the rescored summary, which has today's signature and shows any rows that were lost.
+    # The stored one stands only where the same rows now give another score.
+    fresh = scored.summary
+    if stored and (fresh.details["n_absent"] or not change_on_rescoring(run.task, stored, fresh)):
+        stored = None
+    return replace(run, data=place, scored=scored, shown=stored)
+
+
+def _is_narrowed(run: TaskRun) -> bool:
+    """Tell whether a stored run was scored on other items than its record's command asks for."""
+    if not run.has_file(layout.RESULTS):
+        return False
+    stored, own = (s.details["scope"] for s in (run.stored_summary(), run.summary))
+    return bool(stored["sample_size"] != own["sample_size"])
+
+
+def _resuming(run: TaskRun) -> str:
+    source, record = run.data_source, run.stored_record
+    has_moved = not (source.revision or source.is_in_memory or Path(source.location).exists())
+    command = run_command(run.task, record, None, "NEW_PLACE" if has_moved else None)
+    if command.obstacle or not migrate.can_resume(record) or run.folder is None:
+        return ""
+    return f" {command.introduced_by('To resume it')} {command.line(run.folder.absolute().parent)}"
+
+
+def _identity(run: TaskRun) -> object:
     """One folder can give several results, such as under two judges. Each counts once."""
     if run.folder is None:
         return run.scored
@@ -75,7 +119,7 @@ def _identity(run: ListedRun) -> object:
 
 def _with_place(result: ExperimentResult, places: DataPlaces) -> ExperimentResult:
     """Find where an experiment's data is now, for its command. The result itself needs no data."""
-    if isinstance(run := kept_run(result), StoredRun):
+    if (run := kept_run(result)) and run.scored is None:
         with suppress(InputError, RunError):
             return keeping(replace(result), replace(run, data=places.open(run)[1]))
     return result
@@ -104,7 +148,7 @@ class _Finder:
         if isinstance(source, ExperimentResult):
             if source not in self.experiments:
                 self.experiments.append(source)
-        elif isinstance(source, StoredRun | ScoredRun):
+        elif isinstance(source, TaskRun):
             self.runs.append(source)
         elif not source.exists():
             raise InputError(
@@ -126,7 +170,7 @@ class _Finder:
 
     def _add_folder(self, folder: Path) -> None:
         if record := read_record(folder):
-            run = StoredRun(folder, record)
+            run = TaskRun(folder, record)
             _ = run.task  # It may be a plug-in that is not installed here.
             self.runs.append(run)
             return

@@ -15,7 +15,7 @@ from vocaleval.evaluation.report import html
 from vocaleval.evaluation.report.comparison import comparison_table, setting_line
 from vocaleval.evaluation.report.runs import run_report
 from vocaleval.evaluation.report.value import Report, Topic
-from vocaleval.evaluation.runs.load import StoredRun, TaskRun, stored_runs
+from vocaleval.evaluation.runs.load import TaskRun, stored_runs
 from vocaleval.evaluation.storage.results import summary_document
 from vocaleval.metrics.flat import flatten
 
@@ -39,7 +39,7 @@ class _KeepsRun:
         """Pickle the fields and the run's folder, and none of the replies, columns or audio."""
         run, stored = kept_run(self), None
         if run and run.folder and run.record:
-            stored = StoredRun(run.folder.absolute(), run.record)
+            stored = TaskRun(run.folder.absolute(), run.record)
         return _with_run, (type(self), vars(self), stored)
 
 
@@ -216,10 +216,10 @@ class ExperimentResult(_KeepsRun):
         return html.part("report", self.as_report())
 
 
-def result_of(run: TaskRun) -> Result:
+def result_of(run: TaskRun | ScoredRun) -> Result:
     """Return a run's result, which keeps the run for ``to_pandas``, ``compare`` and ``report``."""
-    summary = run.stored_summary() if isinstance(run, StoredRun) else run.summary
-    return _with_run(Result, vars(summary), run)
+    kept = run if isinstance(run, TaskRun) else TaskRun.of(run)
+    return _with_run(Result, vars(kept.summary), kept)
 
 
 def keeping(result: Kind, run: TaskRun | None) -> Kind:
@@ -241,7 +241,7 @@ def run_of(result: Result | ExperimentResult) -> TaskRun:
             "This result has no rows, because it was copied, pickled or built by hand. Pass "
             "out= to run, so that a copy can find its rows there."
         )
-    if isinstance(run, StoredRun) and isinstance(result, Result):
+    if run.scored is None and isinstance(result, Result):
         stored, metric = run.stored_summary(), run.task.scorer.primary[0]
         if (stored.signature, stored.metrics[metric]) != (result.signature, result.metrics[metric]):
             raise InputError(
@@ -266,7 +266,7 @@ def task_runs(source: RunLike, data: Any) -> list[TaskRun]:
     runs = list(map(run_of, results))
     if data is None:
         return runs
-    return [replace(run, data=data) if isinstance(run, StoredRun) else run for run in runs]
+    return [run if run.scored else replace(run, data=data) for run in runs]
 
 
 def _is_of_run(result: object) -> bool:

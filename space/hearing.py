@@ -14,8 +14,8 @@ from vocaleval.dataset_scripts.vocalgrad.speech import SpeechSource
 from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.experiments.driver import QuestionGroup, ask_in_rounds
 from vocaleval.evaluation.experiments.threshold.findings import entry_of
+from vocaleval.evaluation.experiments.threshold.procedure import ThresholdSearch, usable_sources
 from vocaleval.evaluation.experiments.threshold.schedule import ROUND_PAIRS
-from vocaleval.evaluation.experiments.threshold.search import ThresholdSearch, usable_sources
 from vocaleval.evaluation.models.registry import get_model
 from vocaleval.evaluation.tasks.registry import get_task
 from vocaleval.loaders.audio import Clip

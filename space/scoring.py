@@ -14,10 +14,11 @@ from vocaleval._errors import InputError, RunError
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.report import html
 from vocaleval.evaluation.report.boards.build import boards_of
-from vocaleval.evaluation.report.listed import ListedRun, with_names
 from vocaleval.evaluation.report.media import data_address
-from vocaleval.evaluation.report.runs import run_plots, run_report
+from vocaleval.evaluation.report.names import with_names
+from vocaleval.evaluation.report.runs import report_of
 from vocaleval.evaluation.runs import rescoring
+from vocaleval.evaluation.runs.load import TaskRun
 from vocaleval.evaluation.tasks.registry import data_for, get_tasks
 from vocaleval.loaders.tables import binary_format, csv_bytes, read_table
 from vocaleval.space import words
@@ -112,9 +113,8 @@ def _shown(task: Task, path: Path, data: Any, only_present: bool) -> str:
     for run in runs:
         warnings = list(map(words.for_visitor, run.summary.warnings))
         summary = replace(run.summary, model=run.summary.model or "Your file", warnings=warnings)
-        listed.append(ListedRun(task, summary, run, None, None))
-        report = run_report(task, summary, run_plots(task, summary, run.scores))
-        parts.append(html.part("report", replace(report, title=str(summary.model))))
+        listed.append(TaskRun(None, None, scored=run, shown=summary))
+        parts.append(html.part("report", report_of(listed[-1]), summary.model))
     if task.name == "vocalgrad":
         parts.append(html.part("aside", words.TERMS))
     boards = boards_of(with_names(listed), with_published=True)

@@ -9,6 +9,7 @@ import gradio as gr
 from starlette.middleware import Middleware
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval.evaluation.publishing.showcase import Panel, panels_of
 from vocaleval.evaluation.report import html
 from vocaleval.evaluation.tasks.registry import data_for, get_task
@@ -26,7 +27,7 @@ score 49.6% to 51.8% on VocalGrad, where guessing scores 50%.
 
 
 @dataclass(frozen=True)
-class Settings:
+class AppSettings:
     """What the app's owner chooses. A visitor can change none of it.
 
     A published Space has ``panels``, which were made from its owner's runs, in place of the runs.
@@ -38,7 +39,7 @@ class Settings:
     panels: Sequence[Panel] = ()
 
 
-def build(settings: Settings) -> Any:
+def build(settings: AppSettings) -> Any:
     """Return the app, having checked the settings."""
     panels = settings.panels or panels_of(settings.runs, settings.data)
     boards, answerer = {panel.task: panel.html for panel in panels}, voice.Answerer(settings.model)
@@ -60,7 +61,7 @@ def build(settings: Settings) -> Any:
     return app
 
 
-def serve(settings: Settings, host: str | None = None, port: int | None = None) -> None:
+def serve(settings: AppSettings, host: str | None = None, port: int | None = None) -> None:
     """Run the app until it is stopped. On a Space, the environment gives the address."""
     app = build(settings)
     try:
@@ -78,6 +79,5 @@ def serve(settings: Settings, host: str | None = None, port: int | None = None) 
             ssr_mode=False,
         )
     except OSError:
-        raise InputError(
-            f"Cannot listen on {host}, port {port or 7860}. Choose another --port or --host."
-        ) from None
+        remedy = f"Choose another {option('port')} or {option('host')}."
+        raise InputError(f"Cannot listen on {host}, port {port or 7860}. {remedy}") from None

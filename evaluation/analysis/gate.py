@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from vocaleval._keywords import option
 from vocaleval.evaluation.analysis.paired import WORSE, Comparison
 
 #: Without a margin, the drop that the data must rule out, in points. Two equal models rule it out
@@ -32,5 +33,5 @@ def _failure(comparison: Comparison, margin: float | None) -> str | None:
         return None
     return (
         f"Not settled: {subject}, {change}. It may have dropped by {worst:.1f} points, and the "
-        f"margin is {limit:g}. Compare on more items, or raise --margin."
+        f"margin is {limit:g}. Compare on more items, or raise {option('margin')}."
     )

@@ -45,7 +45,7 @@ def deviations_of(
     if is_benchmark and predictions.prompt != "official":
         deviations.append(_PROMPT_DEVIATIONS.get(predictions.prompt, _PROMPT_DEVIATIONS["other"]))
     if not task.scores_choices and (changed := changed_decoding(task, predictions)):
-        deviations.append(f"The decoding is not the standard one: {listed(changed, ', ')}.")
+        deviations.append(f"The decoding is not the standard one: {settings_text(changed, ', ')}.")
     deviations += request_deviations(task, predictions)
     deviations += outcomes.deviations(task)
     deviations += scores.deviations
@@ -64,7 +64,7 @@ def changed_decoding(task: Task, predictions: Predictions) -> dict[str, Any]:
     return {key: value for key, value in used.items() if value != standard.get(key)}
 
 
-def listed(settings: Mapping[str, Any], separator: str) -> str:
+def settings_text(settings: Mapping[str, Any], separator: str) -> str:
     """Write settings as ``key=value``, for a warning or a signature."""
     return separator.join(f"{key}={'off' if v is None else v}" for key, v in settings.items())
 

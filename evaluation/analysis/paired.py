@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval.evaluation.analysis.outcomes import Outcomes
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core.signature import CLUES, INCOMPLETE
@@ -248,7 +249,7 @@ def _groups(items: Sequence[Item], column: str) -> dict[str, list[Item]]:
     if len(groups) > _MAX_GROUPS:
         raise InputError(
             f"The column {column!r} has {len(groups):,} values, and at most {_MAX_GROUPS} can be "
-            "tested. Give --by another column, or none."
+            f"tested. Give {option('by')} another column, or none."
         )
     return {name: [items[at] for at in positions] for name, positions in groups.items()}
 
@@ -274,18 +275,18 @@ def _common_items(first: ScoredRun, second: ScoredRun) -> list[Item]:
     if questions[0] != questions[1]:
         raise InputError(
             f"{first.label} and {second.label} answer different questions. Compare runs of one "
-            "--variant, with the same choices."
+            f"{option('variant')}, with the same choices."
         )
     if name := other_audio(first, second):
         raise InputError(
             f"{first.label} and {second.label} ran on different data: the audio of {name!r} is "
-            "not the same. Run both with the same --data and --audio-dir."
+            f"not the same. Run both with the same {option('data')} and {option('audio_dir')}."
         )
     items = task.sampling.complete(_narrowed_to(first, second.predictions.items))
     if not (items or first.signature.is_incomplete or second.signature.is_incomplete):
         raise InputError(
             f"{first.label} and {second.label} have no {task.info.noun} in common. Run both with "
-            "the same --category and --limit."
+            f"the same {option('category')} and {option('limit')}."
         )
     return items
 

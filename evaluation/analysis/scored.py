@@ -11,7 +11,6 @@ from vocaleval.evaluation.core.signature import Signature
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.storage.record import RunRecord
 from vocaleval.loaders.dataset import Dataset, Item
-from vocaleval.loaders.sources import Source
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,20 +52,6 @@ class ScoredRun:
         """What messages call the run."""
         model = self.predictions.model or "an unnamed model"
         return str(self.folder or f"{model} on {self.task.folder_name}")
-
-    @property
-    def data_fingerprint(self) -> str:
-        """The hash of the data's ids and labels."""
-        return self.dataset.fingerprint
-
-    @property
-    def data_source(self) -> Source:
-        """Where the data is."""
-        return self.dataset.source
-
-    def open(self) -> "ScoredRun":
-        """Return the run itself, so that it can stand wherever a stored run can."""
-        return self
 
     def on_items(self, items: list[Item]) -> "ScoredRun":
         """Return the run as it is scored on other items, usually fewer."""

@@ -43,7 +43,7 @@ def asking_fields(task: Task, predictions: Predictions) -> dict[str, object]:
     elif task.scores_choices:
         decoding = "choices"
     elif changed:
-        decoding = official.listed(changed, ",")
+        decoding = official.settings_text(changed, ",")
     elif task.info.has_official_decoding:
         decoding = "official"
     else:

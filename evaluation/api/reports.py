@@ -9,9 +9,9 @@ from vocaleval._errors import InputError
 from vocaleval._keywords import option
 from vocaleval.evaluation.gathering import Source, gather
 from vocaleval.evaluation.report import page
+from vocaleval.evaluation.report.boards.board import Board
 from vocaleval.evaluation.report.boards.build import boards_of
 from vocaleval.evaluation.report.boards.tables import board_rows
-from vocaleval.evaluation.report.boards.values import Board
 from vocaleval.evaluation.report.figures import require_folder, write_figures
 from vocaleval.evaluation.result import (
     ExperimentResult,

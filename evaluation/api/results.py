@@ -48,14 +48,14 @@ def load_results(folder: Place, *, data: Any = None) -> Results:
     """
     runs = stored_runs(Path(folder).expanduser(), data)
     require_known_benchmarks(data, (stored.task for stored in runs))
-    names = [stored.record["task"] for stored in runs]
-    finished = [stored for stored in runs if (stored.folder / layout.RESULTS).is_file()]
+    names = [stored.stored_record["task"] for stored in runs]
+    finished = [stored for stored in runs if stored.has_file(layout.RESULTS)]
     results = Results()
     for name, stored in zip(names, runs, strict=True):
         if finished and stored not in finished:
             _log.warning("%s is unfinished, and is left out.", stored.folder)
         else:
-            results[name if names.count(name) == 1 else stored.folder.name] = result_of(stored)
+            results[name if names.count(name) == 1 else stored.folder_name] = result_of(stored)
     return results
 
 

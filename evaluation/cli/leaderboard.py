@@ -10,7 +10,7 @@ from vocaleval.evaluation.cli.output import guarded, show_csv, show_json, show_t
 from vocaleval.evaluation.report.text import printable
 
 if TYPE_CHECKING:
-    from vocaleval.evaluation.report.boards.values import Board
+    from vocaleval.evaluation.report.boards.board import Board
 
 
 def leaderboard(

@@ -70,4 +70,4 @@ def app(
             raise InputError('The app needs Gradio. Run: pip install "gradio>=6.34,<7"')
         # The app is a layer above the command line, so it is found by name.
         server = importlib.import_module("vocaleval.space.server")
-        server.serve(server.Settings(runs or [], model, options.sources(data)), host, port)
+        server.serve(server.AppSettings(runs or [], model, options.sources(data)), host, port)

@@ -7,11 +7,12 @@ from typing import Any
 import yaml
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval.evaluation.core.display import format_interval
 from vocaleval.evaluation.core.scores import Summary, signature_of
 from vocaleval.evaluation.core.task import MAIN_PROTOCOL
 from vocaleval.evaluation.publishing.upload import Upload
-from vocaleval.evaluation.runs.load import StoredRun, stored_runs
+from vocaleval.evaluation.runs.load import TaskRun, stored_runs
 
 
 def results_upload(run: Path, repo: str | None, *, pull_request: bool) -> Upload:
@@ -22,12 +23,14 @@ def results_upload(run: Path, repo: str | None, *, pull_request: bool) -> Upload
             f"{run} holds only your own tasks, and the Hub shows scores only for a benchmark. "
             "Share them with `vocaleval report`."
         )
-    models = {(r.record["model"]["name"], bool(r.record["model"].get("revision"))) for r in runs}
+    records = (stored.stored_record["model"] for stored in runs)
+    models = {(model["name"], bool(model.get("revision"))) for model in records}
     if len(models) > 1:
         raise InputError(f"{run} holds runs of several models. Give one task's folder at a time.")
     ((name, is_on_hub),) = models
     if not (repo or is_on_hub):
-        raise InputError(f"{name} is not on the Hub. Name its repository as --repo owner/name.")
+        remedy = f"Name its repository as {option('repo', 'owner/name')}."
+        raise InputError(f"{name} is not on the Hub. {remedy}")
     files: dict[str, bytes | Path] = {}
     for stored in runs:
         result = stored.stored_summary()
@@ -36,7 +39,7 @@ def results_upload(run: Path, repo: str | None, *, pull_request: bool) -> Upload
                 f"{stored.folder} lacks some replies, so it has no score. Run it again."
             )
         if entries := _entries(result, stored):
-            stem = stored.folder.absolute().name + ("" if result.official else "-unofficial")
+            stem = stored.folder_name + ("" if result.official else "-unofficial")
             text = yaml.safe_dump(entries, sort_keys=False)
             files[f".eval_results/{re.sub(r'[^A-Za-z0-9_-]', '-', stem)}.yaml"] = text.encode()
     if not files:
@@ -44,9 +47,9 @@ def results_upload(run: Path, repo: str | None, *, pull_request: bool) -> Upload
     return Upload(repo or name, "model", files, "Add vocaleval's scores", pull_request=pull_request)
 
 
-def _entries(result: Summary, run: StoredRun) -> list[dict[str, Any]]:
+def _entries(result: Summary, run: TaskRun) -> list[dict[str, Any]]:
     """Return what ``huggingface_hub.parse_eval_result_entries`` reads, which 0.x lacks."""
-    task, record, entries = run.task, run.record, []
+    task, record, entries = run.task, run.stored_record, []
     assert task.dataset.official
     protocol = task.info.protocol
     stem = task.name if protocol == MAIN_PROTOCOL else f"{task.name}_{protocol}"

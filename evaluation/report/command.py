@@ -10,6 +10,7 @@ from typing import Any
 from vocaleval.evaluation.core.options import flag
 from vocaleval.evaluation.core.scores import Summary
 from vocaleval.evaluation.core.task import Task
+from vocaleval.evaluation.runs.load import TaskRun
 from vocaleval.evaluation.storage.record import RunRecord, stored_source
 from vocaleval.evaluation.tasks.definition import Definition
 from vocaleval.evaluation.tasks.task_files import task_file_text
@@ -87,6 +88,11 @@ class Command:
         if decoding["do_sample"]:
             options |= {name: decoding[name] for name in ("temperature", "top_p", "seed")}
         return options
+
+
+def command_of(run: TaskRun) -> Command | None:
+    """Return the command that made a run, if it has a record."""
+    return run.record and run_command(run.task, run.record, run.summary, run.data)
 
 
 def run_command(task: Task, record: RunRecord, summary: Summary | None, data: Any) -> Command:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from vocaleval.evaluation.report.listed import ListedRun
 from vocaleval.evaluation.report.value import Report, Topic
+from vocaleval.evaluation.runs.load import TaskRun
 from vocaleval.evaluation.tasks.registry import get_tasks
 
 
@@ -11,7 +11,7 @@ from vocaleval.evaluation.tasks.registry import get_tasks
 class Contents:
     """Runs, and experiments by topic. ``notes`` say what was skipped, or is shown only in part."""
 
-    runs: list[ListedRun] = field(default_factory=list)
+    runs: list[TaskRun] = field(default_factory=list)
     experiments: dict[Topic, list[Report]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 

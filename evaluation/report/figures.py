@@ -13,9 +13,12 @@ from vocaleval._keywords import option
 from vocaleval._util.files import write_atomically
 from vocaleval._util.progress import progress_bar
 from vocaleval.evaluation.core.display import Bars, Curves, Plot
+from vocaleval.evaluation.report.boards.board import Board
 from vocaleval.evaluation.report.boards.tables import board_plot
-from vocaleval.evaluation.report.boards.values import Board
 from vocaleval.evaluation.report.contents import Contents
+from vocaleval.evaluation.report.names import run_title
+from vocaleval.evaluation.report.runs import report_of
+from vocaleval.evaluation.report.standing import why_unranked
 from vocaleval.loaders.tables import csv_bytes
 
 _log = logging.getLogger("vocaleval")
@@ -57,10 +60,11 @@ def _plots(contents: Contents, boards: Sequence[Board]) -> Iterator[tuple[str, P
         subject = f"leaderboard {board.task.folder_name}" if board.runs else board.title
         yield subject, board_plot(board), " ".join(board.signatures)
     for run in contents.runs:
-        for plot in run.report.plots if run.report else ():
-            if run.unranked:  # In the graphic itself, which may be used without its file's name.
-                plot = replace(plot, title=f"{plot.title} ({run.unranked.status})")
-            yield run.title, plot, run.summary.signature
+        laid_out, unranked = report_of(run), why_unranked(run)
+        for plot in laid_out.plots if laid_out else ():
+            if unranked:  # In the graphic itself, which may be used without its file's name.
+                plot = replace(plot, title=f"{plot.title} ({unranked.status})")
+            yield run_title(run), plot, run.summary.signature
     for topic, reports in contents.experiments.items():
         for report in reports:
             subject = f"{topic.name} {report.task}: {report.document['model']}"

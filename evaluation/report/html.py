@@ -7,7 +7,11 @@ from typing import TYPE_CHECKING, Any
 from vocaleval.evaluation.analysis.presentation import status_of
 from vocaleval.evaluation.core.display import Curves, format_interval, format_metric
 from vocaleval.evaluation.report.boards.tables import category_table
+from vocaleval.evaluation.report.command import command_of
 from vocaleval.evaluation.report.comparison import comparison_pairs
+from vocaleval.evaluation.report.names import run_title, short_place
+from vocaleval.evaluation.report.runs import report_of
+from vocaleval.evaluation.report.standing import why_unranked
 
 if TYPE_CHECKING:
     import jinja2
@@ -57,5 +61,10 @@ def _environment() -> "jinja2.Environment":
         "format_metric": format_metric,
         "format_interval": format_interval,
         "status_of": status_of,
+        "command_of": command_of,
+        "report_of": report_of,
+        "run_title": run_title,
+        "short_place": short_place,
+        "why_unranked": why_unranked,
     }
     return environment

@@ -12,7 +12,7 @@ from vocaleval._keywords import option
 from vocaleval._util.files import write_atomically
 from vocaleval.evaluation.report import html
 from vocaleval.evaluation.report.audio import add_audio
-from vocaleval.evaluation.report.boards.values import Board
+from vocaleval.evaluation.report.boards.board import Board
 from vocaleval.evaluation.report.contents import Contents
 from vocaleval.evaluation.report.examples import examples_of
 from vocaleval.evaluation.report.search import share_text

@@ -10,10 +10,19 @@ from vocaleval.evaluation.core.display import Bars, Heatmap, HeatmapCell, Plot, 
 from vocaleval.evaluation.core.scores import ItemScore, Scores, Summary, signature_of
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.report.value import Report
+from vocaleval.evaluation.runs.load import TaskRun
 from vocaleval.evaluation.storage.results import summary_document
 
 _NO_ANSWER = "unparsed"
 _MAX_ROWS = 24
+
+
+def report_of(run: TaskRun) -> Report | None:
+    """Lay out a run with every plot, unless it has no result yet."""
+    if run.is_unfinished:
+        return None
+    plots = _plots(run.task, run.summary, run.scored.scores if run.scored else None)
+    return run_report(run.task, run.summary, plots)
 
 
 def run_report(task: Task, summary: Summary, plots: Sequence[Plot] = ()) -> Report:
@@ -43,7 +52,7 @@ def _notes(summary: Summary) -> Iterator[str]:
         yield f"Tokens: {', '.join(counts)}."
 
 
-def run_plots(task: Task, summary: Summary, scores: Scores | None) -> list[Plot]:
+def _plots(task: Task, summary: Summary, scores: Scores | None) -> list[Plot]:
     """Return every plot of a run. Without its scores, only those of the summary."""
     plots = plots_of(task.scorer, summary)
     if scores is None:

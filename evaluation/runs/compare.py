@@ -8,7 +8,8 @@ from vocaleval._keywords import option
 from vocaleval.evaluation.analysis.gate import gate_failures
 from vocaleval.evaluation.analysis.paired import Findings, Pairing, paired, tested
 from vocaleval.evaluation.analysis.scored import ScoredRun
-from vocaleval.evaluation.runs.load import StoredRun, TaskRun
+from vocaleval.evaluation.runs.load import TaskRun
+from vocaleval.evaluation.storage import layout
 from vocaleval.loaders.tables import normalise_name
 
 #: What to call a run, and its tasks.
@@ -43,9 +44,9 @@ def compare_runs(
             _require_same_data(first, second)
             if first not in baselines:
                 baselines[first] = first.open()
-            if isinstance(second, StoredRun) and not (second.data or second.has_items):
+            if not (second.scored or second.data or second.has_file(layout.ITEMS)):
                 # The data is the same, so it need not still be where the candidate found it.
-                second = replace(second, data=str(baselines[first].data_source))
+                second = replace(second, data=str(baselines[first].dataset.source))
             base = baselines[first]
             columns = [column for column in wanted if column in _columns(base)]
             if gate and not wanted:

@@ -9,7 +9,7 @@ from vocaleval.evaluation.core.signature import Signature
 from vocaleval.evaluation.report.command import Command, moved_option
 from vocaleval.evaluation.report.value import Report, Topic, Verdict
 from vocaleval.evaluation.result import ExperimentResult, keeping, kept_run
-from vocaleval.evaluation.runs.load import StoredRun, find_runs
+from vocaleval.evaluation.runs.load import find_runs
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -110,7 +110,9 @@ class Audit(ExperimentResult):
         if real is None or real.record is None:
             return None
         limit = real.record["selection"]["limit"] or real.record["data"]["items"]
-        moved = moved_option(real.data) if isinstance(real, StoredRun) else {}
         return Command(
-            real.task, real.record, {**moved, "limit": limit, "seed": self.seed}, "audit"
+            real.task,
+            real.record,
+            {**moved_option(real.data), "limit": limit, "seed": self.seed},
+            "audit",
         )

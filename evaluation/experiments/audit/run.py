@@ -21,6 +21,7 @@ from vocaleval.evaluation.experiments.audit.result import ORDER, OTHER, REAL, SI
 from vocaleval.evaluation.experiments.driver import run_conditions
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.result import keeping
+from vocaleval.evaluation.runs.load import TaskRun
 from vocaleval.evaluation.runs.plan import Plan
 from vocaleval.loaders.audio import Clip
 from vocaleval.loaders.dataset import AudioFile, Item
@@ -126,8 +127,8 @@ def _assess(seed: int, runs: Mapping[str, ScoredRun]) -> Audit:
     first = _first_option_share(choices, scores) if choices and ORDER in scores else None
     warnings = []
     if lost := len(asked) - len(items):
-        left_out = f"{lost} {task.info.noun} that failed under some condition"
-        warnings.append(f"{option('partial', True)} leaves out {left_out}.")
+        noun = task.info.noun
+        warnings.append(f"--partial leaves out {lost} {noun} that failed under some condition.")
     found = Audit(
         task=task.name,
         model=runs[REAL].summary.model,
@@ -145,7 +146,7 @@ def _assess(seed: int, runs: Mapping[str, ScoredRun]) -> Audit:
         conditions=conditions,
         warnings=warnings,
     )
-    return keeping(found, runs[REAL])
+    return keeping(found, TaskRun.of(runs[REAL]))
 
 
 def _changed_share(real: Scores, control: Scores) -> float:

@@ -61,14 +61,14 @@ def threshold(
         [['volume', None, 'dB', 'above_strongest']]
     """
     from vocaleval.evaluation.experiments.driver import ask_in_rounds
-    from vocaleval.evaluation.experiments.threshold import search
+    from vocaleval.evaluation.experiments.threshold import procedure
     from vocaleval.evaluation.models.registry import get_model
     from vocaleval.evaluation.tasks.registry import get_task
 
-    attributes, folder, place = search.attributes_named(category), Path(speech), as_path(out)
+    attributes, folder, place = procedure.attributes_named(category), Path(speech), as_path(out)
     budget, model_options = split_decoding(options, BudgetOption)
     task = get_task("vocalgrad", **only(TaskOptions, options))
     resolved = get_model(model, **model_options)
-    sources = search.usable_sources(folder, as_path(metadata), place)
-    procedure = search.ThresholdSearch(task, folder, sources, attributes, trials, seed)
-    return ask_in_rounds("threshold", procedure, resolved, place, partial=partial, **budget)
+    sources = procedure.usable_sources(folder, as_path(metadata), place)
+    search = procedure.ThresholdSearch(task, folder, sources, attributes, trials, seed)
+    return ask_in_rounds("threshold", search, resolved, place, partial=partial, **budget)

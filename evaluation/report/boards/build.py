@@ -1,21 +1,23 @@
 """From runs to leaderboards, with the published figures and the baselines that belong on each."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from vocaleval.evaluation.analysis.presentation import plots_of, served_as, status_of
 from vocaleval.evaluation.core.display import Bars
 from vocaleval.evaluation.core.task import PublishedScore, Task
 from vocaleval.evaluation.report.boards import groups
-from vocaleval.evaluation.report.boards.ranking import ranked
-from vocaleval.evaluation.report.boards.values import (
+from vocaleval.evaluation.report.boards.board import (
     PUBLISHED,
     REFERENCE,
     RUN,
     Board,
     BoardEntry,
-    Score,
+    BoardScore,
 )
-from vocaleval.evaluation.report.listed import ListedRun
+from vocaleval.evaluation.report.boards.ranking import ranked
+from vocaleval.evaluation.report.standing import Unranked, coverage_of, why_unranked
+from vocaleval.evaluation.runs.load import TaskRun
 
 _PUBLISHED_MARKS = {"human": ["people"], "tuned": ["fine-tuned"], "baseline": ["baseline"]}
 _USUAL_SETTINGS = ("official", "choices", "unknown", "full", "greedy-")
@@ -52,7 +54,7 @@ _APART = (
 )
 
 
-def boards_of(runs: Sequence[ListedRun], *, with_published: bool) -> list[Board]:
+def boards_of(runs: Sequence[TaskRun], *, with_published: bool) -> list[Board]:
     """Give each set of comparable runs a board.
 
     Published figures join the runs that had their data and protocol. With ``with_published``, a
@@ -119,38 +121,42 @@ def _by_score(entries: Sequence[BoardEntry], metric: str) -> list[BoardEntry]:
     return sorted(entries, key=place)
 
 
-def _run_entry(run: ListedRun, metrics: Sequence[str], *, has_rivals: bool) -> BoardEntry:
-    marks, summary = list(_marks(run)), run.summary
+def _run_entry(run: TaskRun, metrics: Sequence[str], *, has_rivals: bool) -> BoardEntry:
+    unranked, summary = why_unranked(run), run.summary
+    marks = list(_marks(run, unranked))
     if has_rivals and run.scored is None:
         marks.append(_NOT_TESTED)
+    entry = BoardEntry(
+        run.name, RUN, {}, marks=marks, run=run, coverage=coverage_of(run), unranked=unranked
+    )
     if run.is_unfinished:
-        return BoardEntry(run.name, RUN, {}, marks=marks, run=run)
+        return entry
     scores = {
-        metric: Score(value, summary.intervals.get(metric))
+        metric: BoardScore(value, summary.intervals.get(metric))
         for metric in metrics
         if (value := summary.metrics.get(metric)) is not None
     }
     plot = _category_plot(run)
-    by_category = {name: Score(value, ends) for name, value, ends in plot.rows} if plot else {}
-    return BoardEntry(run.name, RUN, scores, by_category, marks, run=run)
+    by_category = {name: BoardScore(value, ends) for name, value, ends in plot.rows} if plot else {}
+    return replace(entry, scores=scores, by_category=by_category)
 
 
-def _category_plot(run: ListedRun) -> Bars | None:
+def _category_plot(run: TaskRun) -> Bars | None:
     """Return a task's first plot, which is by its categories or else by its classes."""
     first = next(iter(plots_of(run.task.scorer, run.summary)), None)
     return first if isinstance(first, Bars) else None
 
 
-def _marks(run: ListedRun) -> Iterator[str]:
+def _marks(run: TaskRun, unranked: Unranked | None) -> Iterator[str]:
     """Name a run's state, and each setting that is not the standard one."""
     summary = run.summary
-    if run.unranked:
-        yield run.unranked.status
-    if summary.details["scope"] == {"data": "official", "sample_size": None} and not run.unranked:
+    if unranked:
+        yield unranked.status
+    if summary.details["scope"] == {"data": "official", "sample_size": None} and not unranked:
         yield status_of(summary)
     if served := served_as(summary):
         yield served
-    signature = run.signature.without(*_UNMARKED, *(["replies"] if run.unranked else []))
+    signature = run.signature.without(*_UNMARKED, *(["replies"] if unranked else []))
     for name, value in signature.fields.items():
         if not (name in ("decoding", "audio") and value.startswith(_USUAL_SETTINGS)):
             yield f"{name}: {value}"
@@ -161,19 +167,19 @@ def _published_entry(score: PublishedScore) -> BoardEntry:
     return BoardEntry(
         score.name,
         REFERENCE if score.kind in ("human", "baseline") else PUBLISHED,
-        {metric: Score(value) for metric, value in score.metrics.items()},
-        {name: Score(value) for name, value in score.by_category.items()},
+        {metric: BoardScore(value) for metric, value in score.metrics.items()},
+        {name: BoardScore(value) for name, value in score.by_category.items()},
         _PUBLISHED_MARKS.get(score.kind, []),
         score.credit,
     )
 
 
-def _majority(runs: Sequence[ListedRun], metrics: Sequence[str]) -> list[BoardEntry]:
+def _majority(runs: Sequence[TaskRun], metrics: Sequence[str]) -> list[BoardEntry]:
     majority = runs[0].summary.details.get("majority_baseline", {})
-    scores = {metric: Score(majority[metric]) for metric in metrics if metric in majority}
+    scores = {metric: BoardScore(majority[metric]) for metric in metrics if metric in majority}
     return [BoardEntry("Majority answer", REFERENCE, scores)] if scores else []
 
 
 def _chance(task: Task, metric: str) -> list[BoardEntry]:
     chance = task.scorer.chance
-    return [BoardEntry("Chance", REFERENCE, {metric: Score(chance)})] if chance else []
+    return [BoardEntry("Chance", REFERENCE, {metric: BoardScore(chance)})] if chance else []

@@ -7,7 +7,9 @@ from itertools import combinations
 from vocaleval.evaluation.analysis.paired import Comparison, other_audio, paired, tested
 from vocaleval.evaluation.core.signature import Signature
 from vocaleval.evaluation.core.task import MAIN_PROTOCOL
-from vocaleval.evaluation.report.listed import ListedRun, short_name
+from vocaleval.evaluation.report.names import short_name
+from vocaleval.evaluation.report.standing import why_unranked
+from vocaleval.evaluation.runs.load import TaskRun
 from vocaleval.evaluation.storage.record import stored_source
 
 # These describe a model, or how its result is shown. Every other field is equal on a board.
@@ -30,17 +32,17 @@ _PROMPTS = {"official": "", "ours": "vocaleval's own prompt", "unknown": "prompt
 class Group:
     """The runs of one board. The first shows what they all share."""
 
-    runs: list[ListedRun]
+    runs: list[TaskRun]
 
     @property
-    def example(self) -> ListedRun:
+    def example(self) -> TaskRun:
         """A run that shows what they all share."""
         return self.runs[0]
 
-    def takes(self, run: ListedRun) -> bool:
+    def takes(self, run: TaskRun) -> bool:
         """Tell whether a run is like these. One without a rank need only be like them so far."""
         example = self.example
-        if not run.unranked:
+        if not why_unranked(run):
             return _key(run) == _key(example)
         ours, theirs = (_shared(one).without(*_OF_REPLIES) for one in (run, example))
         if ours != theirs:
@@ -49,7 +51,7 @@ class Group:
 
     def comparisons(self, metric: str) -> list[Comparison]:
         """Test every pair of ranked runs, with one correction over all the pairs."""
-        runs = [(run.name, run.scored) for run in self.runs if run.scored and not run.unranked]
+        runs = [(run.name, run.scored) for run in self.runs if run.scored and not why_unranked(run)]
         return tested(
             [
                 paired(first, second, (one, other), metrics=[metric])
@@ -58,10 +60,10 @@ class Group:
         ).comparisons
 
 
-def groups_of(runs: Sequence[ListedRun]) -> list[Group]:
+def groups_of(runs: Sequence[TaskRun]) -> list[Group]:
     """Sort runs into groups. Those of one task stay together, the largest sample first."""
     groups: list[Group] = []
-    for run in sorted(runs, key=lambda run: run.unranked is not None):
+    for run in sorted(runs, key=lambda run: why_unranked(run) is not None):
         if group := next((group for group in groups if group.takes(run)), None):
             group.runs.append(run)
         else:
@@ -88,16 +90,16 @@ def titles_of(groups: Sequence[Group]) -> list[str]:
     return titles
 
 
-def _shared(run: ListedRun) -> Signature:
+def _shared(run: TaskRun) -> Signature:
     return Signature(run.task.folder_name, run.signature.without(*_MAY_DIFFER).fields)
 
 
-def _key(run: ListedRun) -> object:
+def _key(run: TaskRun) -> object:
     """Official results are alike by definition, whichever tool made them."""
     return run.task.folder_name if run.summary.official else _shared(run)
 
 
-def _title(run: ListedRun) -> str:
+def _title(run: TaskRun) -> str:
     task, details = run.task, run.summary.details
     name = [task.name]
     if task.info.protocol != MAIN_PROTOCOL:
@@ -112,16 +114,16 @@ def _title(run: ListedRun) -> str:
     return f"{', '.join(name)}: {', '.join(filter(None, facts))}"
 
 
-def _data(run: ListedRun) -> str:
+def _data(run: TaskRun) -> str:
     kind = run.summary.details["scope"]["data"]
     if kind == "official":
         return "official data"
-    source = stored_source(run.record) if run.record else run.scored and run.scored.data_source
-    name = "" if not source or source.is_in_memory else f" '{short_name(source.location)}'"
+    source = stored_source(run.record) if run.record else run.data_source
+    name = "" if source.is_in_memory else f" '{short_name(source.location)}'"
     return f"{kind} data{name} ({run.signature.get('data').removeprefix('custom-')})"
 
 
-def _selection(run: ListedRun) -> str:
+def _selection(run: TaskRun) -> str:
     size = f"{run.total:,} {run.task.info.noun}"
     if not run.summary.details["scope"]["sample_size"]:
         return f"all {size}"

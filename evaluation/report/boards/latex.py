@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from vocaleval.evaluation.report.boards.values import Board, BoardEntry, Score
+from vocaleval.evaluation.report.boards.board import Board, BoardEntry, BoardScore
 from vocaleval.evaluation.report.text import latex_text, printable
 
 # Past these, a name wraps, and a table takes both columns of a page.
@@ -152,12 +152,12 @@ def _remarks(board: Board) -> Iterator[str]:
         yield f"({number}) Published by {credit}."
 
 
-def _units(scores: Sequence[Score], intervals: bool) -> str:
+def _units(scores: Sequence[BoardScore], intervals: bool) -> str:
     has_any = any(score.interval for score in scores)
     return f"Figures are percentages{', with 95% intervals' if intervals and has_any else ''}."
 
 
-def _score(score: Score | None, intervals: bool, is_stacked: bool) -> str:
+def _score(score: BoardScore | None, intervals: bool, is_stacked: bool) -> str:
     if score is None:
         return "--"
     if not (intervals and score.interval):

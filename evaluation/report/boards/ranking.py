@@ -7,7 +7,7 @@ from string import ascii_lowercase
 
 from vocaleval.evaluation.analysis.paired import BETTER, TOO_LITTLE_DATA, WORSE, Comparison
 from vocaleval.evaluation.core.display import format_p
-from vocaleval.evaluation.report.boards.values import REFERENCE, BoardEntry
+from vocaleval.evaluation.report.boards.board import REFERENCE, BoardEntry
 
 _UNTESTED = "not tested, since its replies or its data could not be read"
 

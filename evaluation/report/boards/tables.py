@@ -10,7 +10,7 @@ from vocaleval.evaluation.core.display import (
     format_interval,
     format_metric,
 )
-from vocaleval.evaluation.report.boards.values import Board, BoardEntry, Score
+from vocaleval.evaluation.report.boards.board import Board, BoardEntry, BoardScore
 from vocaleval.evaluation.report.text import markdown, markdown_text, printable
 
 
@@ -46,7 +46,7 @@ def board_table(board: Board, *, intervals: bool) -> Table:
 def category_table(board: Board, *, intervals: bool) -> Table | None:
     """Lay out the score of each entry in each category, if there are any."""
 
-    def cell(score: Score | None) -> str:
+    def cell(score: BoardScore | None) -> str:
         if score and score.interval and intervals:
             return f"{score.value:.1%} ({format_interval(score.interval)})"
         return "-" if score is None else f"{score.value:.1%}"
@@ -77,9 +77,9 @@ def board_markdown(board: Board, *, intervals: bool, by_category: bool) -> str:
 
 def footnotes(board: Board) -> Iterator[tuple[str, str]]:
     """Yield a sentence with a command for each run that needs one, and then the signatures."""
-    for run in board.runs:
-        if run.unranked and run.unranked.remedy:
-            yield f"{run.name}: {run.unranked.status}. {run.unranked.remedy}", run.unranked.command
+    for entry in board.entries:
+        if (unranked := entry.unranked) and unranked.remedy:
+            yield f"{entry.name}: {unranked.status}. {unranked.remedy}", unranked.command
     for signature, names in board.signatures.items():
         is_shared = len(board.signatures) == 1
         yield "Signature:" if is_shared else f"Signature of {', '.join(names)}:", signature
@@ -143,6 +143,6 @@ def _row(board: Board, entry: BoardEntry, by_category: bool) -> dict[str, Any]:
     return row
 
 
-def _columns(name: str, score: Score | None) -> dict[str, float | None]:
+def _columns(name: str, score: BoardScore | None) -> dict[str, float | None]:
     low, high = (score and score.interval) or (None, None)
     return {name: score.value if score else None, f"{name}_low": low, f"{name}_high": high}

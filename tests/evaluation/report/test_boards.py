@@ -1,5 +1,6 @@
 """Only like is ranked with like, and a rank claims no more than the tests show."""
 
+import re
 import shutil
 from itertools import combinations
 
@@ -11,7 +12,6 @@ import vocaleval
 from support import read_rows, write_rows
 from support.releases import listener, release_rows, row_id, write_release
 from support.scripted import stored_result
-from vocaleval.evaluation.api.reports import leaderboards
 
 OPPOSITE = {"increase": "decrease", "decrease": "increase"}
 SPEAKERS = 14
@@ -45,14 +45,18 @@ def run(name, data, model=listener, **options):
     vocaleval.run("vocalgrad", model, name=name, data=data, out=f"runs/{name}", **options)
 
 
+def run_rows(runs):
+    return vocaleval.leaderboard(runs).query("kind == 'run'")
+
+
 def boards(runs="runs"):
-    found = leaderboards(runs, None, False)
-    return sorted(sorted(run.name for run in board.runs) for board in found)
+    return sorted(sorted(rows["name"]) for _, rows in run_rows(runs).groupby("board"))
 
 
 def ranks(results):
-    (board,) = leaderboards(results, None, False)
-    return {entry.name: board.rank_of(entry) for entry in board.entries if entry.run}
+    """Return the best and the worst place of each run that has a rank."""
+    rows = run_rows(results).dropna(subset="rank")
+    return {row.name: (row.rank, row.rank_worst) for row in rows.itertuples()}
 
 
 @pytest.mark.parametrize(
@@ -66,7 +70,6 @@ def test_a_run_is_ranked_only_with_those_that_were_asked_alike(small, tmp_path, 
     run("a", small, **options)
     run("b", small, lambda request: "increase", **options)
     assert boards() == [["a", "b"], ["plain"]]
-    assert vocaleval.leaderboard("runs").board.nunique() == 2
 
 
 def test_two_system_prompts_are_apart(small, tmp_path):
@@ -104,7 +107,7 @@ def test_other_audio_is_told_apart_by_the_folders_alone(small, tmp_path):
 
 def test_an_incomplete_result_has_no_rank_and_is_in_no_verdict(scored):
     results = [scored("good", 20), scored("poor", 12), scored("cut short", 24, ROWS[:-1])]
-    assert ranks(results) == {"good": "1", "poor": "2", "cut short": ""}
+    assert ranks(results) == {"good": (1, 1), "poor": (2, 2)}
     rows = vocaleval.leaderboard(results).set_index("name")
     assert rows.status["cut short"] == "incomplete"
     assert "cut short" not in "".join(rows.verdict.dropna())
@@ -117,35 +120,37 @@ def test_a_partial_result_is_a_sample_with_a_board_of_its_own(scored):
 
 def test_runs_that_answer_alike_share_a_rank(scored):
     results = [scored("best", 24), scored("a", 18), scored("b", 18), scored("last", 12)]
-    assert ranks(results) == {"best": "1", "a": "=2", "b": "=2", "last": "4"}
+    assert ranks(results) == {"best": (1, 1), "a": (2, 3), "b": (2, 3), "last": (4, 4)}
 
 
-def test_a_run_that_ties_with_a_winner_and_its_loser_gets_a_range(scored):
+def test_a_run_that_ties_with_a_winner_and_its_loser_gets_a_range(scored, tmp_path):
     """A beats C on eight speakers, and B is four of those from each: 2 / 2**4 is no gap."""
     results = [
         scored(name, [20] * better + [12] * (SPEAKERS - better))
         for name, better in {"a": 8, "b": 4, "c": 0}.items()
     ]
-    assert ranks(results) == {"a": "1-2", "b": "1-3", "c": "2-3"}
+    assert ranks(results) == {"a": (1, 2), "b": (1, 3), "c": (2, 3)}
+    page = vocaleval.report(results, tmp_path / "page.html", audio=False).read_text()
+    assert re.findall(r'<td class="rank">([^<]+)', page) == ["1-2", "1-3", "2-3"]
 
 
 def test_a_gap_must_survive_the_correction_for_every_pair(scored):
     """Six speakers give 2 / 2**6 = 0.031 alone, and three times that among three pairs."""
     a, b, c = scored("a", [20] * 6 + [12] * 8), scored("b", 12), scored("c", 12)
-    assert ranks([a, b]) == {"a": "1", "b": "2"}
-    assert ranks([a, b, c]) == {"a": "=1", "b": "=1", "c": "=1"}
+    assert ranks([a, b]) == {"a": (1, 1), "b": (2, 2)}
+    assert ranks([a, b, c]) == {"a": (1, 3), "b": (1, 3), "c": (1, 3)}
 
 
 def test_ten_equal_models_share_a_rank(scored):
     right = np.random.default_rng(0).binomial(24, 0.7, (10, SPEAKERS))
     assert min(stats.ttest_rel(a, b).pvalue for a, b in combinations(right, 2)) < 0.05
-    assert set(ranks([scored(f"m{n}", own) for n, own in enumerate(right)]).values()) == {"=1"}
+    assert set(ranks([scored(f"m{n}", own) for n, own in enumerate(right)]).values()) == {(1, 10)}
 
 
 def test_a_lower_score_never_has_a_better_place(scored):
     """Steady beats last on every speaker. Erratic scores highest, and is shown to beat neither."""
     results = [scored("erratic", [24] * 8 + [2] * 6), scored("steady", 13), scored("last", 12)]
-    assert ranks(results) == {"erratic": "1-3", "steady": "1-3", "last": "2-3"}
+    assert ranks(results) == {"erratic": (1, 3), "steady": (1, 3), "last": (2, 3)}
 
 
 def test_cross_attribute_runs_are_ranked_by_the_diagonal(release, tmp_path):
@@ -156,8 +161,28 @@ def test_cross_attribute_runs_are_ranked_by_the_diagonal(release, tmp_path):
         return listener(request) if "volume" in request.text else "It stays the same."
 
     for model in (ignores_the_question, hears_only_volume):
-        options = {"data": release, "variant": "cross-attribute", "category": "volume"}
+        options = {
+            "data": release,
+            "variant": "cross-attribute",
+            "category": "volume",
+            "limit": 108,
+        }
         vocaleval.run("vocalgrad", model, out=tmp_path / "runs" / model.__name__, **options)
     rows = vocaleval.leaderboard(tmp_path / "runs").query("kind == 'run'")
     assert rows.score.tolist() == [1, 1]
     assert rows["rank"].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("/home/me/ckpt/", "ckpt"),
+        ("openai:/home/me/ckpt-7", "openai:ckpt-7"),
+        ("../clients/acme/ckpt", "ckpt"),
+        (r"C:\Users\me\ckpt", "ckpt"),
+        ("openai:openai/gpt-oss-120b", "openai:openai/gpt-oss-120b"),
+        ("ours w/ LoRA w/o noise", "ours w/ LoRA w/o noise"),
+    ],
+)
+def test_a_name_shows_no_private_folders(scored, name, shown):
+    assert run_rows(scored(name, 12, ROWS[:24]))["name"].item() == shown

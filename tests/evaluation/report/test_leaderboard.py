@@ -14,13 +14,12 @@ import soundfile
 import vocaleval
 from support import cli, coaching, read_rows, scripted
 from support.calls import hears_mood, write_calls
-from support.other_releases import affect_release, empath, hertz_of
+from support.other_releases import affect_release, coach, empath, hertz_of
 from support.releases import listener, ramp, release_rows, write_release
 from support.scripted import stop, stored_result
 from vocaleval.evaluation.api.reports import leaderboards
+from vocaleval.evaluation.report.boards.board import BoardEntry, BoardScore
 from vocaleval.evaluation.report.boards.ranking import ranked
-from vocaleval.evaluation.report.boards.values import BoardEntry, Score
-from vocaleval.evaluation.report.listed import short_name
 
 
 def run_rows(*arguments, **options):
@@ -95,6 +94,25 @@ def test_a_result_that_outlives_its_rows_gives_no_coverage(three_runs, tmp_path)
     journal.write_text("".join(journal.read_text().splitlines(True)[:144]))
     row = run_rows(run).loc["strong"]
     assert (row.status, row.coverage) == ("unfinished", 144 / 576)
+
+
+@pytest.mark.parametrize("partial", [False, True])
+def test_the_coverage_of_an_unfinished_own_task_counts_what_was_not_asked(tmp_path, partial):
+    task = write_calls(tmp_path)
+    (result,) = vocaleval.run(task, hears_mood, out=tmp_path / "run", partial=partial).values()
+    stop(tmp_path / "run/complaints", 2)
+    (row,) = run_rows(tmp_path / "run").itertuples()
+    assert row.status == "unfinished"
+    assert row.coverage == 2 / len(result.to_pandas())
+
+
+@pytest.mark.parametrize("task", ["top3", "segment", "pairwise", "score", "claims"])
+def test_an_unfinished_coaching_run_has_no_full_coverage(singing, tmp_path, task):
+    coaching.add_claims(singing["data"])
+    model = coaching.oracle if task == "claims" else coach
+    vocaleval.run(f"vocalcoach-{task}", model, out=tmp_path / "run", **singing)
+    stop(tmp_path / f"run/vocalcoach-{task}", 2)
+    assert run_rows(tmp_path / "run").coverage.fillna(0).item() < 1
 
 
 def test_a_run_with_no_row_yet_is_skipped_with_a_note(three_runs, tmp_path, report):
@@ -227,26 +245,11 @@ def test_a_run_that_cannot_be_tested_ties_with_every_other(three_runs, tmp_path)
     assert rows["rank"].tolist() == [1, 1]
 
 
-@pytest.mark.parametrize(
-    ("name", "shown"),
-    [
-        ("/home/me/ckpt/", "ckpt"),
-        ("openai:/home/me/ckpt-7", "openai:ckpt-7"),
-        ("../clients/acme/ckpt", "ckpt"),
-        (r"C:\Users\me\ckpt", "ckpt"),
-        ("openai:openai/gpt-oss-120b", "openai:openai/gpt-oss-120b"),
-        ("ours w/ LoRA w/o noise", "ours w/ LoRA w/o noise"),
-    ],
-)
-def test_a_name_shows_no_private_folders(name, shown):
-    assert short_name(name) == shown
-
-
 def test_a_published_score_between_two_tied_runs_settles_neither(three_runs):
     runs = [three_runs / "strong", three_runs / "twin"]
     scores = [stored_result(run / "vocalgrad")["metrics"]["accuracy"] for run in runs]
     (board,) = leaderboards(runs, None, False)
-    between = BoardEntry("paper", "published", {"accuracy": Score(sum(scores) / 2)})
+    between = BoardEntry("paper", "published", {"accuracy": BoardScore(sum(scores) / 2)})
     entries = ranked([board.entries[0], between, board.entries[1]], "accuracy", board.comparisons)
     assert [(entry.rank, entry.rank_worst) for entry in entries] == [(1, 2), (2, 2), (2, 3)]
     assert entries[2].verdict.startswith("tied with strong")

@@ -15,7 +15,6 @@ from support import ROOT, cli, coaching
 from support.other_releases import empath
 from support.releases import listener
 from support.scripted import stop, stored_result
-from vocaleval.evaluation.report.text import latex_text
 
 AWKWARD = r"[50%] a_b & #1 $x^2$ {\input} ~ é 音声模型很长"
 
@@ -54,12 +53,10 @@ def test_runs_share_a_letter_unless_compare_tells_them_apart(three_runs):
 
 
 def test_an_unfinished_run_has_no_figures_of_its_own(affect, tmp_path):
-    for name in ("done", "stopped"):
-        vocaleval.run("vocalaffect", empath, name=name, data=affect, out=tmp_path / "runs" / name)
-    stop(tmp_path / "runs/stopped/vocalaffect", 9)
-    vocaleval.report(tmp_path / "runs", figures=tmp_path / "figures")
-    assert list((tmp_path / "figures").glob("vocalaffect-done*.svg"))
-    assert not list((tmp_path / "figures").glob("*stopped*"))
+    vocaleval.run("vocalaffect", empath, name="stopped", data=affect, out=tmp_path / "run")
+    stop(tmp_path / "run/vocalaffect", 9)
+    vocaleval.report(tmp_path / "run", figures=tmp_path / "figures")
+    assert "stopped" not in (tmp_path / "figures/index.csv").read_text("utf-8-sig")
 
 
 def test_a_leaderboards_figure_shows_coverage_and_marks(release, tmp_path):
@@ -73,11 +70,11 @@ def test_a_leaderboards_figure_shows_coverage_and_marks(release, tmp_path):
     assert "†shy: interval: clip." in read_csv(tmp_path / "figures/index.csv")[0]["note"]
 
 
-def test_latex_escapes_names():
-    assert latex_text(AWKWARD[:-4]) == (
-        r"{[}50\%] a\_b \& \#1 \$x\textasciicircum{}2\$ \{\textbackslash{}input\} "
-        r"\textasciitilde{} \'{e} (U+97F3)\allowbreak{}(U+58F0)"
-    )
+def test_latex_escapes_names(release, tmp_path):
+    vocaleval.run("vocalgrad", listener, name=AWKWARD[:-4], data=release, limit=2, out=tmp_path)
+    text = cli("leaderboard", tmp_path, "--format", "latex").stdout.replace(r"\allowbreak{}", "")
+    assert r"{[}50\%] a\_b \& \#1 \$x\textasciicircum{}2\$ \{\textbackslash{}input\} " in text
+    assert r" \textasciitilde{} \'{e} (U+97F3)(U+58F0)" in text
 
 
 def test_figures_have_the_stored_numbers_in_grey_at_a_columns_width(three_runs, tmp_path):

@@ -9,7 +9,7 @@ from typing import Any
 from vocaleval._errors import InputError, RunError
 from vocaleval._keywords import option
 from vocaleval.evaluation.analysis.scored import ScoredRun
-from vocaleval.evaluation.runs.load import StoredRun
+from vocaleval.evaluation.runs.load import TaskRun
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.storage.journal import Journal
 from vocaleval.evaluation.tasks.registry import data_for, require_known_benchmarks
@@ -26,7 +26,7 @@ class DataPlaces:
         runs: The runs that will be opened.
     """
 
-    def __init__(self, data: Any, runs: Sequence[StoredRun]) -> None:
+    def __init__(self, data: Any, runs: Sequence[TaskRun]) -> None:
         self._given = list(data) if isinstance(data, list | tuple) else [data]
         for entry in self._given:
             require_known_benchmarks(entry, (run.task for run in runs))
@@ -34,7 +34,7 @@ class DataPlaces:
         self._used: set[str] = set()
         self._refusals: dict[str, InputError | RunError] = {}
 
-    def open(self, run: StoredRun) -> tuple[ScoredRun, Any]:
+    def open(self, run: TaskRun) -> tuple[ScoredRun, Any]:
         """Return a run with its replies, and the place of its data if that is a new one.
 
         Raises:
@@ -77,13 +77,14 @@ class DataPlaces:
         named = (_key(place) for run in self._runs for place in self._given_for(run))
         return [place for place in dict.fromkeys(named) if place not in self._used]
 
-    def _given_for(self, run: StoredRun) -> list[Any]:
+    def _given_for(self, run: TaskRun) -> list[Any]:
         found = (data_for(run.task, entry) for entry in (*self._given, run.data))
         return [place for place in found if place is not None]
 
 
-def _holds_its_audio(run: StoredRun, place: Any) -> bool | None:
+def _holds_its_audio(run: TaskRun, place: Any) -> bool | None:
     """Tell whether a place, or the run's own, has the clips that it heard. None if it has none."""
+    assert run.folder
     if place is None and not Path(run.data_source.location).exists():
         return None
     if place is None and not run.task.info.definition:

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 
 from vocaleval.evaluation.analysis.paired import Comparison
 from vocaleval.evaluation.core.task import Task
-from vocaleval.evaluation.report.listed import ListedRun, Unranked
+from vocaleval.evaluation.report.standing import Unranked
+from vocaleval.evaluation.runs.load import TaskRun
 
 RUN, PUBLISHED, REFERENCE = "run", "published", "reference"
 
 
 @dataclass(frozen=True)
-class Score:
+class BoardScore:
     """A proportion, with any 95% interval."""
 
     value: float
@@ -30,6 +31,8 @@ class BoardEntry:
         marks: What sets it apart from the board's standard, each in a few words.
         credit: Who published it.
         run: The run behind it.
+        coverage: The share of that run's items with an answer that could be read.
+        unranked: Why that run has no rank.
         rank: The best place that the tests allow it.
         rank_worst: The worst.
         verdict: What the paired tests say of it and its neighbours.
@@ -38,25 +41,17 @@ class BoardEntry:
 
     name: str
     kind: str
-    scores: Mapping[str, Score]
-    by_category: Mapping[str, Score] = field(default_factory=dict)
+    scores: Mapping[str, BoardScore]
+    by_category: Mapping[str, BoardScore] = field(default_factory=dict)
     marks: Sequence[str] = ()
     credit: str = ""
-    run: ListedRun | None = None
+    run: TaskRun | None = None
+    coverage: float | None = None
+    unranked: Unranked | None = None
     rank: int | None = None
     rank_worst: int | None = None
     verdict: str = ""
     letters: Sequence[str] = ()
-
-    @property
-    def coverage(self) -> float | None:
-        """The share of a run's items with an answer that could be read."""
-        return self.run.coverage if self.run else None
-
-    @property
-    def unranked(self) -> Unranked | None:
-        """Why a run has no rank."""
-        return self.run.unranked if self.run else None
 
     @property
     def caveats(self) -> list[str]:
@@ -88,7 +83,7 @@ class Board:
     notes: Sequence[str] = ()
 
     @property
-    def runs(self) -> list[ListedRun]:
+    def runs(self) -> list[TaskRun]:
         """Its runs, in the order of the entries."""
         return [entry.run for entry in self.entries if entry.run]
 
