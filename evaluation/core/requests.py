@@ -185,7 +185,13 @@ class Request:
         decoding: The token budget and sampling settings.
         answers: What the reply may be.
         system: The system prompt, if the protocol has one.
-        prepared: What the model made of this request ahead of time.
+        prepared: What a built-in back end made of this request ahead of time.
+
+    Examples:
+        >>> def by_rate(request: vocaleval.Request) -> str:
+        ...     return "increase" if request.audio[0].sample_rate > 8000 else "decrease"
+        >>> len(vocaleval.run("vocalgrad", by_rate, data="demo/data", limit=4))
+        1
     """
 
     parts: tuple[str | Clip, ...]
@@ -221,12 +227,17 @@ class Reply:
         raw: What a classifier said before its label was mapped, or why a provider blocked.
         scores: A classifier's score for each of its own labels.
         joined: The model takes one clip, so it heard the request's clips joined into one.
-        choice_scores: Each allowed answer's log-likelihood, if that was asked for.
+        choice_scores: Each allowed answer's log-likelihood, from a Transformers model.
         reasoning: The reasoning, where it arrives apart from the text. It is empty if the model
             reasoned out of sight. The session splits off any that is marked within ``text``.
         caveat: Why the reply may not be what the protocol asks for. A result with such replies is
             signed as doubtful, and ranked apart.
         served_model: The model that a server says it answered with.
+
+    Examples:
+        >>> reply = vocaleval.Reply("It incr", "length", usage={"output_tokens": 2})
+        >>> reply.text, reply.finish_reason
+        ('It incr', 'length')
     """
 
     text: str

@@ -11,9 +11,10 @@ from vocaleval.evaluation.core import options as binding
 from vocaleval.evaluation.core.declaration import checked, declared
 from vocaleval.evaluation.core.option_groups import ModelOptions
 from vocaleval.evaluation.core.options import Factory, Options
+from vocaleval.evaluation.models import protocol
 from vocaleval.evaluation.models.base import FAST_PATH, Model
-from vocaleval.evaluation.models.function import FunctionModel, imported_function
 from vocaleval.evaluation.models.hosted import settings
+from vocaleval.evaluation.models.own import OwnModel, imported_model, is_own_model
 
 #: The group of entry points in which other packages add a spec's prefix.
 ENTRY_POINTS = "vocaleval.models"
@@ -40,7 +41,7 @@ _ALIASES = {
 
 
 def get_model(spec: Any, *, judge: bool = False, probed: bool = False, **options: Any) -> Model:
-    """Return the model that a spec, a function, or a loaded model or pipeline stands for.
+    """Return the model that a spec, the user's own code, or a loaded model stands for.
 
     Args:
         spec: What the user gave as the model.
@@ -67,6 +68,9 @@ def get_model(spec: Any, *, judge: bool = False, probed: bool = False, **options
         raise InputError(f"{spec} cannot read text, so it cannot judge. Name a language model.")
     if isinstance(spec, str):
         model.name = spec
+    elif isinstance(spec, protocol.Model):
+        own_name = getattr(spec, "name", None) or type(spec).__name__
+        name = name or declared(ModelOptions)["name"].checked(own_name)
     model.options, model.is_judge = _recorded(options), judge
     model.controls, model.label = recorded, name
     model.requested_batch_size, model.accept_changes = batch_size, accept_changes
@@ -89,21 +93,26 @@ def _is_pipeline(spec: Any) -> bool:
 
 def _factory_of(spec: Any, judge: bool, probed: bool) -> tuple[Factory, str]:
     """Return the factory with the spec bound to it, and what messages call the model."""
+    if isinstance(spec, protocol.Model):
+        return partial(OwnModel, spec), "your own model"
     if _is_loaded(spec):
         return partial(_transformers("from_memory"), spec, probed), "a loaded model"
     if _is_pipeline(spec):
         return partial(_transformers("from_pipeline"), spec, probed), "a pipeline"
     if callable(spec):
-        return partial(FunctionModel, spec), "a function"
+        return partial(OwnModel, spec), "a function"
     if not isinstance(spec, str | os.PathLike):
-        raise InputError(f"{spec!r:.80} is not a model. Give a spec, a function or a loaded model.")
+        raise InputError(
+            f"{spec!r:.80} is not a model. Give a spec, a function, a loaded Transformers model, "
+            "or a vocaleval.Model, which has the methods fingerprint and generate."
+        )
 
     spec = os.fspath(spec)
     prefix, colon, name = _ALIASES.get(spec, spec).partition(":")
     if not colon or os.path.exists(spec):
         return partial(_transformers("from_checkpoint"), spec, judge, probed), spec
     if prefix == "python":
-        return partial(imported_function, name), "a function"
+        return partial(imported_model, name), "a function"
     if prefix == "baseline":
         if name not in _BASELINES:
             raise unknown_name("baseline", name, _BASELINES)
@@ -134,18 +143,18 @@ def _provider(prefix: str, spec: str) -> Any:
 
 
 def _from_plugin(factory: Factory, spec: str, /, **options: Any) -> Model:
-    """Call a plug-in's factory, which returns a function from a request to a string."""
+    """Call a plug-in's factory, which returns a function or a ``Model``."""
     options |= options.pop("model_args", {})  # The command line's way to a plug-in's options.
     taken = binding.accepted(factory, options)
     for unused in options.keys() - {*taken, "concurrency"}:
         raise InputError(f"{option(unused)} does not apply to {spec}. Leave it out.")
-    function = binding.call_plugin(spec, factory, spec.partition(":")[2], **taken)
-    if not callable(function):
+    own = binding.call_plugin(spec, factory, spec.partition(":")[2], **taken)
+    if not is_own_model(own):
         raise InputError(
-            f"The plug-in behind {spec} returned {type(function).__name__}. Its factory must "
-            "return a function that takes a request."
+            f"The plug-in behind {spec} returned {type(own).__name__}. Its factory must "
+            "return a function that takes a request, or a vocaleval.Model."
         )
-    model = FunctionModel(function, concurrency=options.get("concurrency"))
+    model = OwnModel(own, concurrency=options.get("concurrency"))
     model.settings = [spec, *(f"{k}={taken[k]!r}" for k in sorted(taken) if k != "concurrency")]
     return model
 

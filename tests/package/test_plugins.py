@@ -27,6 +27,7 @@ acme-keyless = "acme_eval:keyless"
 [project.entry-points."vocaleval.models"]
 acme = "acme_eval:model"
 keyless = "acme_eval:keyless"
+parrot = "acme_eval:Parrot"
 """
 MODULE = """
 import pathlib, vocaleval
@@ -40,6 +41,16 @@ def keyless(*arguments):
 
 def model(name, base_url=None, api_key=None, speaks=True, settings=None):
     return lambda request: (base_url or name) if speaks else ""
+
+class Parrot:
+    def __init__(self, name):
+        self.name = name
+
+    def fingerprint(self):
+        return None
+
+    def generate(self, requests):
+        return [vocaleval.Reply(self.name) for _ in requests]
 """
 
 
@@ -94,9 +105,15 @@ def test_another_spec_or_option_does_not_resume(plugin, tmp_path, spec, beams):
         accuracy(spec, settings={"beams": [beams]}, out=tmp_path / "run")
 
 
+def test_a_factory_may_return_a_model(plugin, tmp_path):
+    assert accuracy("parrot:calm", batch_size=3, out=tmp_path / "run") == 0.5
+    with pytest.raises(InputError, match="the model's fingerprint was"):
+        accuracy("parrot:angry", out=tmp_path / "run")
+
+
 def test_faults(plugin):
     assert "Did you mean 'acme-calls'?" in cli("run", "acme-call", "--model", "acme:a").stderr
-    assert "acme:, keyless:." in cli("run", "acme-calls", "--model", "acne:a").stderr
+    assert "acme:, keyless:, parrot:." in cli("run", "acme-calls", "--model", "acne:a").stderr
     assert "cannot be loaded" in cli("run", "acme-broken", "--model", "acme:a").stderr
     for task, model in (("acme-keyless", "acme:a"), ("acme-calls", "keyless:a")):
         assert "failed: KeyError: 'ACME_KEY'" in cli("run", task, "--model", model).stderr
