@@ -73,7 +73,7 @@ class Declared(NamedTuple):
         if self.option.least is not None:
             return whole_number(self.name, value, self.option.least)
         if self.option.choices and value not in self.option.choices:
-            raise unknown_name(option(self.name).rstrip("="), value, self.option.choices)
+            raise unknown_name(option(self.name), value, self.option.choices)
         return self.option.check(self.name, value) if self.option.check else value
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval.evaluation.core.layers import LayerReader
 from vocaleval.evaluation.core.requests import Reply, Request, Response
 
@@ -113,7 +114,8 @@ class Model(ABC):
             raise InputError(
                 f"The server of {self.name} answered as {self.served_model!r}, and now answers as "
                 f"{name!r}. One score cannot mix two models. Serve the first one again, or choose "
-                "another --out. If they are the same model, pass --accept-changes."
+                f"another {option('out')}. If they are the same model, pass "
+                f"{option('accept_changes', True)}."
             )
 
     def caveats(self, example: Request) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval.loaders.tables import NO_VALUE, normalise_name, read_table
 
 LabelMap = Mapping[str, str | None] | str | os.PathLike[str] | None
@@ -51,7 +52,7 @@ class Labels:
                 raise InputError(f"{where}: unknown label {label!r}. Use {', '.join(choices)}.")
         mapped = {native: self.to(native, choices) for native in natives}
         if not any(mapped.values()):
-            remedy = f"Map them to {', '.join(choices)} with --label-map FILE."
+            remedy = f"Map them to {', '.join(choices)} with {option('label_map', 'FILE')}."
             raise InputError(
                 f"{model} is a classifier, and none of its labels ({listed}) answers this task. "
                 + (remedy if choices else "Use an audio language model.")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from numbers import Integral
 
-from vocaleval._keywords import for_reader
+from vocaleval._keywords import for_reader, option
 from vocaleval._util.secrets import scrub
 
 _QUOTED = re.compile(r"""(?<![\w\\])(?:'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")""")
@@ -46,7 +46,9 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     choices = list(known)
     near = difflib.get_close_matches(str(name)[:200], choices, n=1)
     hint = f" Did you mean {near[0]!r}?" if near else ""
-    return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")
+    return InputError(
+        f"Unknown {kind.rstrip('=')} {name!r}.{hint} Choose from: {', '.join(choices)}."
+    )
 
 
 def whole_number(name: str, value: object, least: int = 1) -> int | None:
@@ -54,8 +56,7 @@ def whole_number(name: str, value: object, least: int = 1) -> int | None:
     if value is None:
         return None
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        flag = name.replace("_", "-")
-        raise InputError(f"--{flag} is {value!r}. Give a whole number, {least} or more.")
+        raise InputError(f"{option(name)} is {value!r}. Give a whole number, {least} or more.")
     return int(value)
 
 

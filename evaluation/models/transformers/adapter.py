@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from vocaleval import _compat
 from vocaleval._errors import InputError, RunError, describe
+from vocaleval._keywords import option
 from vocaleval._util import launch
 from vocaleval.evaluation.core.layers import LayerReader
 from vocaleval.evaluation.core.requests import ChoiceDecoding, Reply, Request
@@ -29,12 +30,6 @@ if TYPE_CHECKING:
     from vocaleval.evaluation.models.transformers.fast.prompts import Prompt
 
 _log = logging.getLogger("vocaleval")
-
-_SCORED_IN_REASONING = (
-    "The chat template starts the model's reasoning, so --answer choices would score the first "
-    "words of that, and not an answer. Turn reasoning off, as with --chat-template-arg "
-    "enable_thinking=false."
-)
 
 
 class TransformersModel(Model):
@@ -83,7 +78,12 @@ class TransformersModel(Model):
             checks.require_whole_prompt(self.name)
             self._plain.read_template(self._encoder.encode(example))
             if self._plain.opening and isinstance(example.decoding, ChoiceDecoding):
-                raise InputError(_SCORED_IN_REASONING)
+                raise InputError(
+                    "The chat template starts the model's reasoning, so "
+                    f"{option('answer', 'choices')} would score the first words of that, and not "
+                    "an answer. Turn reasoning off, as with "
+                    f"{option('chat_template_args', {'enable_thinking': False})}."
+                )
             self._choose_path(model, checks, own)
             checks.require_hearing(
                 self.name, self._fast_logits if self._engine else checks.plain_logits
@@ -94,7 +94,7 @@ class TransformersModel(Model):
         except Exception as error:
             raise RunError(
                 f"{self.name} fails on a short test clip: {describe(error)}. Check that its "
-                "`generate` works, or try another --dtype or --device-map."
+                f"`generate` works, or try another {option('dtype')} or {option('device_map')}."
             ) from None
 
         automatic = sizes.fast_batch(model) if self._engine else sizes.plain_batch(model)
@@ -185,7 +185,9 @@ class TransformersModel(Model):
             return path.replies(rows, requests)
         likelihoods = path.likelihoods(rows, self._answers)
         if not likelihoods.isfinite().all():
-            raise ValueError("a likelihood is not finite; try --dtype bfloat16 or float32")
+            raise ValueError(
+                f"a likelihood is not finite; try {option('dtype', 'bfloat16')} or float32"
+            )
         replies = []
         for row, values in zip(rows, likelihoods.tolist(), strict=True):
             scores = dict(zip(requests[0].answers.choices, values, strict=True))

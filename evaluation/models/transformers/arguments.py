@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from vocaleval._errors import InputError, unknown_name
-from vocaleval.evaluation.core.options import flag
+from vocaleval._keywords import option
 from vocaleval.evaluation.core.requests import Decoding
 
 _NUMBER = (int, float)
@@ -16,18 +16,20 @@ _GENERATION: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("suppress_tokens", "begin_suppress_tokens", "bad_words_ids"), (list,)),
     "sequence_bias": (list,),
 }
-_OWN_FLAGS = {
-    **{name: flag(name) for name in ("dtype", "device_map", "revision", "trust_remote_code")},
-    **{"torch_dtype": "--dtype", "device": "--device-map", "token": "the variable HF_TOKEN"},
+# The arguments of ``from_pretrained`` that an option of ours sets.
+_OWN_OPTIONS = {
+    **{name: name for name in ("dtype", "device_map", "revision", "trust_remote_code")},
+    **{"torch_dtype": "dtype", "device": "device_map"},
     # With these, the weights would not be the ones that were fingerprinted.
-    **dict.fromkeys(("pretrained", "subfolder", "config", "adapter_kwargs"), "--model"),
+    **dict.fromkeys(("pretrained", "subfolder", "config", "adapter_kwargs"), "model"),
 }
 
 
 def checked_model_args(arguments: Mapping[str, Any]) -> Mapping[str, Any]:
     """Refuse an argument of ``from_pretrained`` that an option of ours sets."""
-    for name in arguments.keys() & _OWN_FLAGS.keys():
-        raise InputError(f"--model-arg cannot set {name}. Use {_OWN_FLAGS[name]}.")
+    for name in arguments.keys() & {*_OWN_OPTIONS, "token"}:
+        instead = "the variable HF_TOKEN" if name == "token" else option(_OWN_OPTIONS[name])
+        raise InputError(f"{option('model_args')} cannot set {name}. Use {instead}.")
     return arguments
 
 
@@ -35,10 +37,10 @@ def checked_generation_args(arguments: Mapping[str, Any]) -> Mapping[str, Any]:
     """Refuse an argument of ``generate`` that would have no effect, or has the wrong type."""
     for name, value in arguments.items():
         if name not in _GENERATION:
-            raise unknown_name("--generation-arg", name, _GENERATION)
+            raise unknown_name(option("generation_args"), name, _GENERATION)
         if type(value) not in (kinds := _GENERATION[name]):
             raise InputError(
-                f"--generation-arg {name} is {value!r:.80}. Give a value of type "
+                f"{name} in {option('generation_args')} is {value!r:.80}. Give a value of type "
                 f"{kinds[-1].__name__}."
             )
     return arguments
@@ -47,9 +49,15 @@ def checked_generation_args(arguments: Mapping[str, Any]) -> Mapping[str, Any]:
 def require_fitting_decoding(arguments: Mapping[str, Any], decoding: Decoding) -> None:
     """Refuse beams with sampling, and a sampler's settings without it."""
     if decoding.temperature and arguments.get("num_beams", 1) > 1:
-        raise InputError("Beam search does not sample. Drop --temperature, --top-p and --seed.")
+        raise InputError(
+            f"Beam search does not sample. Drop {option('temperature')}, {option('top_p')} and "
+            f"{option('seed')}."
+        )
     if not decoding.temperature and (unused := sorted(arguments.keys() & {"top_k", "min_p"})):
-        raise InputError(f"--generation-arg {unused[0]} needs sampling. Add --temperature.")
+        raise InputError(
+            f"{unused[0]} in {option('generation_args')} needs sampling. "
+            f"Add {option('temperature')}."
+        )
 
 
 def require_used_by_template(arguments: Mapping[str, Any], processor: Any, name: str) -> None:
@@ -58,6 +66,7 @@ def require_used_by_template(arguments: Mapping[str, Any], processor: Any, name:
     for key in arguments:
         if not re.search(rf"\b{re.escape(key)}\b", str(template or "")):
             raise InputError(
-                f"The chat template of {name} has no variable {key!r}, so --chat-template-arg "
-                "would change nothing. Check its spelling in the template, or leave it out."
+                f"The chat template of {name} has no variable {key!r}, so "
+                f"{option('chat_template_args')} would change nothing. Check its spelling in the "
+                "template, or leave it out."
             )

@@ -14,6 +14,7 @@ import xxhash
 
 from vocaleval import _compat
 from vocaleval._errors import InputError, unknown_name
+from vocaleval._keywords import option
 from vocaleval._util import launch
 from vocaleval.evaluation.models.transformers import load_errors, precision
 from vocaleval.evaluation.models.transformers.arguments import checked_model_args
@@ -60,11 +61,13 @@ class Checkpoint:
         self._path = Path(spec).expanduser()
         self._is_folder = self._path.is_dir()
         if (dtype := str(dtype or "auto").removeprefix("torch.")) not in _DTYPES:
-            raise unknown_name("--dtype", dtype, _DTYPES)
+            raise unknown_name(option("dtype"), dtype, _DTYPES)
         if (device_map or "auto").partition(":")[0] not in _DEVICE_MAPS:
-            raise unknown_name("--device-map", device_map, _DEVICE_MAPS)
+            raise unknown_name(option("device_map"), device_map, _DEVICE_MAPS)
         if self._is_folder and revision:
-            raise InputError(f"--revision applies to the Hub, and {spec} is a folder. Drop it.")
+            raise InputError(
+                f"{option('revision')} applies to the Hub, and {spec} is a folder. Drop it."
+            )
         if self._is_folder and not (self._path / "config.json").is_file():
             raise InputError(f"{spec} has no config.json. Give a folder made by save_pretrained.")
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from vocaleval._errors import InputError, describe
+from vocaleval._keywords import option
 from vocaleval.evaluation.core.requests import Request
 from vocaleval.evaluation.models.transformers.generation import Generator
 from vocaleval.evaluation.models.transformers.inputs import DroppedTextError, Encoder, is_batchable
@@ -58,7 +59,7 @@ class StartupChecks:
             raise InputError(
                 f"This task's system prompt does not reach {name} whole: {describe(error)}. Give "
                 "it a chat template that renders one, or place the text yourself with "
-                "--model python:module:function."
+                f"{option('model', 'python:module:function')}."
             ) from None
 
     def require_hearing(self, name: str, logits: Logits) -> None:
@@ -66,7 +67,9 @@ class StartupChecks:
         request = self._probe(1.0, 220)
         before = logits([request], self._reply[:1])
         if before.isnan().any():
-            raise InputError(f"{name} gives NaN logits. Try --dtype bfloat16 or float32.")
+            raise InputError(
+                f"{name} gives NaN logits. Try {option('dtype', 'bfloat16')} or float32."
+            )
         places = [at for at, part in enumerate(request.parts) if isinstance(part, Clip)]
         for number, at in enumerate(places, 1):
             parts = (*request.parts[:at], self._chirp(1.0, 1700), *request.parts[at + 1 :])

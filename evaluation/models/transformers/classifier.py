@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from vocaleval._keywords import option
 from vocaleval.evaluation.core.requests import Reply, Request
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.models.label_maps import UNMAPPED, LabelMap, Labels
@@ -73,7 +74,7 @@ class Classifier(Model):
         with evaluating(model), torch.no_grad():
             (logits,) = model(**inputs).logits
         if logits.isnan().any():
-            raise ValueError("the classifier's logits are NaN; try --dtype float32")
+            raise ValueError(f"the classifier's logits are NaN; try {option('dtype', 'float32')}")
         native = self._natives[int(logits.argmax())]
         shares = logits.float().softmax(dim=-1).tolist()
         return Reply(

@@ -93,7 +93,7 @@ def _audio_model(
         if not weights.is_encoder:
             return Classifier(weights, label_map)
     if label_map:
-        raise InputError(f"--label-map does not apply to {weights.name}. Leave it out.")
+        raise InputError(f"{option('label_map')} does not apply to {weights.name}. Leave it out.")
     if weights.is_encoder:
         return BareEncoder(weights)
     return TransformersModel(weights, chat_template_args or {}, generation_args or {})

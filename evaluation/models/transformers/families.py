@@ -69,7 +69,7 @@ def _whole_chunks(description: str) -> AudioLimit:
 _ALL = AudioLimit("All", lambda _: math.inf)
 _THIRTY_SECONDS = AudioLimit("30 s", lambda _: 30.0)
 _VISION = ("pillow", "torchvision")
-_TRANSCRIBES = "To score its transcripts, wrap it in --model python:module:function."
+_TRANSCRIBES = "To score its transcripts, wrap it in a function of your own."
 _TAKES_NO_PROMPT = f"It only transcribes, and takes no question. {_TRANSCRIBES}"
 _DROPS_QUESTION = "Refused at start-up, because the published template drops the question"
 _WRAPS_QUESTION = "The published template makes the question a hint for transcribing (read)."
@@ -177,7 +177,7 @@ TABLE = (
         "Ultravox",
         ("ultravox",),
         refusal="Its own code fails on Transformers 5.27. Serve it with vLLM in another "
-        "environment, and pass --model openai:NAME --base-url URL.",
+        "environment, and run it as an `openai:` model.",
     ),
 )
 FAMILIES = {model_type: family for family in TABLE for model_type in family.model_types}

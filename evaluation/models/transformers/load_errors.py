@@ -7,6 +7,7 @@ import torch
 from huggingface_hub import constants, errors
 
 from vocaleval._errors import InputError, RunError, describe
+from vocaleval._keywords import option
 
 
 def explain(
@@ -26,7 +27,7 @@ def explain(
             "`hf auth login` or set HF_TOKEN."
         )
     if caused_by(errors.RevisionNotFoundError):
-        return InputError(f"{name} has no revision {revision!r}. Check --revision.")
+        return InputError(f"{name} has no revision {revision!r}. Check {option('revision')}.")
     if caused_by(errors.RepositoryNotFoundError, errors.HFValidationError):
         return InputError(
             f"{name!r} is neither a folder nor a model on the Hub. Check the name; for a "
@@ -39,13 +40,13 @@ def explain(
         return RunError(f"{name} is not cached, and the Hub did not supply it. {remedy}")
     if caused_by(MemoryError, torch.OutOfMemoryError):
         return RunError(
-            f"{name} does not fit in memory. Try --dtype bfloat16, or --device-map auto to "
-            "spread it over several GPUs."
+            f"{name} does not fit in memory. Try {option('dtype', 'bfloat16')}, or "
+            f"{option('device_map', 'auto')} to spread it over several GPUs."
         )
     if "trust_remote_code" in str(error):
         return InputError(
-            f"{name} brings its own code, which would run on this machine. If you trust "
-            "it, pass --trust-remote-code."
+            f"{name} brings its own code, which would run on this machine. If you trust it, pass "
+            f"{option('trust_remote_code', True)}."
         )
     if absent := [package for package in packages if not _is_installed(package)]:
         quoted = " ".join(f'"{p}"' if "[" in p else p for p in absent)
@@ -54,7 +55,7 @@ def explain(
         return InputError(f"{name} needs a library that is missing or broken: {describe(error)}")
     return InputError(
         f"Cannot load {name}: {describe(error)} Check that Transformers' auto classes can load it. "
-        "If not, use --model python:module:function."
+        f"If not, use {option('model', 'python:module:function')}."
     )
 
 

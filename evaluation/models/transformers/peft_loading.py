@@ -11,6 +11,7 @@ import transformers
 
 from vocaleval import _compat
 from vocaleval._errors import InputError, describe
+from vocaleval._keywords import option
 
 ADAPTER_CONFIG = "adapter_config.json"
 
@@ -116,7 +117,7 @@ def _require_self_contained(config: Any) -> None:
     else:
         return
     raise InputError(
-        f"An adapter that {kind} is not supported. Use --model python:module:function."
+        f"An adapter that {kind} is not supported. Use {option('model', 'python:module:function')}."
     )
 
 

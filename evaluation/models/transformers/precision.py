@@ -9,6 +9,7 @@ import torch
 from transformers.quantizers.auto import AUTO_QUANTIZER_MAPPING
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval.evaluation.models.transformers.devices import input_device
 
 # What bitsandbytes, FP8, compressed-tensors, GPTQ, AWQ and quanto store beside a weight.
@@ -76,7 +77,8 @@ def require_known_method(config: Any, name: str) -> None:
     if method and method.split()[0] not in ("bitsandbytes", *AUTO_QUANTIZER_MAPPING):
         raise InputError(
             f"{name} is quantised with {method}, which Transformers cannot load. Use the "
-            "unquantised checkpoint, or serve this one and pass --model openai:NAME --base-url URL."
+            f"unquantised checkpoint, or serve this one and pass {option('model', 'openai:NAME')} "
+            f"{option('base_url', 'URL')}."
         )
 
 

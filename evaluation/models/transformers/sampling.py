@@ -12,6 +12,7 @@ import numpy as np
 import torch
 import transformers
 
+from vocaleval._keywords import option
 from vocaleval.evaluation.core.requests import Request
 from vocaleval.evaluation.models.transformers.devices import to_device
 
@@ -61,7 +62,7 @@ def next_tokens(logits: Any, sampler: Sampler | None, requests: Iterable[int]) -
     chosen = sampler.draw(logits, requests) if sampler else logits.argmax(-1)
     tokens: list[int] = chosen.to(logits.device).where(logits.amax(-1).isfinite(), -1).tolist()
     if -1 in tokens:
-        raise ValueError("the logits are not finite; try --dtype bfloat16 or float32")
+        raise ValueError(f"the logits are not finite; try {option('dtype', 'bfloat16')} or float32")
     return tokens
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from jinja2 import TemplateError
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval.evaluation.core.requests import Reply, Request
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint
@@ -56,8 +57,8 @@ class TextModel(Model):
             if self._context and length + budget > self._context:
                 raise InputError(
                     f"The job is too long for the judge's context: {length:,} tokens and a budget "
-                    f"of {budget:,} exceed {self._context:,}. Lower --judge-max-tokens, or use a "
-                    "judge with a longer context."
+                    f"of {budget:,} exceed {self._context:,}. Lower {option('judge_max_tokens')}, "
+                    "or use a judge with a longer context."
                 )
             replies += self._generator.replies([row], [request])
         return replies
