@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from vocaleval.evaluation.models.transformers.fast import onednn
-from vocaleval.evaluation.models.transformers.fast.prompts import Prompt
+from vocaleval.evaluation.models.transformers.fast.prompts import TokenizedPrompt
 
 #: The families whose encoder ``needed_flops`` can count.
 COUNTED = ("qwen2_audio", "audioflamingo3")
@@ -27,7 +27,7 @@ def matrix_rate(dtype: Any, device: Any) -> float:
     return _rate(max(products, key=partial(_rate, seconds=0.5)), seconds=3)
 
 
-def needed_flops(model: Any, prompt: Prompt, new_tokens: int) -> float:
+def needed_flops(model: Any, prompt: TokenizedPrompt, new_tokens: int) -> float:
     """Count the products for one clip: no padding, no shared prefix, and no masked attention.
 
     Every token counts in every layer, although the fast path skips most of the last layer's MLP.

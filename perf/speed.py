@@ -27,7 +27,7 @@ from vocaleval.evaluation.core.requests import Decoding, Request
 from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint
 from vocaleval.evaluation.models.transformers.families import family_of
 from vocaleval.evaluation.models.transformers.fast import onednn
-from vocaleval.evaluation.models.transformers.fast.prompts import Prompt, Prompts
+from vocaleval.evaluation.models.transformers.fast.prompts import PromptBuilder, TokenizedPrompt
 from vocaleval.evaluation.models.transformers.inputs import Encoder
 from vocaleval.evaluation.models.transformers.small_lm import small_audio_lm
 from vocaleval.loaders.audio import decode_clip
@@ -50,11 +50,11 @@ def use_cores(cores: list[int]) -> None:
         os.sched_setaffinity(thread.id, cores)
 
 
-def preparer(model: Any, processor: Any) -> Callable[[Any], Prompt]:
+def preparer(model: Any, processor: Any) -> Callable[[Any], TokenizedPrompt]:
     """Return the host's work for one row on the fast path: read, decode, resample and encode."""
-    prompts = Prompts(model, Encoder(processor, family_of(model.config)))
+    prompts = PromptBuilder(model, Encoder(processor, family_of(model.config)))
 
-    def prepare(row: Any) -> Prompt:
+    def prepare(row: Any) -> TokenizedPrompt:
         path = row["audio"]["path"]
         clip = decode_clip(Path(path).read_bytes(), path)
         return prompts.of(Request((row["prompt"], clip), Decoding(1)))
@@ -128,7 +128,7 @@ def show_share(turns: list[Turn], flops: float, rates: list[float]) -> None:
     print("Share of the limit:", spread(shares, ".0%"))
 
 
-def show_preparation(prepare: Callable[[Any], Prompt], rows: list[Any]) -> None:
+def show_preparation(prepare: Callable[[Any], TokenizedPrompt], rows: list[Any]) -> None:
     """Time the host's work alone, on wordings that it has met."""
     milliseconds = []
     for _ in range(5):

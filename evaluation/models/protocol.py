@@ -30,8 +30,8 @@ class Model(Protocol):
     def fingerprint(self) -> Any:
         """Return JSON values that change whenever the replies may, such as a checkpoint's hash.
 
-        A run resumes only with the same fingerprint. Only its hash is stored. It is asked for
-        before any request, and by a dry run too, so load weights in ``generate``.
+        A run resumes only with the same fingerprint. Only its hash is stored. It may be asked for
+        before any request, as by a dry run, so load weights in ``generate``.
         """
 
     def generate(self, requests: Sequence[Request]) -> Sequence[Reply | str]:

@@ -16,9 +16,11 @@ if TYPE_CHECKING:
     from vocaleval.evaluation.api.running import run
     from vocaleval.evaluation.api.scoring import score
     from vocaleval.evaluation.api.tasks import choice_task, load_dataset
+    from vocaleval.evaluation.core.requests import Reply, Request
     from vocaleval.evaluation.experiments.audit import audit
     from vocaleval.evaluation.experiments.probe import probe
     from vocaleval.evaluation.experiments.threshold import threshold
+    from vocaleval.evaluation.models.protocol import Model
     from vocaleval.evaluation.models.transformers.small_lm import small_audio_lm
     from vocaleval.evaluation.result import Result
     from vocaleval.evaluation.training.callback import EvaluationCallback
@@ -31,6 +33,9 @@ __all__ = [
     "AnswerCollator",
     "EvaluationCallback",
     "InputError",
+    "Model",
+    "Reply",
+    "Request",
     "Result",
     "RunError",
     "audit",
@@ -54,6 +59,9 @@ __all__ = [
 _MODULES = {
     "AnswerCollator": "vocaleval.evaluation.training.collator",
     "EvaluationCallback": "vocaleval.evaluation.training.callback",
+    "Model": "vocaleval.evaluation.models.protocol",
+    "Reply": "vocaleval.evaluation.core.requests",
+    "Request": "vocaleval.evaluation.core.requests",
     "Result": "vocaleval.evaluation.result",
     "audit": "vocaleval.evaluation.experiments.audit",
     "choice_task": "vocaleval.evaluation.api.tasks",

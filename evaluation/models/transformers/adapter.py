@@ -27,7 +27,7 @@ from vocaleval.evaluation.models.transformers.precision import dtype_name
 # The fast path is imported on use, since an older Transformers lacks what it imports.
 if TYPE_CHECKING:
     from vocaleval.evaluation.models.transformers.fast.engine import Engine
-    from vocaleval.evaluation.models.transformers.fast.prompts import Prompt
+    from vocaleval.evaluation.models.transformers.fast.prompts import TokenizedPrompt
 
 _log = logging.getLogger("vocaleval")
 
@@ -139,7 +139,7 @@ class TransformersModel(Model):
         self._engine = None
         self._weights.release()
 
-    def prepare(self, request: Request) -> "Prompt | Inputs":
+    def prepare(self, request: Request) -> "TokenizedPrompt | Inputs":
         """Extract the features and the tokens."""
         if self._engine and is_batchable(request):
             return self._prompts.of(request)
@@ -209,13 +209,13 @@ class TransformersModel(Model):
         if reason := _compat.fast_path_obstacle():
             return reason
         from vocaleval.evaluation.models.transformers.fast.engine import Engine, obstacle
-        from vocaleval.evaluation.models.transformers.fast.prompts import Prompts
+        from vocaleval.evaluation.models.transformers.fast.prompts import PromptBuilder
 
         if reason := obstacle(model, self._plain):
             return reason
         try:
             self._engine = self._engine or Engine(model, self._plain)
-            self._prompts = Prompts(model, self._encoder)
+            self._prompts = PromptBuilder(model, self._encoder)
         except (AttributeError, RuntimeError) as error:
             return f"the fast path fails ({describe(error)})"
         return checks.shortcut_fault(own, self._fast_logits)

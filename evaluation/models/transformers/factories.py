@@ -6,7 +6,8 @@ from typing import Any
 import transformers
 
 from vocaleval._errors import InputError
-from vocaleval.evaluation.core.options import flag, given
+from vocaleval._keywords import option
+from vocaleval.evaluation.core.options import given
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.models.label_maps import LabelMap
 from vocaleval.evaluation.models.transformers.adapter import TransformersModel
@@ -88,8 +89,8 @@ def _audio_model(
     if weights.is_classifier or weights.is_encoder:
         kind = "an encoder" if weights.is_encoder else "a classifier"
         controls = {"chat_template_args": chat_template_args, "generation_args": generation_args}
-        for option in given(controls):
-            raise InputError(f"{flag(option)} does not apply to {kind}. Leave it out.")
+        for name in given(controls):
+            raise InputError(f"{option(name)} does not apply to {kind}. Leave it out.")
         if not weights.is_encoder:
             return Classifier(weights, label_map)
     if label_map:

@@ -20,7 +20,7 @@ from vocaleval.evaluation.models.transformers.families import family_of
 from vocaleval.evaluation.models.transformers.fast import attention, kernels, onednn
 from vocaleval.evaluation.models.transformers.fast import engine as engines
 from vocaleval.evaluation.models.transformers.fast.encoders import ENCODERS
-from vocaleval.evaluation.models.transformers.fast.prompts import Prompts
+from vocaleval.evaluation.models.transformers.fast.prompts import PromptBuilder
 from vocaleval.evaluation.models.transformers.generation import Generator
 from vocaleval.evaluation.models.transformers.inputs import Encoder
 
@@ -37,7 +37,7 @@ def engine_of(model, processor):
 
 
 def prompts_of(model, processor):
-    return Prompts(model, Encoder(processor, family_of(model.config)))
+    return PromptBuilder(model, Encoder(processor, family_of(model.config)))
 
 
 def assert_same_logits(engine, model, processor, requests, steps=3):

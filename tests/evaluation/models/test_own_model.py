@@ -52,10 +52,10 @@ def test_the_callers_batch_size_and_name_win(release):
 def test_what_a_reply_says_is_stored(release, tmp_path):
     model = Listener()
     usage = {"output_tokens": np.int64(3)}
-    model.reply = lambda _: Reply("up", heard_seconds=np.float32(0.125), usage=usage)
+    model.reply = lambda _: Reply("increase", heard_seconds=np.float32(0.125), usage=usage)
     run(model, release, limit=2, out=tmp_path / "run")
     for row in read_rows(tmp_path / "run/vocalgrad/responses.jsonl"):
-        assert row["response"] == "up"
+        assert row["response"] == "increase"
         assert row["heard_seconds"] == 0.125
         assert row["usage"] == {"output_tokens": 3}
     assert not any("a-secret-value" in p.read_text() for p in tmp_path.glob("run/*/*.json*"))
@@ -93,13 +93,13 @@ def test_what_is_not_a_reply_for_each_request_is_not_scored(release, generate, m
         run(model, release, limit=2)
 
 
-def test_what_is_not_quite_a_model(release):
+def test_what_is_not_quite_a_model(release, tmp_path):
     with pytest.raises(InputError, match="Listener is a class"):
         run(Listener, release)
     with pytest.raises(InputError, match="the methods fingerprint and generate"):
         run(type("Half", (), {"generate": Listener.generate})(), release)
     with pytest.raises(InputError, match=r"Make fingerprint\(\) return JSON values"):
-        run(Listener(object()), release)
+        run(Listener(object()), release, out=tmp_path / "run")
 
 
 def test_a_callable_with_a_generate_method_is_a_function(release):

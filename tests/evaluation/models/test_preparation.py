@@ -18,7 +18,7 @@ from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.models.transformers import sizes
 from vocaleval.evaluation.models.transformers.families import family_of
 from vocaleval.evaluation.models.transformers.fast.log_mel import LogMel
-from vocaleval.evaluation.models.transformers.fast.prompts import Prompts
+from vocaleval.evaluation.models.transformers.fast.prompts import PromptBuilder
 from vocaleval.evaluation.models.transformers.inputs import Encoder
 from vocaleval.loaders.sources import Source
 
@@ -34,7 +34,7 @@ def test_features_are_the_librarys(bins, samples, length):
 def rendered_prompts(model, processor, requests, monkeypatch):
     """Return the requests' prompts, and how many times the template was rendered for them."""
     calls, render = [], processor.apply_chat_template
-    prompts = Prompts(model, Encoder(processor, family_of(model.config)))
+    prompts = PromptBuilder(model, Encoder(processor, family_of(model.config)))
     with monkeypatch.context() as patch:
         patch.setattr(
             processor, "apply_chat_template", lambda *a, **k: calls.append(1) or render(*a, **k)

@@ -24,7 +24,7 @@ _MIN_ROW_TOKENS = 16  # With fewer, one call for all the rows is quicker than a 
 _BLOCK_QUERIES = 128
 
 
-class Span(NamedTuple):
+class TokenSpan(NamedTuple):
     """Consecutive tokens of one row, of which the first is at position ``start``."""
 
     row: int
@@ -40,7 +40,7 @@ class Packing:
     """
 
     def __init__(
-        self, spans: Sequence[Span], cache: BatchCache, row_attention: RowAttention | None
+        self, spans: Sequence[TokenSpan], cache: BatchCache, row_attention: RowAttention | None
     ) -> None:
         self._spans, self._cache = spans, cache
         self._end = max(span.start + span.length for span in spans)

@@ -11,7 +11,7 @@ from vocaleval.evaluation.models.transformers.fast.attention import (
     PACKED,
     Packing,
     RowAttention,
-    Span,
+    TokenSpan,
     attention_as,
 )
 from vocaleval.evaluation.models.transformers.fast.cache import BatchCache
@@ -40,7 +40,7 @@ class Decoder:
     pass_tokens: int
     row_attention: RowAttention | None = None
 
-    def forward(self, embeddings: Any, spans: Sequence[Span], cache: BatchCache) -> Any:
+    def forward(self, embeddings: Any, spans: Sequence[TokenSpan], cache: BatchCache) -> Any:
         """Return the hidden states of packed tokens, of shape (tokens, width)."""
         packing = Packing(spans, cache, self.row_attention)
         with attention_as(PACKED, self.module.config):
@@ -52,7 +52,9 @@ class Decoder:
             )
         return output.last_hidden_state[0]
 
-    def prefill(self, embeddings: Any, spans: Sequence[Span], cache: BatchCache, ends: Any) -> Any:
+    def prefill(
+        self, embeddings: Any, spans: Sequence[TokenSpan], cache: BatchCache, ends: Any
+    ) -> Any:
         """Return the hidden states of the tokens at ``ends``, and only cache the others.
 
         Nothing that is cached depends on the last layer's MLP, so the others skip it.
@@ -85,7 +87,7 @@ class Batch:
         """Prefill each row after its prefix. ``embeddings`` holds the rows' tokens end to end."""
         self._decoder, self._added = decoder, 0
         self.order = list(range(len(lengths)))
-        rows = [Span(row, prefixes[row].length, lengths[row]) for row in self.order]
+        rows = [TokenSpan(row, prefixes[row].length, lengths[row]) for row in self.order]
         self._ends = [span.start + span.length for span in rows]
         self._cache = BatchCache(len(rows), max(self._ends))
         for prefix in dict.fromkeys(prefixes):
@@ -108,7 +110,7 @@ class Batch:
     def extend(self, embeddings: Any) -> Any:
         """Add embeddings of shape (rows, tokens, width), and return their hidden states."""
         count = embeddings.shape[1]
-        spans = [Span(row, end + self._added, count) for row, end in enumerate(self._ends)]
+        spans = [TokenSpan(row, end + self._added, count) for row, end in enumerate(self._ends)]
         self._added += count
         hidden = self._decoder.forward(embeddings.flatten(0, 1), spans, self._cache)
         return hidden.unflatten(0, (-1, count))
@@ -130,12 +132,12 @@ class Batch:
         self._ends = [self._ends[row] for row in kept]
 
 
-def _passes(rows: Sequence[Span], most: int) -> Iterator[list[Span]]:
+def _passes(rows: Sequence[TokenSpan], most: int) -> Iterator[list[TokenSpan]]:
     """Cut rows into forward passes of ``most`` tokens. A row may go on in the next pass.
 
     Attention pads a pass's spans to the longest, so a pass ends early if that would double it.
     """
-    spans: list[Span] = []
+    spans: list[TokenSpan] = []
     tokens = longest = 0
     for row, start, length in rows:
         while length:
@@ -144,7 +146,7 @@ def _passes(rows: Sequence[Span], most: int) -> Iterator[list[Span]]:
                 yield spans
                 spans, tokens, longest = [], 0, 0
                 continue
-            spans.append(Span(row, start, taken))
+            spans.append(TokenSpan(row, start, taken))
             tokens, longest = tokens + taken, max(longest, taken)
             start, length = start + taken, length - taken
     yield spans

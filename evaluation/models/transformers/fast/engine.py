@@ -16,7 +16,7 @@ from vocaleval.evaluation.models.transformers.fast.batch import Batch, Decoder
 from vocaleval.evaluation.models.transformers.fast.encoders import ENCODERS
 from vocaleval.evaluation.models.transformers.fast.kernels import Kernels
 from vocaleval.evaluation.models.transformers.fast.prefixes import Prefixes
-from vocaleval.evaluation.models.transformers.fast.prompts import Prompt
+from vocaleval.evaluation.models.transformers.fast.prompts import TokenizedPrompt
 from vocaleval.evaluation.models.transformers.fast.recordings import Recordings
 from vocaleval.evaluation.models.transformers.generation import Generator
 from vocaleval.evaluation.models.transformers.sampling import next_tokens, sampler_for
@@ -77,7 +77,9 @@ class Engine:
         )
         self.seconds: Counter[str] = Counter()
 
-    def replies(self, prompts: Sequence[Prompt], requests: Sequence[Request]) -> list[Reply]:
+    def replies(
+        self, prompts: Sequence[TokenizedPrompt], requests: Sequence[Request]
+    ) -> list[Reply]:
         """Answer requests that share their decoding."""
         max_new_tokens = requests[0].decoding.max_new_tokens
         sampler = sampler_for(requests)
@@ -103,7 +105,7 @@ class Engine:
                     hidden = batch.extend(self._embed(latest))[:, 0]
         return [self._plain.reply(len(prompt), written[at]) for at, prompt in enumerate(prompts)]
 
-    def logits(self, prompts: Sequence[Prompt], tokens: list[int]) -> Any:
+    def logits(self, prompts: Sequence[TokenizedPrompt], tokens: list[int]) -> Any:
         """Return the logits before each token of a reply, of shape (rows, tokens, vocabulary)."""
         with self._working():
             batch = self._prefill(prompts)
@@ -112,7 +114,7 @@ class Engine:
                 found.append(self._head(batch.extend(self._embed([[token]] * len(prompts)))[:, 0]))
             return torch.stack(found, dim=1).float().cpu()
 
-    def likelihoods(self, prompts: Sequence[Prompt], answers: Sequence[list[int]]) -> Any:
+    def likelihoods(self, prompts: Sequence[TokenizedPrompt], answers: Sequence[list[int]]) -> Any:
         """Return each answer's log-likelihood after each prompt, which is prefilled only once."""
         with self._working():
             batch = self._prefill(prompts)
@@ -130,7 +132,7 @@ class Engine:
                     totals.append(total)
                 return torch.stack(totals, dim=1).cpu()
 
-    def _prefill(self, prompts: Sequence[Prompt]) -> Batch:
+    def _prefill(self, prompts: Sequence[TokenizedPrompt]) -> Batch:
         with self._stage("encoder"):
             heard = self.recordings.embeddings(s for prompt in prompts for s in prompt.segments)
         with self._stage("prompt"):

@@ -23,7 +23,7 @@ _Texts = list[list[int]]
 
 
 @dataclass(frozen=True, eq=False)
-class Prompt:
+class TokenizedPrompt:
     """The tokens before the first audio token, the rest, and the audio that goes into those."""
 
     prefix: tuple[int, ...]
@@ -34,7 +34,7 @@ class Prompt:
         return len(self.prefix) + len(self.rest)
 
 
-class Prompts:
+class PromptBuilder:
     """Makes prompts, on any thread.
 
     The processor encodes the first request of each wording. If its text tokens and our own
@@ -50,7 +50,7 @@ class Prompts:
         self._log_mel = LogMel(extractor) if is_whisper and not extractor.dither else None
         self._texts: dict[_Wording, _Texts | None] = {}
 
-    def of(self, request: Request) -> Prompt:
+    def of(self, request: Request) -> TokenizedPrompt:
         """Return a request's prompt."""
         wording = request.system, tuple(p if isinstance(p, str) else None for p in request.parts)
         is_simple = self._is_simple(request)
@@ -63,11 +63,11 @@ class Prompts:
                 return self._assembled(texts, request)
         return prompt
 
-    def split(self, row: Inputs) -> Prompt:
+    def split(self, row: Inputs) -> TokenizedPrompt:
         """Split a request that the processor has encoded."""
         (tokens,) = row["input_ids"].tolist()
         first = tokens.index(self._audio_token)
-        return Prompt(tuple(tokens[:first]), tokens[first:], self._audio.segments(row))
+        return TokenizedPrompt(tuple(tokens[:first]), tokens[first:], self._audio.segments(row))
 
     def _is_simple(self, request: Request) -> bool:
         """Tell whether each clip fits one window, and has features that depend on it alone."""
@@ -78,7 +78,7 @@ class Prompts:
             return len(clips) == 1
         return all(clip.duration_seconds <= encoder.extractor.chunk_length for clip in clips)
 
-    def _assembled(self, texts: _Texts, request: Request) -> Prompt:
+    def _assembled(self, texts: _Texts, request: Request) -> TokenizedPrompt:
         assert self._log_mel
         assert self._audio.tokens
         encoder, rest, segments = self._encoder, [], []
@@ -89,9 +89,9 @@ class Prompts:
             frames = min(math.ceil(len(samples) / encoder.extractor.hop_length), features.shape[1])
             segments.append(Segment.of(features, frames))
             rest += [self._audio_token] * self._audio.tokens(self._model, frames) + text
-        return Prompt(tuple(texts[0]), rest, segments)
+        return TokenizedPrompt(tuple(texts[0]), rest, segments)
 
-    def _verified_texts(self, prompt: Prompt, request: Request) -> _Texts | None:
+    def _verified_texts(self, prompt: TokenizedPrompt, request: Request) -> _Texts | None:
         runs = groupby(prompt.rest, lambda token: token == self._audio_token)
         texts = [list(prompt.prefix), *(list(run) for is_audio, run in runs if not is_audio)]
         if not len(texts) - 1 == len(request.audio) == len(prompt.segments):
