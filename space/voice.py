@@ -13,8 +13,8 @@ from vocaleval.dataset_scripts.babble import babble
 from vocaleval.dataset_scripts.vocalgrad.clips import Speech
 from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
 from vocaleval.evaluation.core.requests import REASONING_BUDGET, Question
-from vocaleval.evaluation.inference.jobs import Workload
 from vocaleval.evaluation.inference.session import Session
+from vocaleval.evaluation.inference.workload import Workload
 from vocaleval.evaluation.models.registry import get_model
 from vocaleval.evaluation.report import html
 from vocaleval.evaluation.report.media import media_of

@@ -9,7 +9,8 @@ from typing import Any
 
 from vocaleval._errors import InputError
 from vocaleval._keywords import option
-from vocaleval.evaluation.core.options import Place
+from vocaleval.evaluation.core.option_groups import Names
+from vocaleval.evaluation.core.options import Place, as_names
 from vocaleval.evaluation.result import (
     Comparisons,
     Results,
@@ -19,7 +20,6 @@ from vocaleval.evaluation.result import (
 )
 from vocaleval.evaluation.runs.compare import NamedRun, compare_runs
 from vocaleval.evaluation.runs.load import stored_runs
-from vocaleval.evaluation.runs.plan import Names, listed
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.tasks.registry import (
     require_known_benchmarks,
@@ -95,7 +95,9 @@ def compare(
             f"{option('margin')} is {margin!r}. Give a number of points, from 0 to 100."
         )
     first, *others = _named_runs([baseline, *candidates], data)
-    found = compare_runs(first, others, listed(by), gate=gate or margin is not None, margin=margin)
+    found = compare_runs(
+        first, others, as_names(by), gate=gate or margin is not None, margin=margin
+    )
     return Comparisons(**vars(found))
 
 

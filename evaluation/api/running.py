@@ -1,8 +1,11 @@
 """``run``."""
 
+import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal, Unpack, overload
 
+from vocaleval._keywords import option
 from vocaleval.evaluation.core.declaration import only, takes_options
 from vocaleval.evaluation.core.decoding import split_decoding
 from vocaleval.evaluation.core.option_groups import DecodingOptions, RunOptions, TaskOptions
@@ -13,13 +16,16 @@ from vocaleval.evaluation.result import (
     Results,
     result_of,
 )
-from vocaleval.evaluation.runs.execute import Estimate, Execution, execute
+from vocaleval.evaluation.runs.estimate import Estimate, estimates
+from vocaleval.evaluation.runs.execute import execute, place_for
 from vocaleval.evaluation.runs.judging import judge_steps
 from vocaleval.evaluation.runs.plan import Plan, load_datasets
 from vocaleval.evaluation.tasks.registry import (
     TaskSpec,
     get_tasks,
 )
+
+_log = logging.getLogger("vocaleval")
 
 
 @overload
@@ -102,6 +108,22 @@ def run(
         resolved = get_model(model, **model_options)
         plans = [plan.for_model(resolved, max_new_tokens) for plan in plans]
         if dry_run:
-            return Execution(plans, resolved, folder, partial=partial).estimates()
-        runs = execute(plans, resolved, judges, folder, ranks, partial=partial)
-        return Results({scored.task.name: result_of(scored) for scored in runs})
+            return estimates(plans, resolved, folder, partial=partial)
+        with place_for(folder, resolved, *(plan.key for plan in plans)) as place:
+            if place is None:
+                _log.info(
+                    "Only the score will be kept. Pass %s to store the replies.",
+                    option("out", "DIR"),
+                )
+            runs = execute(
+                plans,
+                resolved,
+                place,
+                judges=judges,
+                ranks=ranks,
+                partial=partial,
+                rescues=not place,
+            )
+    if folder is None:
+        runs = [replace(scored, folder=None) for scored in runs]
+    return Results({scored.task.name: result_of(scored) for scored in runs})

@@ -9,7 +9,7 @@ from vocaleval._errors import InputError
 from vocaleval._keywords import flag, option
 from vocaleval.evaluation.core.declaration import only, takes_options
 from vocaleval.evaluation.core.option_groups import ScoreOptions, TaskOptions
-from vocaleval.evaluation.core.options import as_path
+from vocaleval.evaluation.core.options import as_names, as_path
 from vocaleval.evaluation.result import (
     Result,
     Results,
@@ -17,7 +17,6 @@ from vocaleval.evaluation.result import (
 )
 from vocaleval.evaluation.runs import rescoring
 from vocaleval.evaluation.runs.judging import judge_steps, judged, judged_file
-from vocaleval.evaluation.runs.plan import listed
 from vocaleval.evaluation.tasks.registry import (
     TaskSpec,
     data_for,
@@ -75,7 +74,7 @@ def score(
         )
     source, names, model = (
         data_for(chosen, data),
-        listed(options.get("category")),
+        as_names(options.get("category")),
         options.get("model"),
     )
     reading = {"partial": False, "strip_reasoning": True}

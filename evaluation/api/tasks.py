@@ -6,8 +6,8 @@ from typing import Any, Literal, Unpack
 
 from vocaleval.evaluation.core.declaration import takes_options
 from vocaleval.evaluation.core.option_groups import Category, ItemOptions, Limit
+from vocaleval.evaluation.core.options import as_names
 from vocaleval.evaluation.core.task import Task
-from vocaleval.evaluation.runs.plan import listed
 from vocaleval.evaluation.tasks import choice
 from vocaleval.evaluation.tasks.definition import Definition
 from vocaleval.evaluation.tasks.registry import (
@@ -111,7 +111,7 @@ def load_dataset(
         split = str(split)  # Such as `datasets.Split.TEST`.
     chosen = get_task(task, data, split, **options)
     dataset, items, split = load_split(chosen, data_for(chosen, data), split)
-    items = replace(dataset, items=items).in_categories(listed(category))
+    items = replace(dataset, items=items).in_categories(as_names(category))
     rows = list(map(chosen.row, chosen.sampling.select(items, limit) if limit else items))
     credit = f"A custom set: {dataset.difference}." if dataset.difference else chosen.info.credit
     choices = list(chosen.prompt.answers.choices)

@@ -25,6 +25,11 @@ def as_paths(places: Places) -> list[Path]:
     return list(map(Path, [places] if isinstance(places, str | os.PathLike) else places or ()))
 
 
+def as_names(names: str | Sequence[str] | None) -> list[str]:
+    """Return one name, several or none as a list."""
+    return [names] if isinstance(names, str) else list(names or ())
+
+
 def given(options: Options) -> dict[str, Any]:
     """Drop the options that were left at None, False or empty."""
     return {name: value for name, value in options.items() if not _is_unset(value)}

@@ -22,7 +22,7 @@ from vocaleval.evaluation.experiments.registry import EXPERIMENTS
 from vocaleval.evaluation.inference.session import Session
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.result import ExperimentResult
-from vocaleval.evaluation.runs.execute import Execution, place_for
+from vocaleval.evaluation.runs.execute import execute, place_for
 from vocaleval.evaluation.runs.plan import Plan
 from vocaleval.evaluation.storage.folder import RunFolder, repeat_refused
 from vocaleval.evaluation.storage.record import RunRecord
@@ -131,8 +131,8 @@ def run_conditions(
     experiment, plans = EXPERIMENTS[name], list(conditions.values())
     with place_for(out, model, name, plans[0].key, *key) as top:
         place = top and experiment.folder(top, plans[0].task.folder_name)
-        execution = Execution(plans, model, place, partial=partial)
-        runs = execution.run({}, _to_see(place) if place else None)
+        to_see = _to_see(place) if place else None
+        runs = execute(plans, model, place, partial=partial, to_see=to_see)
         result = assess(dict(zip(conditions, runs, strict=True)))
         if place:
             result.write(place / experiment.file)

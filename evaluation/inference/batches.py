@@ -11,7 +11,8 @@ from vocaleval._errors import InputError, RunError, describe
 from vocaleval._util.prefetch import MemoryBudget
 from vocaleval.evaluation.core.batching import within_budget
 from vocaleval.evaluation.core.requests import Question, Request, Response
-from vocaleval.evaluation.inference.jobs import Job, Workload, decoded_bytes, load_job
+from vocaleval.evaluation.inference.jobs import RequestJob, decoded_bytes, load_job
+from vocaleval.evaluation.inference.workload import Workload
 from vocaleval.evaluation.models.base import Model
 
 _log = logging.getLogger("vocaleval")
@@ -21,7 +22,7 @@ R = TypeVar("R")
 _MAX_TRIED = 8  # In search of a few clips for the start-up checks.
 
 #: Enough jobs for two batches. A question whose audio cannot be loaded is already a failed row.
-Window = list[Job | Response]
+Window = list[RequestJob | Response]
 
 
 class Batcher:
@@ -33,7 +34,7 @@ class Batcher:
     def first_requests(self) -> Iterator[Request]:
         """Yield a few of the workload's own requests, loading each only when it is asked for."""
         jobs = map(self._job, self._work.questions[:_MAX_TRIED])
-        return (job.request for job in jobs if isinstance(job, Job))
+        return (job.request for job in jobs if isinstance(job, RequestJob))
 
     def windows(self) -> Generator[Window]:
         """Yield windows, each of which must be freed. The next loads while the model is busy."""
@@ -63,7 +64,7 @@ class Batcher:
         window.clear()
         self._budget.release(size)
 
-    def batches(self, jobs: list[Job]) -> Iterator[list[Job]]:
+    def batches(self, jobs: list[RequestJob]) -> Iterator[list[RequestJob]]:
         """Group jobs within the model's limits, until the work is stopped."""
         model = self._model
         batches = within_budget(
@@ -75,8 +76,8 @@ class Batcher:
             yield batch
 
     def outcomes(
-        self, jobs: list[Job], call: Callable[[Sequence[Request]], list[R]]
-    ) -> Iterator[tuple[Job, R | str, float]]:
+        self, jobs: list[RequestJob], call: Callable[[Sequence[Request]], list[R]]
+    ) -> Iterator[tuple[RequestJob, R | str, float]]:
         """Yield each job with its result or its error, and its share of its batch's seconds."""
         for batch in self.batches(jobs):
             yield from self._halving(batch, call)
@@ -85,13 +86,13 @@ class Batcher:
     def _window_size(self) -> int:
         return 2 * self._model.batch_size if self._model.batch_size > 1 else 1
 
-    def _job(self, question: Question) -> Job | Response:
+    def _job(self, question: Question) -> RequestJob | Response:
         try:
             return load_job(question, self._work)
         except (InputError, RunError, MemoryError) as error:
             return Response(question.id, None, describe(error))
 
-    def _prepared(self, question: Question) -> Job | Response:
+    def _prepared(self, question: Question) -> RequestJob | Response:
         if isinstance(job := self._job(question), Response):
             return job
         with suppress(Exception):  # The model meets the fault again, and fails this row alone.
@@ -100,8 +101,8 @@ class Batcher:
         return job
 
     def _halving(
-        self, jobs: list[Job], call: Callable[[Sequence[Request]], list[R]]
-    ) -> Iterator[tuple[Job, R | str, float]]:
+        self, jobs: list[RequestJob], call: Callable[[Sequence[Request]], list[R]]
+    ) -> Iterator[tuple[RequestJob, R | str, float]]:
         """If a batch fails, halve it, until the failure is one request's own."""
         if len(jobs) <= self._model.batch_size:
             started = time.perf_counter()
@@ -118,7 +119,7 @@ class Batcher:
         yield from self._halving(jobs[len(jobs) // 2 :], call)
 
     def _attempt(
-        self, jobs: list[Job], call: Callable[[Sequence[Request]], list[R]]
+        self, jobs: list[RequestJob], call: Callable[[Sequence[Request]], list[R]]
     ) -> list[R] | str:
         """Return the results or the error's text. The error itself would pin device memory."""
         try:
@@ -135,5 +136,5 @@ class Batcher:
             return describe(error)
 
 
-def _bytes_of(entry: Job | Response) -> int:
-    return entry.audio_bytes if isinstance(entry, Job) else 0
+def _bytes_of(entry: RequestJob | Response) -> int:
+    return entry.audio_bytes if isinstance(entry, RequestJob) else 0

@@ -1,46 +1,20 @@
 """From a question to a request with its audio, and from the reply to a stored row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 
-from vocaleval.evaluation.core.requests import Decoding, Question, Reply, Request, Response, Retry
+from vocaleval.evaluation.core.requests import Question, Reply, Request, Response, Retry
+from vocaleval.evaluation.inference.workload import Workload
 from vocaleval.loaders import inventory
 from vocaleval.loaders.audio import Clip, audio_hash, decode_clip
-from vocaleval.loaders.dataset import AudioFile, Item
+from vocaleval.loaders.dataset import AudioFile
 from vocaleval.loaders.sources import Source
 
-
-@dataclass(frozen=True)
-class Workload:
-    """Questions that share their decoding and the source of their audio.
-
-    Attributes:
-        name: The label of the progress bar. The model starts anew for each name.
-        questions: What to ask.
-        decoding: How to produce each reply.
-        retry: The protocol's second attempt, if it has one.
-        source: Where the questions' audio files are.
-        prefetch: How many questions' audio to load ahead, as far as memory allows.
-        items: The item behind each question. Their durations balance the ranks' shards.
-        reasoning_budget: The tokens to add to each request, if the model turns out to reason.
-    """
-
-    name: str
-    questions: Sequence[Question]
-    decoding: Decoding
-    retry: Retry | None = None
-    source: Source = field(default=Source(""))
-    prefetch: int = 32
-    items: Sequence[Item] = ()
-    reasoning_budget: int = 0
-
-    def shard(self, positions: Sequence[int]) -> "Workload":
-        """Return the questions at these positions, which are not divided again."""
-        return replace(self, questions=[self.questions[at] for at in positions], items=())
+_STORED_AS_THEY_ARE = {entry.name for entry in fields(Reply)} - {"text", "heard_seconds", "usage"}
 
 
 @dataclass(frozen=True)
-class Job:
+class RequestJob:
     """A request, and the start of its row, which the model must not see.
 
     ``spent`` counts the tokens of an earlier attempt.
@@ -55,17 +29,19 @@ class Job:
         """The memory that its samples take."""
         return sum(clip.samples.nbytes for clip in self.request.audio)
 
-    def second_attempt(self, retry: Retry, spent: dict[str, int]) -> "Job":
+    def second_attempt(self, retry: Retry, spent: dict[str, int]) -> "RequestJob":
         """Return the protocol's retry, given the tokens that the first attempt used."""
         decoding = replace(self.request.decoding, max_new_tokens=retry.max_new_tokens)
-        return Job(replace(self.request, decoding=decoding), replace(self.row, retried=True), spent)
+        return RequestJob(
+            replace(self.request, decoding=decoding), replace(self.row, retried=True), spent
+        )
 
-    def with_room(self, budget: int) -> "Job":
+    def with_room(self, budget: int) -> "RequestJob":
         """Return the job with further tokens for reasoning."""
         own = self.request.decoding
         decoding = replace(own, max_new_tokens=own.max_new_tokens + budget, reasoning_budget=budget)
         request = replace(self.request, decoding=decoding)
-        return Job(request, replace(self.row, reasoning_budget=budget), self.spent)
+        return RequestJob(request, replace(self.row, reasoning_budget=budget), self.spent)
 
     def failed(self, error: str) -> Response:
         """Return the row of a request that got no reply."""
@@ -73,21 +49,15 @@ class Job:
 
     def answered(self, reply: Reply, seconds: float) -> Response:
         """Return the row of a reply."""
+        values = {name: getattr(reply, name) for name in _STORED_AS_THEY_ARE}
         heard = self.row.supplied_seconds if reply.heard_seconds is None else reply.heard_seconds
         return replace(
             self.row,
             response=reply.text,
             heard_seconds=heard,
-            finish_reason=reply.finish_reason,
-            joined=reply.joined,
-            latency_seconds=round(seconds, 6),
             usage=summed(self.spent, reply.usage),
-            raw=reply.raw,
-            scores=reply.scores,
-            choice_scores=reply.choice_scores,
-            reasoning=reply.reasoning,
-            caveat=reply.caveat,
-            served_model=reply.served_model,
+            latency_seconds=round(seconds, 6),
+            **values,
         )
 
 
@@ -126,7 +96,7 @@ def decoded_bytes(question: Question, source: Source) -> int:
     return sum(inventory.decoding_bytes(source, name) for name in question.files)
 
 
-def load_job(question: Question, work: Workload) -> Job:
+def load_job(question: Question, work: Workload) -> RequestJob:
     """Load a question's audio, and put it in the request in place of the files' names."""
     audio = load_audio(question.audio, work.source)
     row = Response(
@@ -138,4 +108,4 @@ def load_job(question: Question, work: Workload) -> Job:
         request_hash=question.request_hash(work.source, work.decoding),
         spans=question.spans,
     )
-    return Job(question.request(audio.clips, work.decoding), row)
+    return RequestJob(question.request(audio.clips, work.decoding), row)

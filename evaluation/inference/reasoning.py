@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from vocaleval.evaluation.core.requests import MAYBE_REASONING, Response
-from vocaleval.evaluation.inference.jobs import Job, summed
+from vocaleval.evaluation.inference.jobs import RequestJob, summed
 from vocaleval.metrics.reasoning import Separated, separate_reasoning
 
 _log = logging.getLogger("vocaleval")
@@ -19,7 +19,7 @@ _NO_END_MARKER = (
     "reasoning that is scored as an answer. Add each row's finish_reason."
 )
 
-Ask = Callable[[list[Job]], Iterator[tuple[Job, Response]]]
+Ask = Callable[[list[RequestJob]], Iterator[tuple[RequestJob, Response]]]
 
 
 def separated(row: Response, parts: Separated) -> Response:
@@ -71,7 +71,7 @@ class ReasoningRoom:
         self._is_needed = self._is_opened = False
         self._is_known, self._probes, self._probing = sees_prompt, 0, threading.Lock()
 
-    def answers(self, jobs: list[Job]) -> Iterator[tuple[Job, Response]]:
+    def answers(self, jobs: list[RequestJob]) -> Iterator[tuple[RequestJob, Response]]:
         """Yield each job with its row."""
         had_room, again, first = self._is_needed, [], {}
         for job, row in self._rows(jobs, self._budget if had_room else 0):
@@ -95,7 +95,7 @@ class ReasoningRoom:
                 row = replace(row, reasoning="")
             yield job, row
 
-    def _rows(self, jobs: list[Job], room: int) -> Iterator[tuple[Job, Response]]:
+    def _rows(self, jobs: list[RequestJob], room: int) -> Iterator[tuple[RequestJob, Response]]:
         by_id = {job.row.id: job for job in jobs}
         asked = [job.with_room(room) for job in jobs] if room else jobs
         for _, row in self._ask(asked):
@@ -108,7 +108,7 @@ class ReasoningRoom:
     def _with_unmarked_reasoning(self, row: Response) -> Response:
         return _all_reasoning_if_cut(row) if self._is_opened else row
 
-    def _probed(self, job: Job, row: Response) -> Response:
+    def _probed(self, job: RequestJob, row: Response) -> Response:
         """Find out whether a cut reply with no marker is reasoning that a template started."""
         fills_budget = len(row.response or "") >= job.request.decoding.max_new_tokens
         if not (fills_budget and row.finish_reason == "length" and row.reasoning is None):
@@ -124,7 +124,7 @@ class ReasoningRoom:
     def _is_decided(self) -> bool:
         return self._is_known or self._is_opened
 
-    def _probe(self, job: Job, row: Response) -> Response:
+    def _probe(self, job: RequestJob, row: Response) -> Response:
         """Let a reply run on. Keep the longer one only if it turns out to have reasoning."""
         for room in (self._budget, _SMALL_BUDGET):
             ((_, longer),) = self._rows([replace(job, spent={})], room)
@@ -148,7 +148,7 @@ def _all_reasoning_if_cut(row: Response) -> Response:
     return row
 
 
-def _overran(job: Job, row: Response) -> bool:
+def _overran(job: RequestJob, row: Response) -> bool:
     """Tell whether a reply may be longer than the protocol allows an answer to be."""
     written = len(row.response or "")  # Where tokens are not counted, a character may be one.
     if "output_tokens" in row.usage:

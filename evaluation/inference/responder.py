@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.inference.batches import Batcher, Window
-from vocaleval.evaluation.inference.jobs import Job, Workload
+from vocaleval.evaluation.inference.jobs import RequestJob
 from vocaleval.evaluation.inference.reasoning import ReasoningRoom
+from vocaleval.evaluation.inference.workload import Workload
 from vocaleval.evaluation.models.base import Model
 
 
@@ -31,7 +32,7 @@ class Responder:
     def responses(self, window: Window) -> Iterator[Response]:
         """Yield the final row of each job in a window."""
         yield from (entry for entry in window if isinstance(entry, Response))
-        jobs = [self._resumed(entry) for entry in window if isinstance(entry, Job)]
+        jobs = [self._resumed(entry) for entry in window if isinstance(entry, RequestJob)]
         retry = self._work.retry
         for batch in self._batcher.batches([job for job in jobs if not job.row.retried]):
             second_attempts = []
@@ -45,7 +46,7 @@ class Responder:
             yield from self._final_rows(second_attempts)
         yield from self._final_rows([job for job in jobs if job.row.retried])
 
-    def _resumed(self, job: Job) -> Job:
+    def _resumed(self, job: RequestJob) -> RequestJob:
         """Skip the first attempt of a request of which only the second failed."""
         failure = self._failures.get(job.row.id)
         if self._work.retry and failure and failure.retried:
@@ -57,10 +58,10 @@ class Responder:
         is_greedy = not self._work.decoding.temperature
         return self._model.is_deterministic and is_greedy and row.finish_reason == "stop"
 
-    def _final_rows(self, jobs: list[Job]) -> Iterator[Response]:
+    def _final_rows(self, jobs: list[RequestJob]) -> Iterator[Response]:
         return (row for _, row in self._room.answers(jobs))
 
-    def _ask(self, jobs: list[Job]) -> Iterator[tuple[Job, Response]]:
+    def _ask(self, jobs: list[RequestJob]) -> Iterator[tuple[RequestJob, Response]]:
         for job, outcome, seconds in self._batcher.outcomes(jobs, self._model.generate):
             if isinstance(outcome, str):
                 yield job, job.failed(outcome)

@@ -1,19 +1,18 @@
 """The session, which is the only way to ask a model."""
 
 import logging
-from collections.abc import Iterable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.inference import stored_replies
 from vocaleval.evaluation.inference.batches import Batcher
-from vocaleval.evaluation.inference.jobs import Workload
 from vocaleval.evaluation.inference.ranks.agreement import common_precision, start_on_all_ranks
 from vocaleval.evaluation.inference.ranks.group import Ranks
 from vocaleval.evaluation.inference.ranks.shards import own_journal, shards_by_duration
+from vocaleval.evaluation.inference.reply_cache import ReplyCache
 from vocaleval.evaluation.inference.workers import answer_all
+from vocaleval.evaluation.inference.workload import Workload
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.evaluation.storage.journal import Journal
@@ -27,6 +26,7 @@ class Session:
     Args:
         model: The model, which starts only once a question needs it.
         ranks: The processes that share the questions. Each must make the same calls of ``ask``.
+        cache: Replies that the model has given elsewhere.
         quiet: Show no progress bar.
 
     Attributes:
@@ -34,13 +34,19 @@ class Session:
         settings: What is worth recording about the latest call of ``ask``.
     """
 
-    def __init__(self, model: Model, ranks: Ranks | None = None, *, quiet: bool = False) -> None:
+    def __init__(
+        self,
+        model: Model,
+        ranks: Ranks | None = None,
+        *,
+        cache: ReplyCache | None = None,
+        quiet: bool = False,
+    ) -> None:
         self.model, self.ranks, self._quiet = model, ranks or Ranks(), quiet
+        self.cache = cache or ReplyCache()
         self.precision: str | None = None
         self.settings: dict[str, Any] = {}
         self._started_for: str | None = None
-        # By the hash of its request, a reply and the true precision that it was made in.
-        self._cache: dict[str, tuple[Response, str | None]] = {}
 
     def ask(self, work: Workload, folder: RunFolder | None = None) -> list[Response]:
         """Return a row for each question. One that has a reply in the folder is not asked again.
@@ -80,34 +86,13 @@ class Session:
             stored_replies.spot_check(model, work, folder, Session(model, quiet=True).ask)
         folder.inherited.clear()
 
-    def remember(self, rows: Iterable[Response], precision: str | None) -> None:
-        """Cache this model's replies and their true precision, for any later equal request."""
-        for row in rows:
-            if row.request_hash and not row.failed:
-                self._cache[row.request_hash] = row, precision
-
-    def cached_replies(self, work: Workload, journal: Journal) -> list[tuple[Response, str | None]]:
-        """Return the cached replies that a journal lacks, under its ids, with their precision."""
-        if not self._cache:
-            return []
-        replies = []
-        for question in work.questions:
-            if journal.has_reply(question.id):
-                continue
-            key = question.request_hash(work.source, work.decoding)
-            row, precision = self._cache.get(key, (None, None))
-            if row and not stored_replies.has_changed(work.source, question, row):
-                # Its tokens are counted once.
-                replies.append((replace(row, id=question.id, usage={}), precision))
-        return replies
-
     def release(self) -> None:
         """Free the model's memory. A later question loads the model again."""
         self._started_for = None
         self.model.release()
 
     def _take_cached(self, work: Workload, folder: RunFolder) -> None:
-        if not (cached := self.cached_replies(work, folder.journal)):
+        if not (cached := self.cache.lacked_by(folder.journal, work)):
             return
         _log.info("%s: %d replies are shared with another task.", work.name, len(cached))
         rows, precisions = zip(*cached, strict=True)

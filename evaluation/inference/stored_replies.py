@@ -8,9 +8,10 @@ from dataclasses import replace
 from itertools import chain, compress, zip_longest
 
 from vocaleval._errors import InputError, RunError
+from vocaleval._keywords import option
 from vocaleval._util.prefetch import prefetch
 from vocaleval.evaluation.core.requests import Question, Response
-from vocaleval.evaluation.inference.jobs import Workload
+from vocaleval.evaluation.inference.workload import Workload
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.loaders.audio import audio_hash
@@ -38,7 +39,7 @@ def require_same_audio(folder: RunFolder, source: Source, questions: Sequence[Qu
     if folder.earlier is None:
         return
     rows, start = folder.journal.rows, f"{folder.path} holds another run: the data differs, for the"
-    remedy = "Choose another --out, or restore the data to resume it."
+    remedy = f"Choose another {option('out')}, or restore the data to resume it."
     for question in questions:
         if question.files and (spans := rows[question.id].spans) != question.spans:
             raise InputError(
@@ -89,7 +90,8 @@ def spot_check(
         raise InputError(
             f"{folder.path} holds another run: {model.name} answered {row.id!r} with "
             f"{rows[row.id].response!r:.80}, and now answers {row.response!r:.80}. Choose another "
-            "--out. If it is the same model, and its replies vary, pass --accept-changes."
+            f"{option('out')}. If it is the same model, and its replies vary, pass "
+            f"{option('accept_changes', True)}."
         )
 
 

@@ -11,8 +11,8 @@ from vocaleval._util.prefetch import prefetch
 from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.inference.batches import Batcher
 from vocaleval.evaluation.inference.failures import FailureStreak
-from vocaleval.evaluation.inference.jobs import Workload
 from vocaleval.evaluation.inference.responder import Responder
+from vocaleval.evaluation.inference.workload import Workload
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.storage.journal import Journal
 

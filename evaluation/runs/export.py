@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval._util.files import write_atomically
 from vocaleval.evaluation.analysis import official
 from vocaleval.evaluation.core.requests import Response
@@ -37,7 +38,7 @@ def export_runs(run: Path, out: Path, data: Any = None) -> list[Path]:
     for path, content in contents.items():
         if path.exists() and path.read_bytes() != content:
             raise InputError(
-                f"{path} exists, with other content. Remove it or choose another --out."
+                f"{path} exists, with other content. Remove it or choose another {option('out')}."
             )
     for path, content in contents.items():
         write_atomically(path, content)

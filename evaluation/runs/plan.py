@@ -4,11 +4,13 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Real
 from pathlib import Path
 from typing import Any, cast
 
-from vocaleval._errors import InputError, whole_number
+from vocaleval._errors import InputError
+from vocaleval._keywords import option
+from vocaleval.evaluation.core.option_groups import Names
+from vocaleval.evaluation.core.options import as_names
 from vocaleval.evaluation.core.requests import (
     MISSING_AUDIO,
     REASONING_BUDGET,
@@ -18,7 +20,7 @@ from vocaleval.evaluation.core.requests import (
 )
 from vocaleval.evaluation.core.signature import Signature
 from vocaleval.evaluation.core.task import Task
-from vocaleval.evaluation.inference.jobs import Workload
+from vocaleval.evaluation.inference.workload import Workload
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.evaluation.storage.record import ModelRecord, RunRecord
@@ -27,13 +29,6 @@ from vocaleval.loaders.dataset import AbsentSetError, Dataset, Item
 from vocaleval.loaders.inventory import missing_remedy
 
 _log = logging.getLogger("vocaleval")
-
-Names = str | Sequence[str] | None
-
-
-def listed(names: Names) -> list[str]:
-    """Return one name, several or none as a list."""
-    return [names] if isinstance(names, str) else list(names or ())
 
 
 def load_datasets(
@@ -51,7 +46,7 @@ def load_datasets(
             yield task, dataset
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
     """A task's selected items, in the order in which to ask them, and their decoding.
 
@@ -73,7 +68,7 @@ class Plan:
     @classmethod
     def of(cls, task: Task, dataset: Dataset, category: Names, limit: int | None) -> "Plan":
         """Select the items, to be asked under the task's own decoding."""
-        categories, limit = listed(category), whole_number("limit", limit)
+        categories = as_names(category)
         items = task.sampling.select(dataset.in_categories(categories), limit)
         return cls(task, dataset, items, categories, limit, task.decoding, task.retry)
 
@@ -98,21 +93,16 @@ class Plan:
             self.reasoning_budget,
         )
 
-    def with_sampling(self, temperature: Any, top_p: Any, seed: Any) -> "Plan":
+    def with_sampling(
+        self, temperature: float | None, top_p: float | None, seed: int | None
+    ) -> "Plan":
         """Apply the user's sampling options. Any of them turns sampling on."""
-        seed = whole_number("seed", seed, least=0)
-        is_valid = isinstance(temperature, Real) and 0 <= float(temperature) < 1e3
-        if not (temperature is None or is_valid):
-            raise InputError(
-                f"--temperature is {temperature!r}. Give 0 for greedy, or such as 0.7."
-            )
-        if not (top_p is None or (isinstance(top_p, Real) and 0 < float(top_p) <= 1)):
-            raise InputError(f"--top-p is {top_p!r}. Give a number above 0, up to 1.")
         if top_p is None and seed is None and not temperature:
             return self
         if temperature == 0:
             raise InputError(
-                "--temperature 0 is greedy, so --top-p and --seed do not apply. Drop one."
+                f"{option('temperature', 0)} is greedy, so {option('top_p')} and {option('seed')} "
+                "do not apply. Drop one."
             )
         decoding = replace(
             self.decoding,
@@ -124,7 +114,7 @@ class Plan:
 
     def for_model(self, model: Model, max_new_tokens: int | None) -> "Plan":
         """Settle the decoding, given the model and any token budget that the user has set."""
-        budget = whole_number("max_new_tokens", max_new_tokens) or model.max_new_tokens
+        budget = max_new_tokens or model.max_new_tokens
         if not self.task.scores_choices:
             if not budget:
                 return self
@@ -132,13 +122,13 @@ class Plan:
             return replace(self, decoding=decoding, retry=None, reasoning_budget=0)
         if not model.scores_choices:
             raise InputError(
-                f"--answer choices needs likelihoods, which {model.name} does not give. Use a "
-                "Transformers audio language model, or leave it out."
+                f"{option('answer', 'choices')} needs likelihoods, which {model.name} does not "
+                "give. Use a Transformers audio language model, or leave it out."
             )
         if self.decoding.temperature or model.controls.get("generation_args"):
             raise InputError(
-                "--answer choices generates nothing. Drop --temperature, --top-p, --seed and "
-                "--generation-arg."
+                f"{option('answer', 'choices')} generates nothing. Drop {option('temperature')}, "
+                f"{option('top_p')}, {option('seed')} and {option('generation_args')}."
             )
         return self
 
@@ -175,6 +165,11 @@ class Plan:
             "prompt": self._prompt_hash[:16],
             **{f"decoding's {name}": str(value) for name, value in decoding.items()},
         }
+
+    @property
+    def shares_replies(self) -> bool:
+        """False for an experiment's condition, which must be asked for itself."""
+        return self.place is None
 
     @property
     def key(self) -> tuple[object, ...]:

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval._util import files
 from vocaleval.evaluation.core.controls import CONTROLS
-from vocaleval.evaluation.core.options import flag
 from vocaleval.evaluation.core.signature import CLUES, Signature
 from vocaleval.evaluation.storage import layout, migrate
 from vocaleval.evaluation.storage.journal import Journal
@@ -21,8 +21,6 @@ _NAMES = {
     "source": "the hash of the function's source",
     "address": "the server's address",
     "prompt": "the prompt's hash",
-    "precision": "the precision (--dtype)",
-    **{name: flag(name) for name in CONTROLS},
 }
 _UNCHECKED = (
     "--accept-changes kept replies from an earlier launch, without proof that the same model gave "
@@ -75,7 +73,7 @@ class RunFolder:
             if self._holds_work() or (self.path / layout.RESULTS).exists():
                 raise InputError(
                     f"{self.path} holds results, but no {self._name} of ours to say how they were "
-                    "made. Choose another --out."
+                    f"made. Choose another {option('out')}."
                 )
             return
         stored = layout.read_document(self.path / self._name)
@@ -99,7 +97,7 @@ class RunFolder:
     def differences(self, other: Mapping[str, str]) -> list[str]:
         """Describe how another record's ``identity`` differs from this one's."""
         return [
-            f"{_NAMES.get(name) or f'the {name}'} was {other.get(name) or 'unset'} and is now "
+            f"{_described(name)} was {other.get(name) or 'unset'} and is now "
             f"{self.record['identity'].get(name) or 'unset'}"
             for name in self._changed(other)
             if not (self._accept_changes and name in CLUES)
@@ -116,7 +114,7 @@ class RunFolder:
             raise InputError(
                 f"{self.path} holds replies made in {self.true_precision}, but the model now "
                 f"computes in {precision}. Use the same libraries and kind of device, or choose "
-                "another --out."
+                f"another {option('out')}."
             )
         if precision:
             self.record.setdefault("requested_precision", self.record["precision"])
@@ -160,7 +158,8 @@ class RunFolder:
         if not migrate.can_resume(stored):
             return (
                 f"{self.path} is from an earlier release, which recorded too little to resume it "
-                "safely. It can still be scored and reported. To run again, choose another --out."
+                "safely. It can still be scored and reported. To run again, choose another "
+                f"{option('out')}."
             )
         if "precision" in stored["identity"] and stored["precision"] == self.identity.get(
             "precision"
@@ -169,9 +168,9 @@ class RunFolder:
             self.record["identity"]["precision"] = stored["identity"]["precision"]
         if not (found := self.differences(stored["identity"])):
             return None
-        remedy = "Choose another --out, or repeat the first command to resume it."
+        remedy = f"Choose another {option('out')}, or repeat the first command to resume it."
         if set(self._changed(stored["identity"])) <= set(CLUES):
-            remedy += " If it is still the same model, pass --accept-changes."
+            remedy += f" If it is still the same model, pass {option('accept_changes', True)}."
         return f"{self.path} holds another run: {'; '.join(found)}. {remedy}"
 
     def _changed(self, other: Mapping[str, str]) -> list[str]:
@@ -195,10 +194,18 @@ class RunFolder:
         self.record["resume_caveats"] = [_UNCHECKED]
 
 
+def _described(name: str) -> str:
+    """Name a field of an identity for a message."""
+    if name == "precision":
+        return f"the precision ({option('dtype')})"
+    return option(name) if name in CONTROLS else _NAMES.get(name, f"the {name}")
+
+
 def repeat_refused(place: os.PathLike[str] | str, model: str, to_see: str) -> InputError:
     """Build the error for finished work of a model that nothing identifies."""
     return InputError(
         f"{place} already holds this work, finished. Nothing can show that {model} is still the "
         f"model that did it. To see its result, run `{to_see}`. To ask again, choose another "
-        "--out. To take the stored replies as this model's, pass --accept-changes."
+        f"{option('out')}. To take the stored replies as this model's, pass "
+        f"{option('accept_changes', True)}."
     )

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval._util import files
 from vocaleval.evaluation.core.hashing import digest
 
@@ -27,7 +28,7 @@ def unnamed_folder(*work: object, resumes: bool = True) -> Iterator[Path]:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(
-            f"Replies cannot be kept in {home}: {error.strerror}. Pass --out DIR."
+            f"Replies cannot be kept in {home}: {error.strerror}. Pass {option('out', 'DIR')}."
         ) from None
     name = digest(work)[:12]
     for number in itertools.count(1):
@@ -38,6 +39,6 @@ def unnamed_folder(*work: object, resumes: bool = True) -> Iterator[Path]:
             break
     with files.exclusive(folder):
         if resumes:
-            _log.info("There is no --out, so the replies are kept in %s", folder)
+            _log.info("There is no %s, so the replies are kept in %s", option("out"), folder)
         yield folder
         (folder / _FINISHED).touch()

@@ -13,7 +13,7 @@ import torch
 import transformers
 from accelerate.utils import gather_object
 
-from vocaleval._errors import InputError, RunError, describe
+from vocaleval._errors import InputError, RunError, describe, whole_number
 from vocaleval.evaluation.analysis.outcomes import Outcomes, scorable
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core.requests import Response
@@ -104,6 +104,8 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
         # A tokenizer remembers how it last padded, and saves that with a checkpoint.
         self._trainer, self._processor = trainer, copy.deepcopy(processor)
         self._batch_size = batch_size
+        limit = whole_number("limit", limit)
+        max_new_tokens = whole_number("max_new_tokens", max_new_tokens)
         plan = Plan.of(chosen, chosen.dataset.load(data_for(chosen, data), True), category, limit)
         notice = plan.missing_notice("are left out of every evaluation")
         if not (items := chosen.sampling.complete(plan.playable)):

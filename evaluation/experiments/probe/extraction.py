@@ -17,7 +17,7 @@ from vocaleval.evaluation.core import hashing
 from vocaleval.evaluation.core.layers import LOG_MEL, Features, LayerReader, Site, segment_bounds
 from vocaleval.evaluation.core.requests import Question, Request
 from vocaleval.evaluation.experiments.probe.store import Entry, FeatureStore, size_of
-from vocaleval.evaluation.inference.jobs import Job, decoded_bytes, load_job
+from vocaleval.evaluation.inference.jobs import RequestJob, decoded_bytes, load_job
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.runs.plan import Plan
 from vocaleval.evaluation.storage.folder import RunFolder
@@ -80,13 +80,13 @@ class ClipSet:
     def extract(self, questions: Sequence[Question], reader: LayerReader, segments: int) -> None:
         """Store these questions' features. A clip that fails is left out, and the rest go on."""
 
-        def load(question: Question) -> Job | str:
+        def load(question: Question) -> RequestJob | str:
             try:
                 return load_job(question, self.plan.workload)
             except (InputError, RunError) as error:
                 return describe(error)
 
-        def held(job: Job | str) -> int:
+        def held(job: RequestJob | str) -> int:
             return 0 if isinstance(job, str) else job.audio_bytes
 
         budget, cost = MemoryBudget(), partial(decoded_bytes, source=self.plan.dataset.source)
@@ -114,7 +114,7 @@ class ClipSet:
             finally:
                 self.store.flush()
 
-    def _add(self, job: Job, reader: LayerReader, segments: int) -> str | None:
+    def _add(self, job: RequestJob, reader: LayerReader, segments: int) -> str | None:
         """Store one clip's features, or return why it has none."""
         try:
             features = _features(reader, job.request, segments)

@@ -23,7 +23,7 @@ from vocaleval.evaluation.experiments.probe.result import Probes
 from vocaleval.evaluation.experiments.probe.verdicts import Sample, verdict_of
 from vocaleval.evaluation.experiments.registry import EXPERIMENTS
 from vocaleval.evaluation.models.base import Model
-from vocaleval.evaluation.runs.execute import Execution
+from vocaleval.evaluation.runs.execute import execute
 from vocaleval.evaluation.runs.plan import Plan
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.storage.folder import RunFolder
@@ -80,12 +80,9 @@ def run_probe(
         stack.enter_context(features.held())
         # A bare encoder has no answers. Another model's are checked now, before any work.
         answers = out and folder / "answers"
-        with _keeping_features(answers):
-            execution = (
-                Execution(plans[:1], model, answers, partial=settings.partial)
-                if model.reads_text
-                else None
-            )
+        if model.reads_text:
+            with _keeping_features(answers):
+                plans[0].folder(model, answers).check()
         sets = [
             ClipSet(plan, folder / "features" / name, with_prompt=model.reads_text)
             for plan, name in zip(plans, ("test", "train"), strict=False)
@@ -96,8 +93,10 @@ def run_probe(
                 f"There is no result, since {failures} Fix the cause and rerun to read those "
                 "again, or pass --partial to leave them out."
             )
-        with _keeping_features(answers):
-            own = execution.run({})[0] if execution else None
+        own = None
+        if model.reads_text:
+            with _keeping_features(answers):
+                (own,) = execute(plans[:1], model, answers, partial=settings.partial)
         model.release()
         fits = folder / "fits" / digest([identity, features.true_precision])[:12]
         found = Probes(**_document(sets, own, model, settings, fits))

@@ -15,6 +15,7 @@ from vocaleval.dataset_scripts.vocalgrad.speech import (
 )
 from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.option_groups import Names
+from vocaleval.evaluation.core.options import as_names
 from vocaleval.evaluation.core.requests import Question
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.experiments.driver import Procedure, QuestionGroup, Rows
@@ -22,7 +23,6 @@ from vocaleval.evaluation.experiments.threshold import schedule
 from vocaleval.evaluation.experiments.threshold.findings import thresholds_of
 from vocaleval.evaluation.experiments.threshold.result import Thresholds
 from vocaleval.evaluation.experiments.threshold.trials import Pair, Track, played_part
-from vocaleval.evaluation.runs.plan import listed
 from vocaleval.evaluation.storage.record import RunRecord
 from vocaleval.loaders.audio import Clip
 from vocaleval.loaders.dataset import AudioFile, Dataset, Item
@@ -37,7 +37,7 @@ _VERSION = 1  # Raise it when a trial's id comes to stand for another clip.
 
 def attributes_named(category: Names) -> list[Attribute]:
     """Return these attributes in the benchmark's order. With no name, return them all."""
-    wanted = [normalise_name(str(name)) for name in listed(category)] or list(ATTRIBUTES)
+    wanted = [normalise_name(str(name)) for name in as_names(category)] or list(ATTRIBUTES)
     for name in wanted:
         if name not in ATTRIBUTES:
             raise unknown_name("category", name, ATTRIBUTES)

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from statistics import fmean
 
-from vocaleval.evaluation.inference.jobs import Workload
 from vocaleval.evaluation.inference.ranks.group import Ranks
+from vocaleval.evaluation.inference.workload import Workload
 from vocaleval.evaluation.storage.journal import Journal
 from vocaleval.loaders import inventory
 

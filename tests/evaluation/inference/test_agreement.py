@@ -7,9 +7,9 @@ import pytest
 
 from vocaleval import InputError
 from vocaleval.evaluation.core.requests import Decoding, Question, Reply
-from vocaleval.evaluation.inference.jobs import Workload
 from vocaleval.evaluation.inference.ranks.group import Ranks
 from vocaleval.evaluation.inference.session import Session
+from vocaleval.evaluation.inference.workload import Workload
 from vocaleval.evaluation.models.base import Model
 
 

@@ -13,8 +13,8 @@ from support.adapters import dictated, plain, request_for, started
 from support.releases import ramp, release_rows, row_id
 from vocaleval.evaluation.core.batching import within_budget
 from vocaleval.evaluation.core.requests import Decoding, Question, Retry
-from vocaleval.evaluation.inference.jobs import Workload
 from vocaleval.evaluation.inference.session import Session
+from vocaleval.evaluation.inference.workload import Workload
 from vocaleval.evaluation.models.registry import get_model
 from vocaleval.evaluation.models.transformers.families import family_of
 from vocaleval.evaluation.models.transformers.fast import attention, kernels, onednn

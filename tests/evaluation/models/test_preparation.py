@@ -12,8 +12,8 @@ import transformers
 from support.adapters import inputs_of, request_for
 from support.releases import ramp, release_rows, row_id
 from vocaleval.evaluation.core.requests import AudioFile, Decoding, Question, Reply
-from vocaleval.evaluation.inference.jobs import Workload
 from vocaleval.evaluation.inference.session import Session
+from vocaleval.evaluation.inference.workload import Workload
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.models.transformers import sizes
 from vocaleval.evaluation.models.transformers.families import family_of

@@ -7,8 +7,8 @@ from typing import Any
 from vocaleval.evaluation.benchmarks.vocalcoach.judge.jobs import BUDGETS, JudgeJob
 from vocaleval.evaluation.core.hashing import judge_job_id
 from vocaleval.evaluation.core.requests import JudgeDecoding, Question, Response
-from vocaleval.evaluation.inference.jobs import Workload
 from vocaleval.evaluation.inference.session import Session
+from vocaleval.evaluation.inference.workload import Workload
 from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.metrics.vocalcoach.claims import reply_object
 
