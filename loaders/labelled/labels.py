@@ -11,7 +11,7 @@ from vocaleval.metrics.classification import label_key
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NULL!|NUM!)")
 _WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")
 _MISSING_VALUES = ("nan", "null", "na", "n/a", "<na>")
-_STRAY = ".,;:!?'\"\0 "
+_STRAY = ",;:!?'\"\0 "
 _MAX_CHOICES = 1000
 
 
@@ -33,7 +33,7 @@ def read_labels(
             f"{_MAX_CHOICES:,} choices. Check the task's label, or list its choices."
         )
     labels = {
-        text: by_key.get(label_key(text)) or by_key.get(label_key(text.strip(_STRAY)), "")
+        text: by_key.get(label_key(text)) or by_key.get(label_key(_bare(text)), "")
         for text in set(written)
     }
     for text, row in zip(written, rows, strict=True):
@@ -63,25 +63,29 @@ def _cells(rows: Sequence[Row], column: str, *, is_needed: bool) -> list[str]:
 
 
 def _found_choices(labels: Sequence[str], rows: Sequence[Row]) -> list[str]:
-    """Check labels that no list of choices vouches for. Stray punctuation makes no new one."""
+    """Check labels that no list of choices vouches for."""
     for label, row in zip(labels, rows, strict=True):
         if label.lower() in _MISSING_VALUES:
             raise InputError(
                 f"{row.where}: the label {label!r} may be a missing value. Fill it in or remove "
                 "the row. If it is a label, list the task's choices."
             )
-    known = set(map(label_key, set(labels)))
-    stripped = ((label, label.strip(_STRAY)) for label in labels)
-    cleaned = [bare if label_key(bare) in known else label for label, bare in stripped]
-    return sorted(set(_one_spelling(cleaned)), key=_natural_order)
+    return sorted(set(_one_spelling(labels)), key=_natural_order)
 
 
-def _one_spelling(values: Sequence[str]) -> list[str]:
-    """Give values that differ only in case or spacing their most frequent spelling."""
+def _one_spelling(written: Sequence[str]) -> list[str]:
+    """Merge values that differ in case, spacing or stray punctuation, under the most frequent."""
+    known = set(map(label_key, set(written)))
+    cleaned = {text: _bare(text) for text in set(written) if label_key(_bare(text)) in known}
+    values = [cleaned.get(text, text) for text in written]
     counts = Counter(values)
     keys = {value: label_key(value) for value in counts}
     spellings = {keys[value]: value for value in sorted(counts, key=lambda v: (counts[v], v))}
     return [spellings[keys[value]] for value in values]
+
+
+def _bare(text: str) -> str:
+    return text.lstrip(_STRAY).rstrip(f"{_STRAY}.")  # A point at the start is a number's.
 
 
 def _natural_order(label: str) -> tuple[int, str]:

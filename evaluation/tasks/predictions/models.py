@@ -9,7 +9,7 @@ from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.tasks.predictions.settings import recorded_request
 from vocaleval.loaders.dataset import Dataset
-from vocaleval.loaders.tables import Row, from_text_cell
+from vocaleval.loaders.tables import IF_NOT_DATA, Row, from_text_cell
 
 
 def read_each_model(
@@ -45,5 +45,5 @@ def _by_model(rows: list[Row], column: str) -> dict[str, list[Row]]:
         name = from_text_cell(row.text(column))
         groups.setdefault(spellings.setdefault(name_key(name).rstrip("."), name), []).append(row)
     if len(groups) > 1 and "" in groups:
-        raise InputError(f"{groups[''][0].where}: {column} is empty. Fill it in.")
+        raise InputError(f"{groups[''][0].where}: {column} is empty. Fill it in. {IF_NOT_DATA}")
     return groups

@@ -45,6 +45,11 @@ def test_stray_punctuation_makes_no_new_label(run, label, choices):
     assert result.metrics["accuracy"] == 1
 
 
+def test_stray_punctuation_makes_no_new_group(run):
+    result = run({"region": "North."}, breakdowns=["region"])
+    assert list(result.breakdowns["by_region"]) == ["North", "South"]
+
+
 def test_a_label_that_always_has_its_full_stop_keeps_it(run):
     assert "misc." in labels(run({"mood": "misc."}))
 
