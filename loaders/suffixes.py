@@ -1,7 +1,7 @@
 """Telling recordings and tables by their names, among the files of a folder."""
 
 from collections.abc import Callable, Iterable
-from pathlib import PurePath, PurePosixPath
+from pathlib import PurePath
 from typing import TypeVar
 
 _Name = TypeVar("_Name", bound=str | PurePath)
@@ -29,7 +29,7 @@ _BINARY_TABLES = (".xlsx", ".xlsm", ".parquet")
 
 def is_audio(name: object) -> bool:
     """Tell whether a value is the name of an audio file."""
-    return isinstance(name, str) and PurePosixPath(name.strip()).suffix.lower() in AUDIO_SUFFIXES
+    return isinstance(name, str) and name.rstrip().lower().endswith(AUDIO_SUFFIXES)
 
 
 def without_originals(names: Iterable[_Name], key: Callable[[PurePath], object]) -> list[_Name]:
