@@ -14,7 +14,6 @@ from typing import BinaryIO
 from vocaleval._errors import InputError, RunError
 from vocaleval._util.files import write_atomically
 from vocaleval.evaluation.core.requests import RESPONSE_KEYS, Response
-from vocaleval.loaders.lines import journal_lines
 from vocaleval.metrics.limits import value_too_deep
 
 _log = logging.getLogger("vocaleval")
@@ -121,18 +120,22 @@ def rank_journals(path: Path) -> list[Path]:
 def _read(path: Path) -> dict[str, Response]:
     """Read every complete row. Only the last line may be damaged, as a crash leaves it."""
     rows: dict[str, Response] = {}
-    with suppress(FileNotFoundError, NotADirectoryError):
-        for number, line, is_last in journal_lines(path):
-            row = _parse(line)
-            if row is None and is_last:
-                _log.warning("%s ends in half a row, which is left out.", path)
-            elif row is None:
+    damaged = None
+    with suppress(FileNotFoundError, NotADirectoryError), path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if line.isspace():
+                continue
+            if damaged:
                 raise InputError(
-                    f"{path}, line {number}: this is not a row of replies. Delete the line, and "
+                    f"{path}, line {damaged}: this is not a row of replies. Delete the line, and "
                     "the next run will ask its clip again."
                 )
+            if (row := _parse(line)) is None:
+                damaged = number
             elif rows.setdefault(row.id, row) is not row:
                 raise InputError(f"{path}, line {number}: duplicate id {row.id!r}. Delete one row.")
+    if damaged:
+        _log.warning("%s ends in half a row, which is left out.", path)
     return rows
 
 
