@@ -1,9 +1,4 @@
-"""The audio column of our sets and streams, which needs no torchcodec.
-
-Importing this module also lets PyTorch's default collation pass None on, as it does text. An
-undecoded row must keep None as its ``bytes`` or ``path``, since that is how ``datasets`` chooses
-between them. The import is the place, because a spawned worker repeats it when it unpickles rows.
-"""
+"""The audio column of our sets and streams, which needs no torchcodec."""
 
 from importlib import import_module
 from typing import Any
@@ -13,14 +8,18 @@ import pyarrow as pa
 
 from vocaleval.loaders.hf_cells import stored_cell, value_of
 
-if datasets.config.TORCH_AVAILABLE:
-    import_module("torch.utils.data._utils.collate").default_collate_fn_map.setdefault(
-        type(None), lambda batch, *, collate_fn_map: list(batch)
-    )
-
 
 class Audio(datasets.Audio):  # type: ignore[misc]
     """Stores audio as ``datasets.Audio`` does, and is saved as one, but encodes it itself."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        _let_torch_collate_none()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Prepare a spawned ``DataLoader`` worker too, which unpickles its rows."""
+        self.__dict__.update(state)
+        _let_torch_collate_none()
 
     def __eq__(self, other: object) -> bool:
         """Match any ``Audio``, since ``datasets`` mixes only columns whose features are equal."""
@@ -36,6 +35,17 @@ class Audio(datasets.Audio):  # type: ignore[misc]
             cells = [stored_cell(value_of(cell)) if cell.is_valid else None for cell in storage]
             return pa.array(cells, self.pa_type)
         return super().cast_storage(storage)
+
+
+def _let_torch_collate_none() -> None:
+    """Have PyTorch's default collation pass None on, through the table that it documents for that.
+
+    An undecoded row must keep None as its ``bytes`` or ``path``, since that is how ``datasets``
+    chooses between them.
+    """
+    if datasets.config.TORCH_AVAILABLE:
+        table = import_module("torch.utils.data._utils.collate").default_collate_fn_map
+        table.setdefault(type(None), lambda batch, *, collate_fn_map: list(batch))
 
 
 def undecoded(rows: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import mmap
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from numbers import Number
 from typing import Any
@@ -12,8 +12,10 @@ import datasets
 import pyarrow as pa
 
 from vocaleval._errors import InputError
+from vocaleval._util.progress import progress_bar
 from vocaleval.loaders.audio import is_decoded
 from vocaleval.loaders.dataset import Item
+from vocaleval.loaders.hf_audio import has_transform, undecoded
 from vocaleval.loaders.hf_cells import content_of, stored_cell
 from vocaleval.loaders.hf_features import typed
 from vocaleval.loaders.json_values import plain
@@ -26,18 +28,27 @@ _TAKE = "Give a part of it, such as stream.take(1000)"
 
 def settled(rows: Any) -> Any:
     """Return a stream, or a set with a transform, as a plain ``Dataset`` of the rows it gives."""
-    from vocaleval.loaders.hf_audio import has_transform, undecoded
-
     if isinstance(rows, datasets.Dataset) and not has_transform(rows):
         return rows
     if has_transform(rows) and len(rows) and not any(map(_names_audio, rows[0].values())):
         return rows.with_format(None)  # Such a transform makes a model's inputs.
-    if _is_endless(getattr(rows, "_ex_iterable", None)):
+    if getattr(rows, "is_endless", False):  # The training stream says so.
         raise InputError(f"The stream is endless. {_TAKE}.")
+    table, info = _table_of(undecoded(rows)), rows.info.copy()
+    info.features = datasets.Features.from_arrow_schema(table.schema)
+    for name, feature in (rows.features or {}).items():
+        is_named = isinstance(feature, datasets.ClassLabel | datasets.Audio)
+        if is_named and name in table.column_names and table[name].type == feature.pa_type:
+            info.features[name] = feature
+    return datasets.Dataset(table, info, fingerprint=uuid4().hex[:16])
+
+
+def _table_of(rows: Iterable[dict[str, Any]]) -> Any:
+    """Read rows into an Arrow table, without their arrays of numbers."""
     items: list[Item] = []
-    with ExitStack() as stack:
-        columns: dict[str, _AudioColumn] = {}
-        for at, row in enumerate(undecoded(rows)):
+    columns: dict[str, _AudioColumn] = {}
+    with ExitStack() as stack, progress_bar("Reading the rows", 0, unit="row") as bar:
+        for at, row in enumerate(rows):
             for name, value in row.items():
                 if name not in columns and _is_audio(value):
                     columns[name] = _AudioColumn(stack, isinstance(value, list), at)
@@ -50,17 +61,11 @@ def settled(rows: Any) -> Any:
                     f"The stream has not ended after {at:,} rows, and may be endless. {_TAKE}, "
                     "or a Dataset."
                 )
-        items, schema = typed(items)
-        table = pa.Table.from_pylist([item.columns for item in items], schema=schema)
-        arrays = dict(zip(table.column_names, table.columns, strict=True))
-        arrays |= {name: column.read() for name, column in columns.items()}
-    table, info = pa.table(arrays), rows.info.copy()
-    info.features = datasets.Features.from_arrow_schema(table.schema)
-    for name, feature in (rows.features or {}).items():
-        is_named = isinstance(feature, datasets.ClassLabel | datasets.Audio)
-        if is_named and name in arrays and arrays[name].type == feature.pa_type:
-            info.features[name] = feature
-    return datasets.Dataset(table, info, fingerprint=uuid4().hex[:16])
+            bar.update()
+        audio = {name: column.read() for name, column in columns.items()}
+    items, schema = typed(items)
+    table = pa.Table.from_pylist([item.columns for item in items], schema=schema)
+    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | audio)
 
 
 class _AudioColumn:
@@ -100,19 +105,6 @@ class _AudioColumn:
 def _local_cell(audio: Any, name: str) -> dict[str, Any]:
     cell = stored_cell(audio, name)
     return cell | {"bytes": content_of(cell, name)} if "://" in (cell["path"] or "") else cell
-
-
-def _is_endless(examples: Any) -> bool:
-    """Look through a stream's steps for one that never ends, and that no ``take`` cuts short."""
-    kind = type(examples).__name__
-    if examples is None or kind == "TakeExamplesIterable":
-        return False
-    if getattr(examples, "is_endless", False) or getattr(examples, "num_times", 0) is None:
-        return True
-    if parts := list(map(_is_endless, getattr(examples, "ex_iterables", ()))):
-        stops_with_first = getattr(examples, "stopping_strategy", None) == "first_exhausted"
-        return all(parts) if stops_with_first else any(parts)
-    return _is_endless(getattr(examples, "ex_iterable", None))
 
 
 def _names_audio(value: Any) -> bool:

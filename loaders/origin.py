@@ -1,7 +1,11 @@
-"""What ``load_dataset`` notes in its rows, so that they can be compared with their release."""
+"""Where rows from ``load_dataset`` came from, so that they can be compared with their release."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
+
+_BUILDER = "vocaleval"
+_CHOICES = "\n\nChoices: "
 
 
 def is_rows(data: object) -> bool:
@@ -19,15 +23,19 @@ class Origin:
     choices: list[str]
 
     def mark(self, info: Any) -> None:
-        """Note it in a ``DatasetInfo``, which transformations and ``save_to_disk`` keep."""
-        note = {"task": self.task, "protocol": self.protocol, "choices": self.choices}
-        info.download_checksums = {self.source: note}
+        """Describe it in a ``DatasetInfo``, which transformations and ``save_to_disk`` keep."""
+        info.builder_name, info.homepage = _BUILDER, self.source
+        info.dataset_name, info.config_name = self.task, self.protocol
+        info.description += _CHOICES + json.dumps(self.choices)
 
     @classmethod
     def of(cls, data: Any) -> "Origin | None":
         """Return the origin of rows from ``load_dataset``, and None for any other data."""
-        notes = getattr(getattr(data, "info", None), "download_checksums", None) or {}
-        for source, note in notes.items():
-            if isinstance(note, dict) and note.keys() == {"task", "protocol", "choices"}:
-                return cls(source=source, **note)
-        return None
+        info: Any = getattr(data, "info", None)
+        if getattr(info, "builder_name", None) != _BUILDER:
+            return None
+        try:
+            choices = json.loads(info.description.partition(_CHOICES)[2])
+        except ValueError:  # The user has rewritten the description.
+            choices = []
+        return cls(info.dataset_name, info.config_name, info.homepage, choices)

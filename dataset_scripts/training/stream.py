@@ -88,7 +88,9 @@ def training_data(
     )
     info = datasets.DatasetInfo(description="Generated VocalGrad examples.", features=_features())
     examples = _GeneratedRows(settings, launch.rank(), launch.world_size())
-    return datasets.IterableDataset(examples, info=info, split=datasets.Split.TRAIN)
+    stream = datasets.IterableDataset(examples, info=info, split=datasets.Split.TRAIN)
+    stream.is_endless = True  # `run` refuses it at once. `take` returns a stream without this.
+    return stream
 
 
 def _features() -> Any:
@@ -137,7 +139,6 @@ class _GeneratedRows(_BaseExamplesIterable):  # type: ignore[misc]
 
     is_typed, sleep_on_threads_shutdown, num_shards = True, False, _SHARDS
     n_shards = num_shards  # Its name in datasets 3.0.
-    is_endless = True
 
     def __init__(self, settings: _StreamSettings, offset: int, step: int) -> None:
         super().__init__()

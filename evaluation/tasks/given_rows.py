@@ -8,6 +8,7 @@ from functools import cache, partial
 from typing import Any
 
 from vocaleval._errors import InputError, describe
+from vocaleval._keywords import option
 from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.core.task import Task
 from vocaleval.loaders.dataset import Dataset, Item
@@ -113,6 +114,7 @@ def _require_prompts(
         if text != standard().prompt.question(item).text:
             raise InputError(
                 f"The prompt of {item.id!r} is {text!r:.200}, which is not what {task.name} asks. "
-                "To ask in your own words, remove the column 'prompt' and pass --prompt-template. "
-                "If the rows were loaded with a variant, pass the same one."
+                "To ask in your own words, remove the column 'prompt' and pass "
+                f"{option('prompt_template')}. If the rows were loaded with a variant, pass the "
+                "same one."
             )

@@ -1,5 +1,6 @@
 """What people do with any ``datasets`` set or stream, done with ours, and with no torchcodec."""
 
+import pickle
 from types import SimpleNamespace
 
 import datasets
@@ -10,6 +11,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import vocaleval
+from support import python
 from support.calls import PROMPT, call_rows, write_calls
 from support.releases import ramp, release_rows, row_id, write_csv, write_release
 from vocaleval import InputError, read_audio
@@ -65,6 +67,17 @@ def test_a_data_loader_gives_each_row_once(release, streaming, workers):
     batches = list(DataLoader(rows, batch_size=2, num_workers=workers))
     assert sorted(name for batch in batches for name in batch["id"]) == IDS
     assert len(read_audio(batches[0]["audio"]["path"][0])) == 8000
+
+
+def test_a_new_process_can_collate_pickled_rows(release, tmp_path):
+    """A worker that is spawned, as on macOS and Windows, gets its rows this way."""
+    (tmp_path / "rows").write_bytes(pickle.dumps(vocaleval.load_dataset("vocalgrad", release)))
+    program = (
+        "import pickle, torch; rows = pickle.load(open('rows', 'rb'));"
+        "print(next(iter(torch.utils.data.DataLoader(rows, batch_size=2)))['audio']['bytes'])"
+    )
+    done = python("-c", program, cwd=tmp_path)
+    assert done.stdout == "[None, None]\n", done.stderr
 
 
 def test_a_local_stream_has_shards_for_several_workers(release):

@@ -34,6 +34,11 @@ def test_unchanged_rows_are_their_release(release, streaming):
     assert run(rows.shuffle(seed=1).map(lambda row: {"note": 1})) == run(release)
 
 
+def test_saved_rows_are_still_their_release(release, tmp_path):
+    vocaleval.load_dataset("vocalgrad", release).save_to_disk(tmp_path)
+    assert run(datasets.load_from_disk(tmp_path)) == run(release)
+
+
 @both_kinds
 def test_filtered_rows_are_custom_and_open_without_them(release, streaming, tmp_path):
     rows = vocaleval.load_dataset("vocalgrad", release, streaming)
