@@ -318,3 +318,12 @@ def test_load_dataset_and_export_take_a_task(calls, tmp_path):
     assert row["prompt"] == PROMPT.format(choices="angry, calm, very angry")
     assert cli("data", "export", task, "--out", tmp_path / "export").exit_code == 0
     assert counts(run(tmp_path / "export", label="mood")) == (24, 32)
+
+
+def test_common_voices_table_in_which_a_quote_is_text(calls):
+    sentences = ['"The ferry left.', "One.", 'Nobody saw it go."', '"Is it far?" she asked.'] * 8
+    lines = [
+        f"{r['file']}\t{s}\t{r['mood']}\t" for r, s in zip(call_rows(), sentences, strict=True)
+    ]
+    (calls / "test.tsv").write_text("\n".join(["path\tsentence\tlabel\tsegment", *lines]))
+    assert counts(run(calls / "test.tsv")) == (24, 32)
