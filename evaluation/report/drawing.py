@@ -72,6 +72,7 @@ def inline_svg(plot: Curves) -> str:
         figure.savefig(file := io.StringIO(), format="svg", transparent=True, metadata=no_metadata)
     attributes = file.getvalue().partition("<svg ")[2]
     attributes = re.sub(r"(fill|stroke): #000000", r"\1: currentColor", attributes)
+    attributes = attributes.replace(">*{", ">.ve figure svg *{")  # Its rule is for the whole page.
     return f'<svg fill="currentColor" {attributes}'
 
 
@@ -159,7 +160,7 @@ def _curves(plot: Curves, colours: Sequence[str]) -> Figure:
         xs, ys = [point.x for point in series.points], [point.y for point in series.points]
         shared = {"color": colour, "label": series.name}
         if series.style == "dots":
-            areas = [min(1.7 * point.weight, 200) for point in series.points]
+            areas = [min(4 * point.weight, 200) for point in series.points]
             axes.scatter(xs, ys, areas, alpha=0.45, lw=0, clip_on=False, **shared)
         elif series.style == "line":
             axes.plot(xs, ys, line, marker=marker, markersize=2.5, **shared)

@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import gzip
 import io
 import os
 import re
@@ -10,12 +11,14 @@ import socket
 import subprocess
 import sys
 import time
+import tomllib
 from contextlib import contextmanager
 
 import httpx
 import numpy as np
 import pytest
 import soundfile
+from packaging.requirements import Requirement
 from playwright.sync_api import expect
 
 import vocaleval
@@ -25,6 +28,8 @@ from support.recorders import recorded
 from support.releases import listener, release_rows, row_id, write_release
 from vocaleval.dataset_scripts.babble import babble
 
+# A Space does without these.
+ABSENT = ("torch", "transformers", "accelerate", "datasets", "evaluate", "psutil")
 expect.set_options(timeout=120_000)
 
 
@@ -139,19 +144,27 @@ def test_a_visitor_with_no_recording_and_no_replies(page):
     expect(page.locator("#score-result")).to_contain_text("A tier is the size of the change")
 
 
+def transform(page, recording):
+    go_to(page, "Try your voice")
+    page.locator("input[type=file]").first.set_input_files(recording)
+    expect(page.get_by_label("Play", exact=True)).to_be_visible()
+    page.get_by_label("down", exact=True).check()
+    page.get_by_role("button", name="Transform and ask").click()
+
+
+def test_only_the_start_of_a_recording_that_states_no_length_is_used(page, tmp_path):
+    speech = np.tile(babble(1)[::6], 8)
+    assert len(speech) > 8000 * 21
+    content = recorded("live webm", speech, 8000)
+    transform(page, {"name": "me.webm", "mimeType": "audio/webm", "buffer": content})
+    expect(page.locator("#voice-result")).to_contain_text("only its first 20 s are used")
+    expect(page.locator("#voice-result .end")).to_have_text(["20.0 s"] * 2)
+
+
 def test_try_your_voice(page, tmp_path):
     (tmp_path / "me.m4a").write_bytes(recorded("m4a", babble(1)))
-    soundfile.write(tmp_path / "long.flac", np.tile(babble(1)[::6], 8), 8000)
-    for name, message in (
-        ("long.flac", "only its first 20 s are used"),
-        ("me.m4a", "“decrease”, which is right"),
-    ):
-        go_to(page, "Try your voice")
-        page.locator("input[type=file]").first.set_input_files(tmp_path / name)
-        expect(page.get_by_label("Play", exact=True)).to_be_visible()
-        page.get_by_label("down", exact=True).check()
-        page.get_by_role("button", name="Transform and ask").click()
-        expect(page.locator("#voice-result")).to_contain_text(message)
+    transform(page, tmp_path / "me.m4a")
+    expect(page.locator("#voice-result")).to_contain_text("“decrease”, which is right")
     before, after = map(samples_of, page.locator("#voice-result audio").all())
     gains = [
         a.std() / b.std()
@@ -174,22 +187,31 @@ def test_recording_with_the_microphone(page):
     expect(page.locator("#voice-result")).to_contain_text(re.compile("answers|s of speech"))
 
 
+def score(page, file):
+    go_to(page, "Score")
+    page.locator("[role=tabpanel]:visible input[type=file]").set_input_files(file)
+    expect(page.locator(".file-preview")).to_be_visible()
+    page.get_by_role("button", name="Score the file").click()
+    return page.locator("#score-result")
+
+
 def test_score(page, app, tmp_path):
     rows = [{"id": row_id(row), "response": "increase"} for row in release_rows()]
-    cases = {
-        "Confusion": rows,
-        "bad.jsonl, line 1: unknown id '<b>x'": [{"id": "<b>x", "response": ""}],
-    }
-    for (message, content), name in zip(cases.items(), ("good.jsonl", "bad.jsonl"), strict=True):
-        go_to(page, "Score")
-        page.locator("[role=tabpanel]:visible input[type=file]").set_input_files(
-            write_rows(tmp_path / name, content)
-        )
-        expect(page.locator(".file-preview")).to_be_visible()
-        page.get_by_role("button", name="Score the file").click()
-        expect(page.locator("#score-result")).to_contain_text(message)
-        shown = page.inner_text("#score-result")
-        assert ("50.0%" in shown, str(app[1]) in shown) == (name == "good.jsonl", False)
+    shown = score(page, write_rows(tmp_path / "good.jsonl", rows))
+    expect(shown.locator(".board .run")).to_contain_text("50.0%")
+    expect(shown).to_contain_text("Confusion")
+    assert str(app[1]) not in shown.inner_text()
+
+
+def test_a_bad_file_is_refused_by_its_own_name(page, app, tmp_path):
+    shown = score(page, write_rows(tmp_path / "bad.jsonl", [{"id": "<b>x", "response": ""}]))
+    expect(shown).to_contain_text("bad.jsonl, line 1: unknown id '<b>x'")
+    assert str(app[1]) not in shown.inner_text()
+
+
+def test_a_small_upload_may_not_unpack_into_a_large_table(page, tmp_path):
+    (path := tmp_path / "replies.csv.gz").write_bytes(gzip.compress(b"id,response\n" * 5_000_000))
+    expect(score(page, path)).to_contain_text("replies.csv.gz is larger than the limit of 50 MB")
 
 
 def check_the_owners_results(page):
@@ -244,13 +266,27 @@ def test_a_visitor_names_no_path_and_no_address(app, hub):
     assert hub.requests == []
 
 
+def test_a_space_installs_every_other_dependency():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    needed = {Requirement(line).name for line in project["dependencies"]}
+    lines = (ROOT / "space/requirements.txt").read_text().splitlines()
+    listed = {Requirement(line).name for line in lines}
+    with_gradio_or_librosa = {
+        "huggingface_hub",
+        "pandas",
+        "pydantic",
+        "rich",
+        "scikit-learn",
+        "typer",
+    }
+    assert needed - listed - with_gradio_or_librosa == set(ABSENT)
+
+
 def test_the_published_space_runs_from_its_own_files_without_the_hub(browser, app, hub):
     assert cli("publish", "space", "lab/app", app[1] / "<b>mine", app[1] / "why").exit_code == 0
     folder = hub.repos["lab/app"][0]
     assert not any(str(app[1]).encode() in path.read_bytes() for path in folder.rglob("*.json"))
-    # A Space installs only what requirements.txt lists.
-    absent = ("torch", "transformers", "accelerate", "datasets", "evaluate", "psutil")
-    for name in absent:
+    for name in ABSENT:
         (folder / f"{name}.py").write_text("raise ModuleNotFoundError")
     with served("app.py", cwd=folder) as url:
         page = opened(browser, url)

@@ -5,12 +5,13 @@ import re
 import pytest
 
 import vocaleval
-from support import coaching, read_rows, scripted
+from support import ROOT, coaching, read_rows, scripted
 from support.other_releases import affect_release, coach, coach_release, empath, hertz_of
 from support.releases import listener
 from vocaleval.evaluation.report import page as pages
 
 NASTY = '</script><img src=x onerror="window.hacked=1">&amp; 音'
+PHONE = {"width": 380, "height": 800}
 
 
 def sloppy(request):
@@ -42,19 +43,39 @@ def folder(three_runs, tmp_path_factory):
     vocaleval.run("vocalcoach-pairwise", coach, **singing)
     vocaleval.run("vocalcoach-score", rates_the_best_take_lowest, **singing)
     vocaleval.audit("vocalgrad", "baseline:majority", data=data, limit=24, out=out)
-    vocaleval.report([out, three_runs / "strong"], folder / "report.html", all_audio=True)
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(pages, "_PAGE_BYTES", 2_500_000)  # Room for a few clips of each run.
+        vocaleval.report([out, three_runs / "strong"], folder / "report.html", all_audio=True)
     return folder
 
 
-@pytest.fixture
-def page(browser, folder):
-    page, faults = browser.new_page(viewport={"width": 380, "height": 800}), []
+@pytest.fixture(scope="module")
+def loaded(browser, folder):
+    page, faults = browser.new_page(viewport=PHONE), []
     page.on("console", lambda message: faults.append(message.text))
     page.on("pageerror", faults.append)
     page.on("request", lambda r: r.url.startswith(("data:", "file:")) or faults.append(r.url))
     page.goto((folder / "report.html").as_uri())
-    yield page
+    yield page, faults
     page.close()
+
+
+@pytest.fixture
+def page(loaded):
+    """The page on a phone, with no filter set. It is large, so it is loaded only once."""
+    page, faults = loaded
+    page.emulate_media(media="screen")
+    page.evaluate(
+        """() => {
+        dispatchEvent(new Event("afterprint"));
+        for (const control of document.querySelectorAll(".filters > *")) control.value = "";
+        for (const filters of document.querySelectorAll(".filters")) {
+            filters.dispatchEvent(new Event("input"));
+        }
+    }"""
+    )
+    page.set_viewport_size(PHONE)
+    yield page
     assert faults == []
 
 
@@ -137,8 +158,10 @@ def test_replies_that_are_left_out_are_owned_up_to(browser, release, tmp_path, m
     assert "were not searched" in page.inner_text("output")
 
 
-def test_after_back_the_filters_agree_with_the_list(page):
-    section = section_of(page)
+def test_after_back_the_filters_agree_with_the_list(browser, three_runs, tmp_path):
+    page = browser.new_page()
+    page.goto(vocaleval.report(three_runs / "strong", tmp_path / "a.html", audio=False).as_uri())
+    section = section_of(page, "vocalgrad: strong")
     section.get_by_label("category").select_option("echo")
     page.goto("data:text/html,elsewhere")
     page.go_back()
@@ -174,6 +197,17 @@ def test_on_a_phone_a_wide_table_says_that_it_scrolls(page):
     assert page.evaluate("document.documentElement.scrollWidth") == 380
     wide = section_of(page).locator(".scroll.has-more").first
     assert "Scroll" in wide.evaluate("box => getComputedStyle(box, '::before').content")
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_a_curve_is_drawn_in_the_colour_of_the_text(browser, tmp_path, scheme):
+    stored = ROOT / "tests/fixtures/v1/experiments/out"
+    page = browser.new_page(color_scheme=scheme)
+    page.goto(vocaleval.report(stored, tmp_path / "page.html").as_uri())
+    ink = page.evaluate("getComputedStyle(document.body).color")
+    labels = page.locator("figure svg text")
+    assert set(labels.evaluate_all("all => all.map(text => getComputedStyle(text).fill)")) == {ink}
+    assert "#000000" not in page.content()
 
 
 def test_print_keeps_colours_and_cuts_nothing(page):
