@@ -53,6 +53,12 @@ def decode(data: bytes, path: Path) -> str:
             'Save it as UTF-8 (in Excel, "CSV UTF-8").'
         )
     if encoding == _LEGACY:
+        if not data.decode(errors="ignore").isascii():  # One label would be read in two ways.
+            line = data.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
+            raise InputError(
+                f"{path}, line {line}: this is not UTF-8, but other text in the file is. Save all "
+                "of it as UTF-8."
+            )
         words = (word[0] for word in re.finditer(r"[^\s,;]+", text))
         _warn_of_legacy(path, next((word[:40] for word in words if not word.isascii()), ""))
     if text.startswith("version https://git-lfs"):
@@ -62,7 +68,7 @@ def decode(data: bytes, path: Path) -> str:
 
 @lru_cache
 def _warn_of_legacy(path: Path, example: str) -> None:
-    """Warn once. Other encodings, and damaged UTF-8, may be valid Windows-1252 too."""
+    """Warn once. Text in another legacy encoding may be valid Windows-1252 too."""
     _log.warning(
         "%s is not UTF-8, and was read as Windows-1252. If %r is wrong, save the file as UTF-8.",
         *(path, example),
