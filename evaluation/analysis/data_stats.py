@@ -11,7 +11,7 @@ from vocaleval.loaders.dataset import Dataset
 from vocaleval.loaders.speakers import clusters_of
 
 
-def describe(task: Task, data: Any) -> dict[str, Any]:
+def data_statistics(task: Task, data: Any) -> dict[str, Any]:
     """Return sections of figures. Each maps names to numbers, or to a row of named numbers."""
     if task.dataset.describe:
         return task.dataset.describe(data)

@@ -146,14 +146,14 @@ def stats(
     tasks: options.Tasks, data: options.Sources = None, as_json: options.Json = False
 ) -> None:
     """Describe a benchmark's data: its counts, its experts' agreement and its baselines."""
-    from vocaleval.evaluation.analysis.data_stats import describe
+    from vocaleval.evaluation.analysis.data_stats import data_statistics
     from vocaleval.evaluation.tasks.registry import data_for, get_tasks
 
     with guarded():
         sources = options.sources(data)
         benchmarks = {task.benchmark: task for task in get_tasks(tasks, sources)}
         reports = [
-            {"task": name, **describe(task, data_for(task, sources))}
+            {"task": name, **data_statistics(task, data_for(task, sources))}
             for name, task in benchmarks.items()
         ]
     if as_json:
