@@ -75,6 +75,7 @@ def _show_probe(speech: Path, folder: Path) -> None:
         _say("   That takes two speakers or more, so it is skipped.")
         return
     found = vocaleval.probe("vocalgrad", "openai/whisper-tiny", data=data, out=folder / "whisper")
+    assert found
     show_report(found.as_report())
     warn(*found.warnings)
 

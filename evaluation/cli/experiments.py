@@ -14,6 +14,8 @@ def command_for(experiment: Callable[..., Any]) -> Callable[..., None]:
     def command(as_json: options.Json = False, **keywords: Any) -> None:
         with guarded(resumable=keywords["out"] is not None):
             found = experiment(**options.with_arguments(keywords))
+        if found is None:  # Rank 0 has the result.
+            return
         show_report(found.as_report(), as_json)
         warn(*found.warnings)
 

@@ -1,9 +1,29 @@
 """Grouping work of like size, so that little of a batch is padding."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from typing import Any, Protocol, TypeVar
+
+from vocaleval.evaluation.core.requests import Request
 
 T = TypeVar("T")
+
+
+class Batched(Protocol):
+    """What takes requests in batches: a model, or the reader of its layers.
+
+    Attributes:
+        batch_size: The most requests in a batch. It is lowered when memory runs out.
+        batch_tokens: The most tokens in a batch, with each request padded to the longest.
+    """
+
+    batch_size: int
+    batch_tokens: int | None
+
+    def prepare(self, request: Request) -> Any:
+        """Preprocess a request in another thread. The result becomes ``request.prepared``."""
+
+    def size(self, request: Request) -> int:
+        """Count a prepared request's tokens."""
 
 
 def within_budget(

@@ -1,11 +1,13 @@
 """The places along a model at which a probe reads, and how their frames are pooled."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vocaleval.evaluation.core.batching import Batched
 from vocaleval.evaluation.core.requests import Request
 
 #: The features, in the order in which audio reaches them.
@@ -40,13 +42,16 @@ class Site(NamedTuple):
 Features = dict[Site, NDArray[np.float32]]
 
 
-class LayerReader(Protocol):
+class LayerReader(Batched, Protocol):
     """Reads all of a loaded model's layers in one forward pass."""
 
     precision: str
 
-    def read(self, request: Request, segments: int) -> Features:
+    def read(self, requests: Sequence[Request], segments: int) -> list[Features]:
         """Return each site's real frames, mean-pooled into so many segments and joined."""
+
+    def batching_fault(self, example: Request, segments: int) -> str | None:
+        """Say how a few clips in a batch differ from the same clips alone, if they do."""
 
     def heard_seconds(self, request: Request) -> float:
         """Return how much of the request's audio reaches the model."""

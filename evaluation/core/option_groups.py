@@ -389,14 +389,9 @@ class AskingOptions(WordingOptions, BudgetOption, ModelOptions):
     """What an experiment takes in order to ask a model."""
 
 
-class WorkOptions(TypedDict, total=False):
-    """Which items a run takes, and where it keeps them."""
+class DistributedOption(TypedDict, total=False):
+    """Whether launched processes work together."""
 
-    data: Data
-    out: Out
-    limit: Limit
-    category: Category
-    partial: Partial
     distributed: Annotated[
         bool | None,
         Option(
@@ -405,6 +400,16 @@ class WorkOptions(TypedDict, total=False):
             has_flag=False,
         ),
     ]
+
+
+class WorkOptions(DistributedOption, total=False):
+    """Which items a run takes, and where it keeps them."""
+
+    data: Data
+    out: Out
+    limit: Limit
+    category: Category
+    partial: Partial
 
 
 class RunOptions(

@@ -9,11 +9,10 @@ from typing import TypeVar
 
 from vocaleval._errors import InputError, RunError, describe
 from vocaleval._util.prefetch import MemoryBudget
-from vocaleval.evaluation.core.batching import within_budget
+from vocaleval.evaluation.core.batching import Batched, within_budget
 from vocaleval.evaluation.core.requests import Question, Request, Response
 from vocaleval.evaluation.inference.jobs import RequestJob, decoded_bytes, load_job
 from vocaleval.evaluation.inference.workload import Workload
-from vocaleval.evaluation.models.base import Model
 
 _log = logging.getLogger("vocaleval")
 
@@ -28,7 +27,7 @@ Window = list[RequestJob | Response]
 class Batcher:
     """Takes one workload's questions to a model, in batches of similar length."""
 
-    def __init__(self, model: Model, work: Workload) -> None:
+    def __init__(self, model: Batched, work: Workload) -> None:
         self._model, self._work, self._budget = model, work, MemoryBudget()
 
     def first_requests(self) -> Iterator[Request]:
@@ -65,15 +64,11 @@ class Batcher:
         self._budget.release(size)
 
     def batches(self, jobs: list[RequestJob]) -> Iterator[list[RequestJob]]:
-        """Group jobs within the model's limits, until the work is stopped."""
+        """Group jobs within the model's limits."""
         model = self._model
-        batches = within_budget(
+        return within_budget(
             jobs, lambda job: model.size(job.request), model.batch_tokens, model.batch_size
         )
-        for number, batch in enumerate(batches):
-            if number and model.stopping.is_set():
-                return
-            yield batch
 
     def outcomes(
         self, jobs: list[RequestJob], call: Callable[[Sequence[Request]], list[R]]

@@ -1,8 +1,9 @@
 """The rule by which work stops once everything fails."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from vocaleval._errors import RunError
+from vocaleval.evaluation.core.requests import Question
 
 # So many failures in a row end the work: soon if nothing has ever worked, and otherwise only once
 # something has plainly broken, such as the network or the GPU.
@@ -21,6 +22,10 @@ class FailureStreak:
 
     def __init__(self, failed_before: Collection[str], *, has_worked: bool) -> None:
         self._failed_before, self._has_worked, self._length = failed_before, has_worked, 0
+
+    def in_order(self, questions: Sequence[Question]) -> list[Question]:
+        """Put earlier failures last, so that a rerun gets further however many always fail."""
+        return sorted(questions, key=lambda question: question.id in self._failed_before)
 
     def note(self, item_id: str, error: str | None) -> None:
         """Take an item's outcome, and raise ``RunError`` if the streak has become too long."""

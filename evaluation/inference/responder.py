@@ -35,6 +35,8 @@ class Responder:
         jobs = [self._resumed(entry) for entry in window if isinstance(entry, RequestJob)]
         retry = self._work.retry
         for batch in self._batcher.batches([job for job in jobs if not job.row.retried]):
+            if self._model.stopping.is_set():
+                return
             second_attempts = []
             for job, row in self._room.answers(batch):
                 if not (retry and retry.applies_to(row)):

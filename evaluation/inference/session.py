@@ -120,7 +120,11 @@ class Session:
         """Answer this rank's shard of what a journal lacks, and leave all the rows in rank 0's."""
         model, ranks = self.model, self.ranks
         failures, has_worked, served_model = ranks.on_first(
-            lambda: (_taken_failures(work, journal), bool(journal.replies), model.served_model)
+            lambda: (
+                journal.take_failures(q.id for q in work.questions),
+                bool(journal.replies),
+                model.served_model,
+            )
         )
         model.require_served_as(served_model)
         done = sum(journal.has_reply(question.id) for question in work.questions)
@@ -139,11 +143,3 @@ class Session:
             first = next(report for report in reports if report["requests"])
             self.settings = {key: first[key] for key in ("batch_size", "model")}
             self.settings["ranks"] = reports
-
-
-def _taken_failures(work: Workload, journal: Journal) -> dict[str, Response]:
-    """Take the rows that are about to be asked again out of a journal."""
-    rows = (journal.rows.get(question.id) for question in work.questions)
-    failures = {row.id: row for row in rows if row and row.failed}
-    journal.forget(failures)
-    return failures

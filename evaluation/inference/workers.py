@@ -44,15 +44,14 @@ def answer_all(
     Raises:
         RunError: Requests keep failing, or the model never finishes its reasoning.
     """
-    # Earlier failures come last, so that a run gets further however many always fail.
-    work = replace(work, questions=sorted(work.questions, key=lambda q: q.id in failures))
+    streak = FailureStreak(failures, has_worked=has_worked)
+    work = replace(work, questions=streak.in_order(work.questions))
     batcher = Batcher(model, work)
     responder = Responder(model, work, batcher, failures)
     model.stopping.clear()
     windows, taking = batcher.windows(), threading.Lock()
     # A judge's protocol has attempts of its own, with growing budgets.
     answer_budget = None if model.is_judge else work.decoding.max_new_tokens
-    streak = FailureStreak(failures, has_worked=has_worked)
     recorder = _Recorder(journal, on_row, streak, answer_budget)
 
     def serve() -> None:

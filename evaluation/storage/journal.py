@@ -68,6 +68,13 @@ class Journal:
         """Drop rows that are about to be asked again, and any line that a crash cut short."""
         self.rewrite(row for row in self.rows.values() if row.id not in ids)
 
+    def take_failures(self, ids: Iterable[str]) -> dict[str, Response]:
+        """Drop and return the failed rows among those that are about to be asked again."""
+        rows = filter(None, map(self.rows.get, ids))
+        failures = {row.id: row for row in rows if row.failed}
+        self.forget(failures)
+        return failures
+
     def extend(self, rows: Sequence[Response]) -> None:
         """Store several rows in one step, in place of any earlier rows with the same ids."""
         self.rewrite([*self.rows.values(), *rows])

@@ -17,6 +17,7 @@ from support import cli
 from support.releases import listener
 
 RANK = int(os.environ.get("RANK", "0"))
+PROBE_OPTIONS = ("--model=../model", "--answer=choices", "--segments=1", "--batch-size=4")
 #: What this rank does before its next requests, one action a request.
 faults = []
 
@@ -118,6 +119,10 @@ def lost_node():
 
 def checkpoint():
     return command("run", "vocalgrad", "--model=../model", "--data=some/set", "--max-new-tokens=4")
+
+
+def probe():
+    return command("probe", "../few/complaints.yaml", *PROBE_OPTIONS, "--partial")
 
 
 def main():

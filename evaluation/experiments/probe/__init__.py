@@ -11,6 +11,7 @@ from vocaleval.evaluation.core.option_groups import (
     BudgetOption,
     Category,
     Data,
+    DistributedOption,
     Limit,
     LocalModelOptions,
     Out,
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from vocaleval.evaluation.runs.plan import Plan
 
 
-class ProbeOptions(WordingOptions, BudgetOption, LocalModelOptions):
+class ProbeOptions(WordingOptions, BudgetOption, LocalModelOptions, DistributedOption):
     """The options that a probe shares with a run. They shape the model's own answers."""
 
 
@@ -65,7 +66,7 @@ def probe(
         bool, Option("Leave out the clips that cannot be read or answered.")
     ] = False,
     **options: Unpack[ProbeOptions],
-) -> "Probes":
+) -> "Probes | None":
     """Fit linear probes along a model, and say for each category where the answer is lost.
 
     Args:
@@ -78,6 +79,9 @@ def probe(
             the features go to a temporary folder, which is then removed.
         limit: Take a sample of this many clips, of each set.
         **options: Each is described where it is declared.
+
+    Returns:
+        The probes and their verdicts. Of ranks that share the work, all but rank 0 get None.
 
     Raises:
         InputError: The model has no layers to read, the two sets share a speaker, the disk is too
@@ -93,12 +97,17 @@ def probe(
         >>> found.verdicts[0]["verdict"]
         'Too little data to tell: a paired test needs 6 speakers or more, and there are 2.'
     """
-    from vocaleval.evaluation.experiments.probe.run import Settings, require_probeable, run_probe
+    from vocaleval.evaluation.experiments.probe.run import (
+        ProbeSettings,
+        require_probeable,
+        run_probe,
+    )
+    from vocaleval.evaluation.inference.ranks.launched import launched_ranks
     from vocaleval.evaluation.models.registry import get_model
     from vocaleval.evaluation.runs.plan import Plan
     from vocaleval.evaluation.tasks.registry import data_for, get_task
 
-    settings = Settings(segments, recipe, seed, partial)
+    settings = ProbeSettings(segments, recipe, seed, partial)
     budget, model_options = split_decoding(options, BudgetOption)
     chosen = get_task(task, data, **only(TaskOptions, options))
     resolved = get_model(model, probed=True, **model_options)
@@ -109,9 +118,12 @@ def probe(
             f"{resolved.name} is an encoder, which takes no prompt and gives no answer. Leave out "
             f"{', '.join(map(option, unused))}."
         )
-    test = Plan.of(chosen, chosen.dataset.load(data_for(chosen, data), True), category, limit)
-    train = None if train_data is None else _training_plan(chosen, train_data, test)
-    return run_probe(test.for_model(resolved, **budget), train, resolved, as_path(out), settings)
+    folder = as_path(out)
+    with launched_ranks(options.get("distributed"), folder, options.get("device_map")) as ranks:
+        test = Plan.of(chosen, chosen.dataset.load(data_for(chosen, data), True), category, limit)
+        train = None if train_data is None else _training_plan(chosen, train_data, test)
+        test = test.for_model(resolved, **budget)
+        return run_probe(test, train, resolved, folder, settings, ranks)
 
 
 def _training_plan(task: "Task", data: Any, test: "Plan") -> "Plan":

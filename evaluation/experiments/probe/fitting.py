@@ -12,7 +12,7 @@ from vocaleval._util import files
 from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.layers import Site
 from vocaleval.evaluation.experiments.probe import folds, recipes
-from vocaleval.evaluation.experiments.probe.extraction import ClipSet
+from vocaleval.evaluation.experiments.probe.clips import ClipSet
 from vocaleval.evaluation.experiments.probe.folds import Integers
 from vocaleval.evaluation.storage import layout
 from vocaleval.loaders.dataset import Item

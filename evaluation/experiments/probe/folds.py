@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval.loaders.speakers import AUDIO, Link
 
 Integers = NDArray[np.int_]
@@ -34,5 +35,5 @@ def require_disjoint(train: Mapping[str, list[Link]], test: Mapping[str, list[Li
             raise InputError(
                 f"The training clip {known[kind, value]!r} and the test clip {name!r} have {what}, "
                 "so a probe could score by remembering it. Remove it from one set, or leave out "
-                "--train-data to cross-validate."
+                f"{option('train_data')} to cross-validate."
             )

@@ -11,17 +11,20 @@ from typing import Any
 import numpy as np
 
 from vocaleval._errors import InputError, RunError
+from vocaleval._keywords import option
 from vocaleval._util.progress import progress_bar
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.signature import Signature
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.experiments.probe import extraction, folds
-from vocaleval.evaluation.experiments.probe.extraction import ClipSet
+from vocaleval.evaluation.experiments.probe.clips import ClipSet
 from vocaleval.evaluation.experiments.probe.fitting import Fitter, Part
 from vocaleval.evaluation.experiments.probe.result import Probes
 from vocaleval.evaluation.experiments.probe.verdicts import Sample, verdict_of
 from vocaleval.evaluation.experiments.registry import EXPERIMENTS
+from vocaleval.evaluation.inference.ranks.agreement import require_same_work
+from vocaleval.evaluation.inference.ranks.group import Ranks
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.runs.execute import execute
 from vocaleval.evaluation.runs.plan import Plan
@@ -38,7 +41,7 @@ ALL = "all"
 
 
 @dataclass(frozen=True)
-class Settings:
+class ProbeSettings:
     """How features are pooled and probes are fitted. The seed shuffles the control's labels.
 
     With ``partial``, clips that fail are left out.
@@ -63,9 +66,17 @@ def require_probeable(task: Task, model: Model) -> None:
 
 
 def run_probe(
-    test: Plan, train: Plan | None, model: Model, out: Path | None, settings: Settings
-) -> Probes:
-    """Probe a model. With ``out``, the work is stored there, and resumes."""
+    test: Plan,
+    train: Plan | None,
+    model: Model,
+    out: Path | None,
+    settings: ProbeSettings,
+    ranks: Ranks,
+) -> Probes | None:
+    """Probe a model. With ``out``, the work is stored there, and resumes.
+
+    The ranks share the forward passes. Rank 0 alone fits the probes, and returns them.
+    """
     plans = [_labelled(plan) for plan in (test, train) if plan]
     _require_splittable(*plans)
     with ExitStack() as stack:
@@ -77,29 +88,32 @@ def run_probe(
         features = RunFolder(
             folder / "features", {}, Signature("features", identity), name=layout.FEATURES
         )
-        stack.enter_context(features.held())
-        # A bare encoder has no answers. Another model's are checked now, before any work.
-        answers = out and folder / "answers"
-        if model.reads_text:
-            with _keeping_features(answers):
-                plans[0].folder(model, answers).check()
         sets = [
             ClipSet(plan, folder / "features" / name, with_prompt=model.reads_text)
             for plan, name in zip(plans, ("test", "train"), strict=False)
         ]
-        extraction.extract_features(model, sets, settings.segments, features)
-        if (failures := _failures(sets)) and not settings.partial:
+        require_same_work(ranks, {s.folder.name: (features, digest(s.keys)) for s in sets})
+        answers = out and folder / "answers"
+        if ranks.rank == 0:
+            stack.enter_context(features.held())
+            if model.reads_text:  # Stored answers that do not fit are refused before any work.
+                with _keeping_features(answers):
+                    plans[0].folder(model, answers).check()
+        extraction.extract_features(model, sets, settings.segments, features, ranks)
+        if (failures := _failures(sets)) and not (settings.partial and sets[0].items):
             raise RunError(
                 f"There is no result, since {failures} Fix the cause and rerun to read those "
-                "again, or pass --partial to leave them out."
+                f"again, or pass {option('partial', True)} to leave them out."
             )
-        own = None
-        if model.reads_text:
+        runs = []
+        if model.reads_text:  # A bare encoder has no answers.
             with _keeping_features(answers):
-                (own,) = execute(plans[:1], model, answers, partial=settings.partial)
+                runs = execute(plans[:1], model, answers, ranks=ranks, partial=settings.partial)
         model.release()
+        if ranks.rank:
+            return None
         fits = folder / "fits" / digest([identity, features.true_precision])[:12]
-        found = Probes(**_document(sets, own, model, settings, fits))
+        found = Probes(**_document(sets, runs[0] if runs else None, model, settings, fits))
         found.write(folder / _PROBE.file)
     return found
 
@@ -159,10 +173,12 @@ def _require_splittable(test: Plan, train: Plan | None = None) -> None:
         folds.require_disjoint(links(train.items), links(test.items))
     for category, items in _by_category(test.task, test.items).items():
         if len({item.columns["label"] for item in trained.get(category, ())}) < 2:
-            where, remedy = ("training data", "") if train else ("data", "raise --limit, ")
+            where, remedy = "data", f"raise {option('limit')}, "
+            if train:
+                where, remedy = "training data", ""
             raise InputError(
                 f"The {where} has fewer than two labels in the category {category!r}, so there is "
-                f"nothing to learn. Add clips, {remedy}or choose another --category."
+                f"nothing to learn. Add clips, {remedy}or choose another {option('category')}."
             )
         if not train and not any(clusters(items).numbers):
             raise _one_group(category)
@@ -171,7 +187,7 @@ def _require_splittable(test: Plan, train: Plan | None = None) -> None:
 def _one_group(category: str) -> InputError:
     return InputError(
         f"The clips of the category {category!r} cannot be split into folds that share no speaker "
-        "and no source recording. Add speakers, or pass --train-data."
+        f"and no source recording. Add speakers, or pass {option('train_data')}."
     )
 
 
@@ -183,7 +199,11 @@ def _failures(sets: Sequence[ClipSet]) -> str | None:
 
 
 def _document(
-    sets: Sequence[ClipSet], own: ScoredRun | None, model: Model, settings: Settings, fits: Path
+    sets: Sequence[ClipSet],
+    own: ScoredRun | None,
+    model: Model,
+    settings: ProbeSettings,
+    fits: Path,
 ) -> dict[str, Any]:
     tested, task = sets[0], sets[0].plan.task
     items = [item for item in tested.items if not own or own.predictions.has_reply(item)]
@@ -226,7 +246,7 @@ def _document(
 
 
 def _fitters(
-    sets: Sequence[ClipSet], items: Sequence[Item], settings: Settings, folder: Path
+    sets: Sequence[ClipSet], items: Sequence[Item], settings: ProbeSettings, folder: Path
 ) -> dict[str, Fitter]:
     """Split each category, in the data's order, now that identical audio can be recognised."""
     tested, *others = sets
@@ -254,7 +274,7 @@ def _signature(
     sets: Sequence[ClipSet],
     items: Sequence[Item],
     own: ScoredRun | None,
-    settings: Settings,
+    settings: ProbeSettings,
     unit: str,
 ) -> Signature:
     def named(clips: ClipSet, chosen: Sequence[Item]) -> str:

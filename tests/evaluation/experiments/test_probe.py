@@ -18,7 +18,7 @@ from support.tiny_models import qwen as builders
 from vocaleval import InputError
 from vocaleval.evaluation.core.layers import Site
 from vocaleval.evaluation.experiments.probe import recipes
-from vocaleval.evaluation.experiments.probe.store import FeatureStore
+from vocaleval.evaluation.experiments.probe.store import FeatureStore, ShardWriter
 from vocaleval.evaluation.experiments.probe.verdicts import Sample, verdict_of
 
 LABELS = ("increase", "decrease")
@@ -242,9 +242,9 @@ def test_the_fit_is_scikit_learns_on_the_full_width():
 
 def test_values_past_the_range_of_float16_are_stored(tmp_path):
     values = np.array([3e6, -1, 0.25], np.float32)
-    store = FeatureStore(tmp_path)
-    store.add("key", "hash", False, {Site("projector"): values})
-    store.flush()
+    writer = ShardWriter(tmp_path, 0)
+    writer.add("key", "hash", False, {Site("projector"): values})
+    writer.flush()
     found = FeatureStore(tmp_path).matrix(Site("projector"), ["key"])
     np.testing.assert_allclose(found[0], values, rtol=1e-3)
 
@@ -277,10 +277,50 @@ def test_it_resumes_and_reads_again_only_what_changed(encoder, tmp_path):
     found, made = passes_of_a_call()
     assert made == setup + 1
     assert found.probes[0]["accuracy"] == 35 / 36
-    (tmp_path / "out/ramps@probe/features/test/000001.npz").write_bytes(b"PK\3\4 cut short")
+    next(tmp_path.glob("out/ramps@probe/features/test/000001*")).write_bytes(b"PK\3\4 cut short")
     assert passes_of_a_call()[0] == found
     with pytest.raises(InputError, match="the number of segments was 16 and is now 4"):
         vocaleval.probe(task, model, out=tmp_path / "out", segments=4, **options)
+
+
+def stored_features(out, site):
+    store = FeatureStore(out / "ramps@probe/features/test")
+    return store.matrix(site, sorted(store.entries))
+
+
+def test_batches_give_the_features_of_single_clips(task, encoder, tmp_path):
+    model, sizes = transformers.WhisperModel.from_pretrained(encoder), []
+    model.encoder.register_forward_hook(lambda *call: sizes.append(len(call[2][0])))
+    processor = transformers.AutoFeatureExtractor.from_pretrained(encoder)
+    for name, size in {"alone": 1, "batched": 8}.items():
+        vocaleval.probe(task, model, processor=processor, batch_size=size, out=tmp_path / name)
+    assert sizes[-6:] == [8] * 6
+    alone, batched = (
+        stored_features(tmp_path / n, Site("encoder", 1)) for n in ("alone", "batched")
+    )
+    np.testing.assert_allclose(batched, alone, rtol=2e-3, atol=1e-5)  # A step of float16.
+
+
+def test_a_model_whose_rows_mix_is_read_one_clip_at_a_time(task, encoder, caplog):
+    model, sizes = transformers.WhisperModel.from_pretrained(encoder), []
+
+    def leak(module, inputs, output):
+        sizes.append(len(output))
+        return output + 0.01 * output.roll(1, 0)
+
+    model.encoder.conv2.register_forward_hook(leak)
+    processor = transformers.AutoFeatureExtractor.from_pretrained(encoder)
+    vocaleval.probe(task, model, processor=processor, batch_size=8)
+    assert "will be read one clip at a time, because a batch moves its features" in caplog.text
+    assert sizes[-48:] == [1] * 48
+
+
+def test_it_stops_if_its_first_twenty_clips_fail(encoder, tmp_path):
+    task = write_task(tmp_path, range(6))
+    for path in tmp_path.glob("*.wav"):
+        path.write_bytes(b"not audio")
+    with pytest.raises(vocaleval.RunError, match="Stopped after 20 requests failed in a row"):
+        vocaleval.probe(task, encoder, partial=True)
 
 
 def test_neither_features_nor_fits_are_reused_for_another_model(task, encoder, tmp_path):

@@ -7,11 +7,12 @@ import subprocess
 import sys
 from collections import Counter
 
+import numpy as np
 import pytest
 
 import vocaleval
 from support import ROOT, cli, ranks_job, read_rows, tiny_models
-from support.calls import MOODS, write_calls
+from support.calls import MOODS, call_rows, write_calls
 from support.hub import StandInHub
 from support.other_releases import write_tone
 from support.releases import release_rows, row_id, write_release
@@ -20,7 +21,7 @@ ON_ONE_NODE = (
     *("extended", "failed_request", "resumed", "stopped", "different_commands"),
     *("different_items", "unshared_folder", "task_file", "slow", "killed"),
 )
-ON_TWO_NODES = ("resumed_after_kill", "checkpoint", "lost_node")
+ON_TWO_NODES = ("resumed_after_kill", "checkpoint", "probe", "lost_node")
 
 
 def launch(top, *jobs):
@@ -68,6 +69,9 @@ def accelerate(torchrun):
     """The same folder, once two launchers have played in it as two machines."""
     top, hub = torchrun, StandInHub()
     hub.serve("some/set", top / "eight")
+    write_calls(top / "few", call_rows(callers=2))
+    for take in (2, 3):  # Each rank gets one of these.
+        (top / f"few/calls/audio/0_{take}.wav").write_bytes(b"not audio")
     for part in tiny_models.build("qwen2_audio", top):
         part.save_pretrained(top / "model")
     launcher = ("-m", "accelerate.commands.launch", "--multi_gpu", "--num_machines", 2)
@@ -183,6 +187,30 @@ def test_a_checkpoint_gives_the_replies_of_one_process(accelerate, tmp_path):
         for out in (accelerate / "checkpoint/out", tmp_path)
     )
     assert shared == alone
+
+
+def stored_features(folder):
+    """Return the last layer's features by key, for each file that holds any."""
+    shards = []
+    for path in folder.glob("out/complaints@probe/features/test/*.npz"):
+        with np.load(path) as arrays:
+            values = arrays["values.decoder_audio-2"] * arrays["scales.decoder_audio-2"]
+            shards.append(dict(zip(arrays["keys"], values, strict=True)))
+    return shards
+
+
+def test_a_probe_gives_the_result_of_one_process(accelerate, monkeypatch):
+    (accelerate / "alone").mkdir()
+    monkeypatch.chdir(accelerate / "alone")
+    expected = json.loads(ranks_job.probe()["stdout"])
+    first, second = outcomes(accelerate / "probe")
+    assert json.loads(first["stdout"]) == expected
+    assert (second["status"], second["stdout"]) == (0, "")
+
+    (alone,), shared = map(stored_features, (accelerate / "alone", accelerate / "probe"))
+    assert list(map(len, shared)) == [3, 3]
+    for key, values in (shared[0] | shared[1]).items():
+        np.testing.assert_allclose(values, alone[key], rtol=2e-3, atol=1e-5)  # A step of float16.
 
 
 def test_each_node_fetches_only_its_own_audio(accelerate):

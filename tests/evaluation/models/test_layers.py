@@ -24,6 +24,16 @@ def reader_of(model, processor):
     return get_model(model, probed=True, processor=processor).layer_reader(request())
 
 
+def assert_a_batch_changes_nothing(reader):
+    """The clips are longer than those of the reader's own check, and two are equally long."""
+    random = np.random.default_rng(1)
+    requests = [request(random.normal(0, 0.1, n).astype("f4")) for n in (130_000, 20_000, 130_000)]
+    for asked, together in zip(requests, reader.read(requests, 4), strict=True):
+        (alone,) = reader.read([asked], 4)
+        for site, values in alone.items():
+            assert np.linalg.norm(together[site] - values) <= 1e-4 * np.linalg.norm(values), site
+
+
 def segment_means(frames):
     edges = np.linspace(0, len(frames), 17).astype(int)
     return np.concatenate([part.mean(0) for part in np.split(frames.numpy(), edges[1:-1])])
@@ -31,12 +41,15 @@ def segment_means(frames):
 
 @pytest.mark.parametrize("family", [name for name in tiny_models.ALL if name not in REFUSED])
 def test_segments_cover_the_clip_and_no_padding(family, tmp_path):
-    """Moving a tone from the seventh eighth of a clip to the last changes those two segments."""
+    """Moving a tone from the seventh eighth of a clip to the last changes those two segments.
+
+    Nor does the padding of a batch reach them.
+    """
     model, processor = tiny_models.build(family, tmp_path)
     reader = reader_of(model, processor)
     early, late, tone = NOISE.copy(), NOISE.copy(), 0.14 * np.sin(np.arange(6400) * 0.4)
     early[-12_800:-6400] = late[-6400:] = tone
-    plain, changed = (reader.read(request(samples), 8) for samples in (early, late))
+    plain, changed = (reader.read([request(samples)], 8)[0] for samples in (early, late))
 
     decoder = getattr(model, "thinker", model).config.get_text_config().num_hidden_layers
     answers = [site.layer for site in plain if site.feature == "decoder_answer"]
@@ -49,6 +62,7 @@ def test_segments_cover_the_clip_and_no_padding(family, tmp_path):
     )
     assert set(own.argsort()[-2:]) == {6, 7}
     assert projected.argmax() in (6, 7)  # Attention has spread the change by now.
+    assert_a_batch_changes_nothing(reader)
 
 
 def test_a_long_clip_that_is_padded_to_whole_chunks(tmp_path):
@@ -57,14 +71,14 @@ def test_a_long_clip_that_is_padded_to_whole_chunks(tmp_path):
     plain = np.random.default_rng(0).normal(0, 0.1, 41 * 16_000).astype(np.float32)
     toned = np.append(plain[:-64_000], 0.14 * np.sin(np.arange(64_000, dtype=np.float32)))
     one, other = (
-        reader.read(request(samples), 8)[Site("encoder", 0)] for samples in (plain, toned)
+        reader.read([request(samples)], 8)[0][Site("encoder", 0)] for samples in (plain, toned)
     )
     assert np.linalg.norm((one - other).reshape(8, -1), axis=1).argmax() == 7
 
 
 def test_an_audio_lms_features_are_its_own_hidden_states(qwen):
     model, processor = qwen
-    found = reader_of(model, processor).read(request(), 16)
+    found = reader_of(model, processor).read([request()], 16)[0]
     content = [{"type": "text", "text": "Which way?"}, {"type": "audio", "audio": NOISE}]
     inputs = processor.apply_chat_template(
         [{"role": "user", "content": content}],
@@ -93,13 +107,14 @@ def test_wav2vec2s_features_are_its_own_hidden_states():
     config = transformers.Wav2Vec2Config(conv_dim=[8] * 7, intermediate_size=16, **sizes)
     model = transformers.Wav2Vec2ForCTC(config).eval()
     extractor = transformers.Wav2Vec2FeatureExtractor()
-    found = reader_of(model, extractor).read(request(), 16)
+    found = reader_of(model, extractor).read([request()], 16)[0]
     with torch.no_grad():
         inputs = extractor(NOISE, sampling_rate=16_000, return_tensors="pt")
         states = model(**inputs, output_hidden_states=True).hidden_states
     assert list(found) == [Site("encoder", layer) for layer in range(3)]
     for values, state in zip(found.values(), states, strict=True):
         np.testing.assert_allclose(values, segment_means(state[0]), atol=1e-4)
+    assert_a_batch_changes_nothing(reader_of(model, extractor))
 
 
 def test_whisper_is_run_on_the_real_frames_alone():
@@ -108,7 +123,7 @@ def test_whisper_is_run_on_the_real_frames_alone():
     sizes |= {"encoder_attention_heads": 2, "decoder_attention_heads": 2, "init_std": 0.3}
     model = transformers.WhisperModel(transformers.WhisperConfig(**sizes)).eval()
     extractor = transformers.WhisperFeatureExtractor()
-    found = reader_of(model, extractor).read(request(), 16)
+    found = reader_of(model, extractor).read([request()], 16)[0]
 
     short = type(model.encoder)(transformers.WhisperConfig(max_source_positions=160, **sizes))
     weights = model.encoder.state_dict()
@@ -119,3 +134,4 @@ def test_whisper_is_run_on_the_real_frames_alone():
         expected = segment_means(short.eval()(mel).last_hidden_state[0])
     # The convolutions see one frame of padding, which the last segment holds.
     np.testing.assert_allclose(found[Site("encoder", 2)][:-16], expected[:-16], atol=0.05)
+    assert_a_batch_changes_nothing(reader_of(model, extractor))

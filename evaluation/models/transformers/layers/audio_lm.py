@@ -1,6 +1,6 @@
 """An audio language model's encoder, projector and decoder, read while it takes in a prompt."""
 
-from dataclasses import replace
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
@@ -15,14 +15,14 @@ from vocaleval.evaluation.core.layers import (
 )
 from vocaleval.evaluation.core.requests import Request
 from vocaleval.evaluation.models.transformers.generation import Generator
-from vocaleval.evaluation.models.transformers.inputs import Encoder
+from vocaleval.evaluation.models.transformers.inputs import PER_TOKEN, Encoder, Inputs
 from vocaleval.evaluation.models.transformers.layers import stacks
+from vocaleval.evaluation.models.transformers.layers.reader import BatchedReader, with_clip
 from vocaleval.evaluation.models.transformers.layers.stacks import States, Timeline
-from vocaleval.loaders.audio import Clip
 
 
-class AudioLMLayers:
-    """Takes one clip at a time through the model's own ``generate``, so that no batch pads it.
+class AudioLMLayers(BatchedReader):
+    """Takes clips through the model's own ``generate``. A batch pads their tokens, and no audio.
 
     The projector's output is what the first decoder layer gets at the audio's positions. The
     answer position is the prompt's last, from which the reply's first token is predicted.
@@ -31,11 +31,12 @@ class AudioLMLayers:
     def __init__(
         self, model: Any, inputs: Encoder, generator: Generator, example: Request, precision: str
     ) -> None:
-        self._inputs, self._generator, self.precision = inputs, generator, precision
+        super().__init__(model, precision)
+        self._inputs, self._generator = inputs, generator
         self._stacks = list(stacks.stacks_of(model))
         clips = [stacks.noise(stacks.SHORT_SECONDS, seed) for seed in (0, 1)]
         (ids, short), (_, other), (long_ids, long) = (
-            self._forward(_with_clip(example, clip))
+            self._traced(with_clip(example, clip))
             for clip in (*clips, stacks.noise(stacks.LONG_SECONDS))
         )
 
@@ -51,7 +52,7 @@ class AudioLMLayers:
         self._stacks = [stack for stack in (self._encoder, self._decoder) if stack is not None]
 
         # The tokens that stand for audio are those whose embeddings change with the audio.
-        one, another = (_tokens_of(states[self._decoder][0]) for states in (short, other))
+        one, another = (_tokens_of(states[self._decoder][0], 1)[0] for states in (short, other))
         self._audio_tokens = ids[(one != another).any(dim=1).cpu()].unique()
         if not len(self._audio_tokens):
             raise ValueError("the audio does not reach its decoder's first layer")
@@ -69,36 +70,62 @@ class AudioLMLayers:
         """Return how much of the request's audio reaches the model."""
         return self._inputs.heard_seconds(request)
 
-    def read(self, request: Request, segments: int) -> Features:
-        """Return each site's real frames, mean-pooled into so many segments and joined."""
-        ids, states = self._forward(request)
-        seconds, found = request.audio[0].duration_seconds, {}
-        for layer, timeline in enumerate(self._frames):
-            frames = timeline.real(stacks.frames_of(states[self._encoder][layer]), seconds)
-            found[Site(ENCODER, layer)] = stacks.pooled(frames, segments)
+    def prepare(self, request: Request) -> Inputs:
+        """Extract the features and the tokens."""
+        return self._inputs.encode(request)
+
+    def size(self, request: Request) -> int:
+        """Count its prompt's tokens."""
+        return int(request.prepared["input_ids"].shape[1]) if request.prepared else 0
+
+    def _kind(self, request: Request) -> Hashable:
+        """Clips that fill a fixed window may differ in length. Others must have equal frames."""
+        inputs = request.prepared
+        shapes = tuple(getattr(v, "shape", None) for k, v in inputs.items() if k not in PER_TOKEN)
+        if all(timeline.is_padded for timeline in self._frames):
+            return shapes
+        return shapes, request.audio[0].duration_seconds
+
+    def _read_together(self, requests: Sequence[Request], segments: int) -> list[Features]:
+        states, count = self._forward([request.prepared for request in requests]), len(requests)
+        frames = [stacks.frames_by_clip(calls, count) for calls in states.get(self._encoder, ())]
+        tokens = [_tokens_of(calls, count) for calls in states[self._decoder]]
+        return [
+            self._features(request, [f[row] for f in frames], [t[row] for t in tokens], segments)
+            for row, request in enumerate(requests)
+        ]
+
+    def _features(
+        self, request: Request, frames: list[Any], tokens: list[Any], segments: int
+    ) -> Features:
+        """Pool one clip's states at each layer of the encoder and of the decoder."""
+        ids, seconds = request.prepared["input_ids"][0], request.audio[0].duration_seconds
+        found = {
+            Site(ENCODER, layer): stacks.pooled(timeline.real(own, seconds), segments)
+            for layer, (timeline, own) in enumerate(zip(self._frames, frames, strict=True))
+        }
         audio = self._tokens.real(self._audio_positions(ids), seconds).tolist()
-        embeddings, *outputs = map(_tokens_of, states[self._decoder])
+        embeddings, *outputs = (states[-len(ids) :] for states in tokens)  # Padded on the left.
         found[Site(PROJECTOR)] = stacks.pooled(embeddings[audio], segments)
         for layer, output in enumerate(outputs, 1):
             found[Site(DECODER_AUDIO, layer)] = stacks.pooled(output[audio], segments)
             found[Site(DECODER_ANSWER, layer)] = stacks.pooled(output[-1:], 1)
         return found
 
-    def _forward(self, request: Request) -> tuple[Any, States]:
-        inputs = self._inputs.encode(request)
+    def _traced(self, request: Request) -> tuple[Any, States]:
+        inputs = self.prepare(request)
+        return inputs["input_ids"][0], self._forward([inputs])
+
+    def _forward(self, rows: Sequence[Inputs]) -> States:
         with stacks.recording(self._stacks) as states:
-            self._generator.logits([inputs], [0])
-        return inputs["input_ids"][0], states
+            self._generator.logits(rows, [0])
+        return states
 
     def _audio_positions(self, ids: Any) -> Any:
         return torch.isin(ids, self._audio_tokens).nonzero()[:, 0]
 
 
-def _with_clip(request: Request, clip: Clip) -> Request:
-    return replace(request, parts=tuple(p if isinstance(p, str) else clip for p in request.parts))
-
-
-def _tokens_of(calls: list[Any]) -> Any:
-    """Return a decoder layer's states as (tokens, width). Of parallel streams, take the first."""
+def _tokens_of(calls: list[Any], rows: int) -> Any:
+    """Return a decoder layer's states as (rows, tokens, width). Of parallel streams, the first."""
     (state,) = calls
-    return state.reshape(-1, *state.shape[-2:])[0]
+    return state.reshape(-1, rows, *state.shape[-2:])[0]

@@ -1,24 +1,27 @@
 """A bare speech encoder, such as Whisper's or wav2vec 2.0. It has layers, and gives no answers."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import torch
 
 from vocaleval._errors import InputError
 from vocaleval.evaluation.core.layers import ENCODER, Features, LayerReader, Site
-from vocaleval.evaluation.core.requests import Reply, Request
+from vocaleval.evaluation.core.requests import Decoding, Reply, Request
 from vocaleval.evaluation.models.base import Model
 from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint
 from vocaleval.evaluation.models.transformers.devices import input_device, on_device, onloaded
 from vocaleval.evaluation.models.transformers.in_memory import InMemory
-from vocaleval.evaluation.models.transformers.inputs import full_precision_features
+from vocaleval.evaluation.models.transformers.inputs import Inputs, collate, full_precision_features
 from vocaleval.evaluation.models.transformers.layers import stacks
+from vocaleval.evaluation.models.transformers.layers.reader import BatchedReader
 from vocaleval.evaluation.models.transformers.layers.stacks import States, Timeline
 from vocaleval.evaluation.models.transformers.peft_loading import unwrapped
 from vocaleval.evaluation.models.transformers.state import evaluating, memory_errors
-from vocaleval.loaders.audio import Clip
+
+_FRAMES_PER_SECOND = 50  # Of Whisper and wav2vec 2.0. It only sizes the batches.
 
 
 class BareEncoder(Model):
@@ -49,22 +52,22 @@ class BareEncoder(Model):
         raise InputError(f"{self.name} is an encoder, and gives no answers.")
 
 
-class _EncoderLayers:
+class _EncoderLayers(BatchedReader):
     """The last layer is the encoder's output, and so comes after any final normalisation."""
 
     def __init__(self, model: Any, extractor: Any, precision: str) -> None:
-        self.precision, self._extractor = precision, extractor
+        self._extractor = extractor
         whisper = next((m for m in model.modules() if type(m).__name__ == "WhisperEncoder"), None)
         self._window = None if whisper is None else float(extractor.chunk_length)
         if whisper is not None:
-            self._model = whisper
+            encoder = whisper
         else:
-            self._model = (
-                model.get_encoder() if model.config.is_encoder_decoder else model.base_model
-            )
-        self._stacks = list(stacks.stacks_of(self._model))
+            encoder = model.get_encoder() if model.config.is_encoder_decoder else model.base_model
+        super().__init__(encoder, precision)
+        self._stacks = list(stacks.stacks_of(encoder))
         (short, _), (long, _) = (
-            self._forward(stacks.noise(s)) for s in (stacks.SHORT_SECONDS, stacks.LONG_SECONDS)
+            self._forward([self._prepared(Request((stacks.noise(seconds),), Decoding(1)))])
+            for seconds in (stacks.SHORT_SECONDS, stacks.LONG_SECONDS)
         )
         if (stack := stacks.encoder_stack(short, long)) is None:
             raise ValueError("it has no list of layers that runs over frames of audio")
@@ -76,30 +79,59 @@ class _EncoderLayers:
         seconds = request.audio[0].duration_seconds
         return min(seconds, self._window or seconds)
 
-    def read(self, request: Request, segments: int) -> Features:
-        states, output = self._forward(request.audio[0])
-        layers = [*map(stacks.frames_of, states[self._stacks[0]][:-1]), stacks.frames_of([output])]
-        return {Site(ENCODER, at): stacks.pooled(f, segments) for at, f in enumerate(layers)}
-
-    def _forward(self, clip: Clip) -> tuple[States, Any]:
-        model, rate = self._model, int(self._extractor.sampling_rate)
+    def prepare(self, request: Request) -> Inputs:
+        rate = int(self._extractor.sampling_rate)
+        samples = request.audio[0].at_rate(rate).samples
         with full_precision_features():
-            inputs = self._extractor(
-                clip.at_rate(rate).samples, sampling_rate=rate, return_tensors="pt"
-            )
+            return dict(self._extractor(samples, sampling_rate=rate, return_tensors="pt"))
+
+    def size(self, request: Request) -> int:
+        return round(_FRAMES_PER_SECOND * self.heard_seconds(request))
+
+    def _kind(self, request: Request) -> Hashable:
+        """Whisper's padding is masked. Others may hear theirs, as wav2vec 2.0's group norm does."""
+        return None if self._window else request.audio[0].duration_seconds
+
+    def _read_together(self, requests: Sequence[Request], segments: int) -> list[Features]:
+        states, output = self._forward(requests)
+        layers = [*states[self._stacks[0]][:-1], [output]]
+        by_clip = zip(*(stacks.frames_by_clip(c, len(requests)) for c in layers), strict=True)
+        return [
+            {
+                Site(ENCODER, layer): stacks.pooled(frames[: self._real_frames(request)], segments)
+                for layer, frames in enumerate(own)
+            }
+            for request, own in zip(requests, by_clip, strict=True)
+        ]
+
+    def _real_frames(self, request: Request) -> int | None:
+        """Count the frames of Whisper's window that a clip fills."""
+        if not self._window:
+            return None
+        frames = range(self._model.config.max_source_positions)
+        timeline = Timeline(len(frames) / self._window)
+        return len(timeline.real(frames, request.audio[0].duration_seconds))
+
+    def _forward(self, requests: Sequence[Request]) -> tuple[States, Any]:
+        model, inputs = self._model, collate([request.prepared for request in requests], 0)
         with ExitStack() as stack, memory_errors(), evaluating(model), torch.no_grad():
             stack.enter_context(onloaded(model))
             if self._window:
-                stack.enter_context(self._without_padding(clip.duration_seconds))
+                hook = partial(_without_padding, list(map(self._real_frames, requests)))
+                for layer in model.layers:
+                    stack.enter_context(layer.register_forward_pre_hook(hook))
             states = stack.enter_context(stacks.recording(self._stacks))
             output = model(**on_device(inputs, input_device(model), model.dtype))
         return states, output[0]
 
-    def _without_padding(self, seconds: float) -> Any:
-        """Give Whisper's layers the real frames alone, as an audio LM that masks padding does."""
-        timeline = Timeline(self._model.config.max_source_positions / self._window)
 
-        def cut(_: Any, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-            return (timeline.real(arguments[0][0], seconds)[None], *arguments[1:])
-
-        return self._model.layers[0].register_forward_pre_hook(cut)
+def _without_padding(lengths: list[Any], _: Any, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Let a Whisper layer attend to real frames alone, as in an audio LM that masks padding."""
+    states, mask, *others = arguments
+    states = states[:, : max(lengths)]
+    if min(lengths) < max(lengths):
+        mask = states.new_zeros(len(lengths), 1, 1, max(lengths))
+        for row, length in enumerate(lengths):
+            mask[row, ..., length:] = torch.finfo(states.dtype).min
+        mask = mask.expand(-1, -1, max(lengths), -1)
+    return states, mask, *others

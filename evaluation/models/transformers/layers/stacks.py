@@ -5,7 +5,7 @@ clips of different lengths show whether its frames follow the clip or fill a fix
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -88,6 +88,18 @@ def frames_of(calls: list[Any]) -> Any:
     return torch.cat([state.reshape(-1, state.shape[-1]) for state in calls])
 
 
+def frames_by_clip(calls: list[Any], clips: int) -> Sequence[Any]:
+    """Split a layer's states between the clips of a batch, which all have the same frames.
+
+    Raises:
+        ValueError: The states are not laid out one clip after another.
+    """
+    frames = frames_of(calls)
+    if clips > 1 and (len(calls) > 1 or len(frames) % clips):
+        raise ValueError("the encoder's frames cannot be told apart by clip")
+    return list(frames.chunk(clips))
+
+
 @dataclass(frozen=True)
 class Timeline:
     """Which of a sequence's frames are real, given its frames per second."""
@@ -120,6 +132,8 @@ class Timeline:
 
 def pooled(frames: Any, segments: int) -> NDArray[np.float32]:
     """Return the means of consecutive segments of frames, joined."""
-    frames = frames.float()
-    means = [frames[start:end].mean(0) for start, end in segment_bounds(len(frames), segments)]
-    return np.asarray(torch.cat(means).cpu().numpy())
+    weights = np.zeros((segments, len(frames)), np.float32)
+    for row, (start, end) in zip(weights, segment_bounds(len(frames), segments), strict=True):
+        row[start:end] = 1 / (end - start)
+    means = torch.from_numpy(weights).to(frames.device) @ frames.float()  # One kernel for all.
+    return np.asarray(means.float().flatten().cpu().numpy())
