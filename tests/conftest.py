@@ -2,7 +2,7 @@ import gc
 import os
 import shutil
 import uuid
-from pathlib import Path
+from contextlib import contextmanager
 
 # Before any library reads them. The test processes share the cores, so each keeps to one thread.
 os.environ.update(
@@ -17,7 +17,8 @@ os.environ.update(
 import pytest
 from hypothesis import settings
 
-from support import REAL_HUB, python
+import vocaleval
+from support import REAL_HUB
 from support.hub import StandInHub
 from support.other_releases import affect_release, coach_release
 from support.providers import VARIABLES, StandInProvider
@@ -40,6 +41,13 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: [*LONGEST, item.path.stem].index(item.path.stem))
 
 
+@pytest.fixture(autouse=True, scope="module")
+def cheap_collections():
+    """Hide what is imported so far from the full collections of a ``Trainer`` and of a run."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True)
 def state_home(tmp_path_factory, monkeypatch):
     """Where replies go that have no --out. No test finds another's."""
@@ -54,16 +62,25 @@ def release(tmp_path):
     return write_release(tmp_path / "release")
 
 
-def point_clients_at(server, monkeypatch):
+def point_clients_at(url, monkeypatch):
     from huggingface_hub import constants, file_download, hf_api
 
-    template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
-    monkeypatch.setenv("HF_ENDPOINT", server.url)
-    monkeypatch.setattr(constants, "ENDPOINT", server.url)
+    template = url + "/{repo_id}/resolve/{revision}/{filename}"
+    monkeypatch.setenv("HF_ENDPOINT", url)
+    monkeypatch.setattr(constants, "ENDPOINT", url)
     monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
     # An older client keeps a copy.
     monkeypatch.setattr(file_download, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
-    monkeypatch.setattr(hf_api.api, "endpoint", server.url)
+    monkeypatch.setattr(hf_api.api, "endpoint", url)
+
+
+def point_transformers_at(url, monkeypatch):
+    from huggingface_hub import HfApi
+
+    # Transformers 4 has neither of these.
+    monkeypatch.setattr("transformers.utils.hub.hf_api", lambda: HfApi(url), raising=False)
+    # Tokenizers share this client, which would keep the address of an earlier stand-in.
+    monkeypatch.setattr("transformers.utils.hub._hf_api", None, raising=False)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -71,7 +88,7 @@ def empty_hub():
     """Keep every test, and the processes that it starts, away from the real Hub."""
     server = StandInHub()
     with pytest.MonkeyPatch.context() as monkeypatch:
-        point_clients_at(server, monkeypatch)
+        point_clients_at(server.url, monkeypatch)
         yield
     server.close()
 
@@ -79,31 +96,41 @@ def empty_hub():
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     """A stand-in Hub, which the client in this process talks to, with an empty cache."""
-    from huggingface_hub import constants, hf_api
+    from huggingface_hub import constants
 
     server = StandInHub()
-    point_clients_at(server, monkeypatch)
+    point_clients_at(server.url, monkeypatch)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hf" / "hub"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-    # Transformers 4 has neither of these.
-    monkeypatch.setattr(
-        "transformers.utils.hub.hf_api", lambda: hf_api.HfApi(server.url), raising=False
-    )
-    # Tokenizers share this client, which would keep the address of an earlier stand-in.
-    monkeypatch.setattr("transformers.utils.hub._hf_api", None, raising=False)
+    point_transformers_at(server.url, monkeypatch)
     yield server
     server.close()
 
 
 @pytest.fixture(scope="session")
-def small_lm():
-    """The demo's model. Its parts are downloaded once, from the real Hub into the usual cache."""
-    program = "import vocaleval; print(vocaleval.small_audio_lm())"
-    done = python("-c", program, env=REAL_HUB)
-    if done.returncode and not os.environ.get("CI"):
-        pytest.skip(done.stderr.splitlines()[-1])
-    assert done.returncode == 0, done.stderr
-    return Path(done.stdout.splitlines()[-1])
+def real_hub():
+    """A context in which models are downloaded from the real Hub, into the usual cache."""
+
+    @contextmanager
+    def real_hub():
+        with pytest.MonkeyPatch.context() as monkeypatch:
+            point_clients_at(REAL_HUB, monkeypatch)
+            point_transformers_at(REAL_HUB, monkeypatch)
+            yield
+
+    return real_hub
+
+
+@pytest.fixture(scope="session")
+def small_lm(real_hub):
+    """The demo's model. Its parts are downloaded once."""
+    try:
+        with real_hub():
+            return vocaleval.small_audio_lm()
+    except vocaleval.RunError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """The demo, and the examples in the README and the docs, which use what the demo leaves."""
 
+import contextlib
 import doctest
 import importlib
 import re
@@ -12,12 +13,16 @@ import soundfile
 import typer
 
 import vocaleval
-from support import REAL_HUB, ROOT, cli, python, tiny_models
+from support import ROOT, cli, tiny_models
+from support.examples import modules_with_examples
 from support.releases import official_rows, ramp, write_release
 from vocaleval.evaluation.cli import app
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md"]
-PAGES += [*ROOT.glob("docs/**/*.md"), *ROOT.glob("metrics/*/README.md")]
+PAGES += ROOT.glob("docs/**/*.md")
+# The examples of metrics/ need no demo, and are run in tests/metrics.
+CARDS = list(ROOT.glob("metrics/*/README.md"))
+MODULES = modules_with_examples("loaders", "dataset_scripts", "evaluation")
 README = PAGES[0].read_text()
 
 
@@ -31,10 +36,11 @@ def blocks(page, language):
 
 
 @pytest.fixture(scope="module")
-def demo(small_lm, tmp_path_factory):
+def demo(small_lm, real_hub, tmp_path_factory):
     folder = tmp_path_factory.mktemp("user")
-    done = python("-m", "vocaleval", "demo", "--out", "demo", cwd=folder, env=REAL_HUB)
-    assert done.returncode == 0, done.stderr
+    with real_hub(), contextlib.chdir(folder):
+        done = cli("demo", "--out", "demo")
+    assert done.exit_code == 0, done.stderr
     return folder, done.stdout
 
 
@@ -60,18 +66,11 @@ def test_the_demo(demo):
 @each_page_with(">>>")
 def test_python_examples(after_the_demo, page):
     failed, attempted = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
-    assert (failed, attempted > 0) == (0, True)
+    assert failed == 0
+    assert attempted > 0
 
 
-def modules_with_examples():
-    package = ROOT / "src/vocaleval"
-    folders = ("metrics", "loaders", "dataset_scripts", "evaluation")
-    paths = (path for name in folders for path in (package / name).rglob("*.py"))
-    found = (path.relative_to(package.parent) for path in paths if ">>>" in path.read_text())
-    return sorted(".".join(path.with_suffix("").parts) for path in found)
-
-
-@pytest.mark.parametrize("name", modules_with_examples())
+@pytest.mark.parametrize("name", MODULES)
 def test_docstring_examples(after_the_demo, name):
     module = importlib.import_module(name)
     failed, attempted = doctest.testmod(module, extraglobs={"vocaleval": vocaleval})
@@ -83,7 +82,7 @@ def test_docstring_examples(after_the_demo, name):
 def test_every_public_function_has_an_example(name):
     public = getattr(vocaleval, name)
     assert ">>>" in public.__doc__
-    assert public.__module__ in modules_with_examples()
+    assert public.__module__ in [*MODULES, *modules_with_examples("metrics")]
 
 
 @each_page_with("```console")
@@ -147,7 +146,8 @@ def test_the_hosted_command_against_stand_ins(hub, provider, affect, monkeypatch
 
 
 def test_links_between_pages_lead_somewhere():
-    links = [(p, link) for p in PAGES for link in re.findall(r"\]\((?!http)(.+?)\)", p.read_text())]
+    pages = [*PAGES, *CARDS]
+    links = [(p, link) for p in pages for link in re.findall(r"\]\((?!http)(.+?)\)", p.read_text())]
     assert links
     for page, link in links:
         name, _, anchor = link.partition("#")

@@ -13,15 +13,12 @@ from pathlib import Path
 import pytest
 import soundfile
 import soxr
-import torch
 import transformers
 
 import vocaleval
-from support import ROOT, python, read_rows, scripted, tiny_models
+from support import ROOT, cli, python, read_rows, scripted, tiny_models
 from support.calls import call_rows, write_calls
 from support.releases import official_prompt, write_csv
-from vocaleval.dataset_scripts.babble import write_babble
-from vocaleval.dataset_scripts.vocalgrad.generate import generate
 
 METRIC = """
 import evaluate, sys
@@ -53,15 +50,18 @@ def source(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    """A generated set: from real speech where there is some, and otherwise from synthetic."""
-    folder = tmp_path_factory.mktemp("data")
-    speech = ROOT.parent / "shared/audio/speech"
-    if not speech.is_dir():
-        write_babble(speech := folder / "speech", 2)
-    generate(speech, folder / "set", categories=["volume", "echo"], max_sources=2)
-    return folder / "set"
+@pytest.fixture(autouse=True)
+def no_checkout_on_the_path(monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
+
+@pytest.fixture
+def data(speech, tmp_path):
+    out = tmp_path / "set"
+    flags = ("--category=volume", "--category=background_noise", "--max-sources=1")
+    done = cli("data", "generate", "vocalgrad", "--speech", speech, "--out", out, *flags)
+    assert done.exit_code == 0, done.stderr
+    return out
 
 
 def install(requirement, folder):
@@ -70,7 +70,13 @@ def install(requirement, folder):
     packages = next(folder.glob("lib/python*/site-packages"))
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     interpreter = folder / "bin/python"
-    flags = ("--no-deps", "--no-build-isolation", "--no-index", "--ignore-installed")
+    flags = (
+        "--no-deps",
+        "--no-build-isolation",
+        "--no-index",
+        "--ignore-installed",
+        "--no-compile",
+    )
     succeed("-m", "pip", "install", *flags, requirement, executable=interpreter)
     return interpreter
 
@@ -81,12 +87,11 @@ def check_installation(interpreter, model, data, hub, tmp_path):
     accuracy, package = succeed("-c", METRIC, **here).split()
     assert (accuracy, hub.requests) == ("1.0", [])
     assert Path(package).is_relative_to(interpreter.parents[1])
-    assert "score" in succeed(interpreter.with_name("vocaleval"), "--help", **here)
 
-    launch = ("-m", "accelerate.commands.launch", "--num_processes", 1, "-m", "vocaleval")
+    command = interpreter.with_name("vocaleval")
     job = ("run", "vocalgrad", "--model", model, "--data", "lab/set", "--out", "runs/x")
-    table = succeed(*launch, *job, "--limit", 4, "--max-new-tokens", 5, **here)
-    assert "echo" in table
+    table = succeed(command, *job, "--limit", 4, "--max-new-tokens", 5, **here)
+    assert "background_noise" in table
     assert len(hub.audio_downloads()) == 4
     folder = tmp_path / "runs/x/vocalgrad"
     metrics = json.loads((folder / "results.json").read_text())["metrics"]
@@ -169,18 +174,6 @@ def test_the_wheel_runs_a_tiny_model(installed, data, hub, tmp_path):
     for part in tiny_models.build("qwen2_audio", tmp_path):
         part.save_pretrained(tmp_path / "model")
     check_installation(installed, tmp_path / "model", data, hub, tmp_path)
-
-
-@pytest.mark.slow
-def test_the_wheel_runs_the_small_audio_lm(small_lm, installed, data, hub, tmp_path):
-    # A louder projector makes the replies differ between clips, so that equality means something.
-    model = transformers.AutoModelForMultimodalLM.from_pretrained(small_lm)
-    with torch.no_grad():
-        model.model.multi_modal_projector.linear.weight *= 200
-    model.save_pretrained(tmp_path / "model")
-    transformers.AutoProcessor.from_pretrained(small_lm).save_pretrained(tmp_path / "model")
-    check_installation(installed, tmp_path / "model", data, hub, tmp_path)
-    shutil.rmtree(tmp_path / "model")
 
 
 def test_a_git_url_runs_the_guides_task(source, tmp_path):

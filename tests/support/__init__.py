@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-#: The environment of a process that downloads a model. Any other talks to a stand-in.
-REAL_HUB = {"HF_ENDPOINT": os.environ.get("HF_ENDPOINT", "https://huggingface.co")}
+#: Where the demo's models are downloaded from. Everything else talks to a stand-in.
+REAL_HUB = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
 
 
 def shared(name):
