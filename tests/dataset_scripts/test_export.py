@@ -12,7 +12,6 @@ from support.other_releases import coach, empath
 from support.releases import listener, official_prompt, release_rows, row_id
 from vocaleval import InputError
 from vocaleval.dataset_scripts.export import shards
-from vocaleval.evaluation.core.signature import Signature
 
 PLAIN = """
 import sys
@@ -95,8 +94,9 @@ def test_every_task_scores_as_its_source_does(task, affect, singing, tmp_path):
     found = vocaleval.run(task, model, data=tmp_path / "out", **judge)[task]
     assert (found.metrics, found.intervals) == (expected.metrics, expected.intervals)
     # A cropped segment is exported as a file of its own, which has another hash.
-    differences = Signature.parse(found.signature).differences(Signature.parse(expected.signature))
-    assert differences == (["clips"] if task == "vocalcoach-segment" else [])
+    differences = set(found.signature.split("|")) ^ set(expected.signature.split("|"))
+    names = {field.partition(":")[0] for field in differences}
+    assert names == ({"clips"} if task == "vocalcoach-segment" else set())
     rows = datasets.load_dataset(str(tmp_path / "out"), split="test", cache_dir=tmp_path / "cache")
     assert all(row["audio"] and row["prompt"] for row in rows)
     assert str(tmp_path) not in (tmp_path / "out/vocaleval.json").read_text()

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 
 import datasets
@@ -12,7 +13,6 @@ from support import cli, shared
 from support.releases import CATEGORIES
 from vocaleval import InputError
 from vocaleval.dataset_scripts.babble import babble
-from vocaleval.dataset_scripts.vocalgrad.generate import generate
 
 COLUMNS = (
     "file_name category benchmark_clip_id source_text attribute prompt label direction curve tier "
@@ -30,6 +30,21 @@ def speech(tmp_path):
     return folder
 
 
+def attempt(speech, out, *flags):
+    return cli("data", "generate", "vocalgrad", "--speech", speech, "--out", out, *flags)
+
+
+def generate(speech, out, *flags):
+    done = attempt(speech, out, *flags)
+    assert done.exit_code == 0, done.stderr
+
+
+def refusal(speech, out, *flags):
+    done = attempt(speech, out, *flags)
+    assert done.exit_code == 2, done.stderr
+    return " ".join(done.stderr.split())
+
+
 def index(out):
     with (out / "metadata.csv").open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
@@ -44,8 +59,7 @@ def test_layout_and_skipped_files(speech, tmp_path):
     (speech / "bob_broken.mp3").write_text("not audio")
     (speech / "._ann_007.wav").write_text("a resource fork")
     out = speech / "set"
-    command = ("data", "generate", "vocalgrad", "--speech", speech, "--out", out)
-    done = cli(*command, "--category", "echo", "--category", "volume")
+    done = attempt(speech, out, "--category", "echo", "--category", "volume")
     assert done.exit_code == 0
     for named in ("bob_short.wav has 0.", "bob_broken.mp3", "song (2), are below 48 kHz"):
         assert named in done.stderr
@@ -68,13 +82,13 @@ def test_layout_and_skipped_files(speech, tmp_path):
     assert "CSTR VCTK" in (out / "README.md").read_text()
     assert cli("data", "check", "vocalgrad", "--data", out).exit_code == 0
     # The set lies inside the speech folder, and is not taken for speech.
-    assert "144 clips" in cli(*command, "--category", "echo").stdout
+    assert "144 clips" in attempt(speech, out, "--category", "echo").stdout
 
 
 def test_resuming_and_extending_give_the_set_of_one_pass(speech, tmp_path):
     whole, pieces = tmp_path / "whole", tmp_path / "pieces"
-    generate(speech, whole, categories=["background_noise", "volume"])
-    generate(speech, pieces, categories=["background_noise"], max_sources=2)
+    generate(speech, whole, "--category=background_noise", "--category=volume")
+    generate(speech, pieces, "--category=background_noise", "--max-sources=2")
     assert {row["source_clip_id"] for row in index(pieces)} == {"ann_007", "song (2)"}
 
     kept, lost, cut = (pieces / row["file_name"] for row in index(pieces)[:3])
@@ -82,13 +96,12 @@ def test_resuming_and_extending_give_the_set_of_one_pass(speech, tmp_path):
     lost.unlink()
     cut.write_bytes(cut.read_bytes()[:999])
     (pieces / "metadata.csv").unlink()
-    generate(speech, pieces, categories=["volume"])
+    generate(speech, pieces, "--category=volume")
     assert contents(pieces) == contents(whole)
     assert kept.stat().st_mtime_ns == written
 
     soundfile.write(speech / "ann_007.wav", babble(5, syllables=4), 48_000)
-    with pytest.raises(InputError, match=r"made from other speech.*ann_007"):
-        generate(speech, pieces)
+    assert re.search(r"made from other speech.*ann_007", refusal(speech, pieces))
     summary = pieces / "metadata/summary.json"
     summary.write_text(json.dumps(json.loads(summary.read_text()) | {"format_version": 2}))
     with pytest.raises(InputError, match="Upgrade vocaleval"):
@@ -105,7 +118,7 @@ def test_metadata_gives_speakers_and_transcripts_which_stay_text(speech, tmp_pat
         'Song\xa0(2);../NA;"a; é"',
     ]
     table.write_text("\r\n".join(lines), encoding="utf-8-sig")
-    generate(speech, tmp_path / "set", categories=["volume"], metadata=table)
+    generate(speech, tmp_path / "set", "--category=volume", "--metadata", table)
     rows = vocaleval.load_dataset("vocalgrad", tmp_path / "set")
     assert set(zip(rows["speaker_id"], rows["source_text"], strict=True)) == {
         ("007", "=1+1"),
@@ -118,23 +131,17 @@ def test_metadata_gives_speakers_and_transcripts_which_stay_text(speech, tmp_pat
 
 def test_refusals(speech, tmp_path):
     out = tmp_path / "set"
-    with pytest.raises(InputError, match="Unknown category 'pitch'"):
-        generate(speech, out, categories=["pitch"])
-    with pytest.raises(InputError, match="is not a folder"):
-        generate(tmp_path / "absent", out)
-    with pytest.raises(InputError, match="already holds other files"):
-        generate(speech, speech / "deep")
-    (tmp_path / "m.csv").write_text("file,speaker\nother.wav,x\n")
-    with pytest.raises(InputError, match="names none of the speech files"):
-        generate(speech, out, metadata=tmp_path / "m.csv")
+    assert "Unknown category 'pitch'" in refusal(speech, out, "--category=pitch")
+    assert "is not a folder" in refusal(tmp_path / "absent", out)
+    assert "already holds other files" in refusal(speech, speech / "deep")
+    (table := tmp_path / "m.csv").write_text("file,speaker\nother.wav,x\n")
+    assert "names none of the speech files" in refusal(speech, out, "--metadata", table)
     shutil.copy(speech / "ann_007.wav", speech / "deep")
-    with pytest.raises(InputError, match="would share the id 'ann_007'"):
-        generate(speech, out)
+    assert "would share the id 'ann_007'" in refusal(speech, out)
     silent = tmp_path / "silent"
     silent.mkdir()
     soundfile.write(silent / "a.wav", np.zeros(16_000), 16_000)
-    with pytest.raises(InputError, match=r"None of the .* is usable"):
-        generate(silent, out)
+    assert re.search(r"None of the .* is usable", refusal(silent, out))
     assert not out.exists()
 
 

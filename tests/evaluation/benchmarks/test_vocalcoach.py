@@ -13,8 +13,6 @@ from support.providers.running import pose_as
 from support.releases import listener
 from vocaleval import InputError, RunError
 from vocaleval.evaluation.benchmarks.vocalcoach import prompts
-from vocaleval.evaluation.core.signature import Signature
-from vocaleval.evaluation.models.hosted import keys
 from vocaleval.loaders.vocalcoach import references
 
 TOP3, SEGMENT, PAIRS, SCORE = (f"vocalcoach-{t}" for t in ("top3", "segment", "pairwise", "score"))
@@ -53,7 +51,7 @@ def test_all_four_tasks_and_the_request_that_two_share(run, tmp_path, stored):
 def test_a_request_is_shared_between_commands_but_not_between_models(
     run, provider, tmp_path, monkeypatch
 ):
-    pose_as(keys.OPENAI, provider, monkeypatch)
+    pose_as("openai", provider, monkeypatch)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     provider.say = lambda call: '{"top3_issues": ["BREATH"], "quality_score_0_5": 3}'
     for task in (SCORE, TOP3):
@@ -325,7 +323,7 @@ def their_prompts(hub, tmp_path, monkeypatch):
 def test_the_authors_prompts_are_verified_by_hash(run, hub, their_prompts, tmp_path):
     def used(source):
         result = run(SEGMENT, prompts=source, out=None)[SEGMENT]
-        return Signature.parse(result.signature).get("prompt")
+        return result.signature.partition("|prompt:")[2].partition("|")[0]
 
     text = their_prompts.read_text()
     their_prompts.write_text("Tampered")

@@ -17,7 +17,6 @@ from support.providers import KEY, ORUK_LABELS, VARIABLES, candidate, completion
 from support.providers.chat import error
 from support.providers.running import SPECS, every_provider, pose_as, rows, runner
 from vocaleval import InputError, RunError
-from vocaleval.evaluation.models.hosted import keys
 
 
 @pytest.fixture
@@ -56,7 +55,7 @@ def test_the_openai_request(run, provider, affect):
 def test_openai_itself_takes_the_newer_name_for_the_budget(run, provider, monkeypatch):
     monkeypatch.setattr("vocaleval.evaluation.models.hosted.openai_chat._OPENAI", provider.url)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    pose_as(keys.OPENAI, provider, monkeypatch)
+    pose_as("openai", provider, monkeypatch)
     provider.server = "openai"
     run("openai:m", limit=1, base_url=None, reasoning_effort="low", temperature=0.5)
     (body,) = (call.body for call in provider.calls)
@@ -302,9 +301,9 @@ def test_setting_up_wrongly(run, provider, release, monkeypatch):
     with pytest.raises(InputError, match="has a password") as caught:
         run("openai:m", base_url="http://me:hunter2@127.0.0.1/v1")
     assert "hunter2" not in str(caught.value)
-    with pytest.raises(InputError, match="stream=True does not apply"):
+    with pytest.raises(InputError, match=r"stream=\w* does not apply"):
         run("gemini_3_8_flash", stream=True)
-    pose_as(keys.GEMINI, provider, monkeypatch)
+    pose_as("gemini", provider, monkeypatch)
     with pytest.raises(InputError, match="Set GEMINI_API_KEY"):
         run("gemini_3_8_flash")
     monkeypatch.delitem(sys.modules, "vocaleval.evaluation.models.hosted.oruk")

@@ -7,7 +7,6 @@ from support.providers import KEY, completion
 from support.providers.chat import error
 from support.providers.running import SPECS, pose_as, rows, runner
 from vocaleval import InputError, RunError
-from vocaleval.evaluation.models.hosted import keys
 from vocaleval.evaluation.models.registry import get_model
 
 OPENAI = "openai:m"
@@ -20,7 +19,7 @@ def run(provider, affect):
 
 @pytest.fixture
 def openai_itself(provider, monkeypatch):
-    pose_as(keys.OPENAI, provider, monkeypatch)
+    pose_as("openai", provider, monkeypatch)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
 
 

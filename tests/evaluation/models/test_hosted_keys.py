@@ -12,9 +12,8 @@ from support import cli
 from support.coaching import add_claims, oracle, verdict
 from support.providers import KEY, StandInProvider
 from support.providers.chat import error
-from support.providers.running import SPECS, every_provider, pose_as, runner
+from support.providers.running import ISSUERS, SPECS, every_provider, pose_as, runner
 from vocaleval import InputError, RunError
-from vocaleval.evaluation.models.hosted import keys
 
 PROVIDERS_KEYS = {
     name: f"issued-for-{name.lower()}"
@@ -23,15 +22,6 @@ PROVIDERS_KEYS = {
         *("GEMINI_API_KEY", "GOOGLE_API_KEY", "ORUK_API_KEY"),
         *("MODAL_PROXY_TOKEN_ID", "MODAL_PROXY_TOKEN_SECRET"),
     )
-}
-ISSUERS = {
-    "openai": keys.OPENAI,
-    "openrouter": keys.OPENROUTER,
-    "dashscope": keys.DASHSCOPE,
-    "azure": keys.AZURE,
-    "gemini": keys.GEMINI,
-    "oruk": keys.ORUK,
-    "modal": keys.MODAL,
 }
 NAMED_ADDRESSES = [
     ("openai:m", "OPENAI_BASE_URL", "OPENAI_API_KEY"),
@@ -117,7 +107,7 @@ def test_an_address_is_trusted_with_its_own_providers_key_alone(url, issuer):
 )
 def test_a_named_address_is_matched_by_scheme_host_and_port(url, is_trusted, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", "https://gateway.example/v1")
-    assert keys.OPENAI.is_trusted_with_key(url) == is_trusted
+    assert ISSUERS["openai"].is_trusted_with_key(url) == is_trusted
 
 
 @every_provider
@@ -166,7 +156,7 @@ def test_naming_one_address_does_not_trust_another_port(
     ],
 )
 def test_a_provider_needs_its_own_key(spec, issuer, variable, run, provider, monkeypatch):
-    pose_as(ISSUERS[issuer], provider, monkeypatch)
+    pose_as(issuer, provider, monkeypatch)
     monkeypatch.delenv(variable)
     with pytest.raises(InputError, match=f"needs a key. Set {variable}"):
         run(spec, limit=1)

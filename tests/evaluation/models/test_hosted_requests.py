@@ -1,19 +1,21 @@
 """What is sent to each kind of server, and what is read from its reply."""
 
 import math
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import vocaleval
+from support import read_rows
 from support.other_releases import write_tone
 from support.providers import candidate, completion, events
 from support.providers.chat import error
 from support.providers.running import rows, runner
-from vocaleval import InputError, RunError
-from vocaleval.evaluation.core.requests import Decoding, Reply, Request
+from support.releases import write_csv
+from vocaleval import InputError, Reply, RunError
 from vocaleval.evaluation.models.hosted.audio_usage import UNPROVEN, AudioUsage
-from vocaleval.evaluation.models.registry import get_model
-from vocaleval.loaders.audio import Clip
 
 OPENAI, GEMINI = "openai:m", "gemini_3_8_flash"
 
@@ -24,15 +26,19 @@ def run(provider, affect):
 
 
 @pytest.fixture
-def ask(provider):
-    """Return a model's own replies to clips of these lengths, with no session in between."""
+def ask(provider, tmp_path):
+    """Run a task of clips of these lengths, and return the stored rows in that order."""
 
     def ask(spec, *durations, **options):
-        model = get_model(spec, base_url=provider.url, **options)
-        clips = (Clip(np.zeros(round(8000 * s), np.float32), 8000) for s in durations or [1])
-        requests = [Request(("Which?", clip), Decoding(128)) for clip in clips]
-        model.start(requests[0])
-        return model.generate(requests)
+        folder = Path(tempfile.mkdtemp(dir=tmp_path))
+        clips = [{"file": f"{at}.wav", "label": "sad"} for at in range(len(durations) or 1)]
+        for clip, seconds in zip(clips, durations or [1], strict=True):
+            write_tone(folder / clip["file"], 100, seconds, rate=8000)
+        table = write_csv(folder / "clips.csv", clips)
+        task = vocaleval.choice_task("mood", table, prompt="Which?", choices=["sad", "neutral"])
+        options |= {"base_url": provider.url, "max_new_tokens": 128, "concurrency": 1}
+        vocaleval.run(task, spec, out=folder / "run", **options)
+        return sorted(read_rows(folder / "run/mood/responses.jsonl"), key=lambda row: row["id"])
 
     return ask
 
@@ -77,7 +83,7 @@ def test_vllm_omni_is_asked_for_text_and_its_speech_is_never_the_reply(ask, prov
     ask(OPENAI, stream=stream)
     (reply,) = ask(OPENAI, stream=stream, generation_args={"modalities": ["text", "audio"]})
     assert [call.spoke for call in provider.calls] == [False, True]
-    assert reply.text == "neutral"
+    assert reply["response"] == "neutral"
 
 
 def spoken(**audio):
@@ -94,7 +100,7 @@ def spoken(**audio):
 )
 def test_a_transcript_or_a_bare_message_is_the_reply(ask, provider, body):
     provider.script = [(200, body)]
-    assert ask(OPENAI)[0].text == "sad"
+    assert ask(OPENAI)[0]["response"] == "sad"
 
 
 MISTRAL = [
@@ -117,13 +123,13 @@ MISTRAL = [
 def test_reasoning_is_kept_apart(ask, provider, spec, body, reasoning):
     provider.script = [(200, body)]
     (reply,) = ask(spec)
-    assert (reply.text, reply.reasoning) == ("sad", reasoning)
+    assert (reply["response"], reply.get("reasoning")) == ("sad", reasoning)
 
 
 def test_streamed_reasoning_is_joined(ask, provider):
     provider.thinking_tokens = 9
     (reply,) = ask(OPENAI, stream=True)
-    assert (reply.text, reply.reasoning) == ("neutral", "Perhaps angry?")
+    assert (reply["response"], reply.get("reasoning")) == ("neutral", "Perhaps angry?")
 
 
 @pytest.mark.parametrize("spec", [OPENAI, GEMINI])
@@ -134,7 +140,7 @@ def test_streamed_reasoning_is_joined(ask, provider):
 def test_reasoning_out_of_sight_is_marked(ask, provider, spec, tokens, expected):
     provider.server, provider.thinking_tokens = "openai", tokens
     (reply,) = ask(spec)
-    assert (reply.text, reply.finish_reason, reply.reasoning) == expected
+    assert (reply["response"], reply["finish_reason"], reply.get("reasoning")) == expected
 
 
 @pytest.mark.parametrize(
@@ -147,7 +153,7 @@ def test_reasoning_out_of_sight_is_marked(ask, provider, spec, tokens, expected)
     ],
 )
 def test_gemini_gets_a_level_or_a_budget(ask, provider, model, effort, sent):
-    assert ask(f"gemini:{model}", reasoning_effort=effort)[0].text == "neutral"
+    assert ask(f"gemini:{model}", reasoning_effort=effort)[0]["response"] == "neutral"
     configs = (call.body["generationConfig"]["thinkingConfig"] for call in provider.calls)
     assert [value for config in configs for value in config.values()] == sent
 
@@ -162,7 +168,7 @@ def test_the_users_arguments_reach_the_body(run, provider, spec):
 
 def test_the_users_arguments_are_never_withdrawn(ask, provider):
     provider.server = "openai"
-    with pytest.raises(Exception, match="Unknown parameter: 'repetition_penalty'"):
+    with pytest.raises(RunError, match="Unknown parameter: 'repetition_penalty'"):
         ask(OPENAI, generation_args={"repetition_penalty": 1.2})
 
 
@@ -172,7 +178,7 @@ def test_geminis_arguments_take_either_spelling(ask, provider):
     (reply,) = ask(GEMINI, generation_args=arguments, reasoning_effort="low")
     config = provider.calls[0].body["generationConfig"]
     assert (config["topK"], len(config["thinkingConfig"])) == (3, 2)
-    assert reply.reasoning == "Perhaps angry?"
+    assert reply.get("reasoning") == "Perhaps angry?"
 
 
 @pytest.mark.parametrize(
@@ -207,8 +213,8 @@ def test_dropped_audio_fails_the_row(run, provider, server):
 def test_cut_audio_is_counted_as_cut(ask, provider, spec):
     provider.window_seconds = 30
     replies = ask(spec, 45, 4, 6.3, 11, 29, 45, 32)
-    assert [reply.heard_seconds for reply in replies] == [*[None] * 5, 30, None]
-    assert [reply.caveat for reply in replies] == [UNPROVEN, *[None] * 5, UNPROVEN]
+    assert [reply["heard_seconds"] for reply in replies] == [30, 4, 6.3, 11, 29, 30, 32]
+    assert [reply.get("caveat") for reply in replies] == [*[None] * 6, UNPROVEN]
 
 
 def test_without_a_count_of_audio_tokens_only_a_long_clip_is_doubtful(run, provider, affect):

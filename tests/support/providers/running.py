@@ -5,13 +5,22 @@ import pytest
 import vocaleval
 from support import read_rows
 from support.other_releases import emotion_of
-from vocaleval.evaluation.models.hosted.keys import Provider
+from vocaleval.evaluation.models.hosted import keys
 
 SPECS = {
     "openai:m": "/v1",
     "gemini_3_8_flash": "",
     "modal_inkling": "",
     "oruk_resonance_2": "",
+}
+ISSUERS = {
+    "openai": keys.OPENAI,
+    "openrouter": keys.OPENROUTER,
+    "dashscope": keys.DASHSCOPE,
+    "azure": keys.AZURE,
+    "gemini": keys.GEMINI,
+    "oruk": keys.ORUK,
+    "modal": keys.MODAL,
 }
 every_provider = pytest.mark.parametrize("spec", SPECS)
 
@@ -32,9 +41,9 @@ def pose_as(issuer, provider, monkeypatch):
     """Have the stand-in taken for a provider's own host, which a test never contacts."""
 
     def serves(self, url):
-        return self is issuer and url.startswith(provider.url)
+        return self is ISSUERS[issuer] and url.startswith(provider.url)
 
-    monkeypatch.setattr(Provider, "serves", serves)
+    monkeypatch.setattr(keys.Provider, "serves", serves)
 
 
 def rows():
