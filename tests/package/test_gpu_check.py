@@ -1,33 +1,25 @@
 """``make gpu-check`` in miniature, which on a CPU runs the same script."""
 
 import json
+import runpy
+import sys
 
 import pytest
 
-from support import ROOT, python
+from support import ROOT
+
+# The checks "families" and "two_ranks" would repeat test_fast_path.py and test_ranks.py.
+CHECKS = ("speed", "busy", "choices", "sampling", "out_of_memory")
 
 
-def passed_checks(tmp_path, *options):
-    script, out = ROOT / "perf/gpu_check.py", tmp_path / "report.json"
-    env = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")}
-    done = python(script, "--miniature", "--out", out, *options, env=env)
-    assert out.exists(), done.stderr[-3000:]
+def test_the_checks_pass_without_downloading(hub, tmp_path, monkeypatch):
+    out, only = tmp_path / "report.json", [f"--only={name}" for name in CHECKS]
+    monkeypatch.setattr(sys, "argv", ["gpu_check.py", "--miniature", f"--out={out}", *only])
+    monkeypatch.syspath_prepend(ROOT / "perf")
+    with pytest.raises(SystemExit) as ended:
+        runpy.run_path(str(ROOT / "perf/gpu_check.py"), run_name="__main__")
     checks = json.loads(out.read_text())["checks"]
+    assert tuple(checks) == CHECKS
     assert {name: check for name, check in checks.items() if not check["passed"]} == {}
-    assert done.returncode == 0
-    return checks
-
-
-def test_the_quick_checks_pass_without_downloading(tmp_path):
-    checks = passed_checks(tmp_path, "--only", "choices", "--only", "sampling")
-    assert checks.keys() == {"choices", "sampling"}
-
-
-@pytest.mark.slow
-def test_every_gpu_check_passes_without_downloading(tmp_path):
-    checks = passed_checks(tmp_path)
-    assert checks.keys() == {
-        *("families", "two_ranks", "speed", "busy"),
-        *("choices", "sampling", "out_of_memory"),
-    }
-    assert [rank["requests"] for rank in checks["two_ranks"]["ranks"]] == [4, 4]
+    assert ended.value.code == 0
+    assert hub.requests == []

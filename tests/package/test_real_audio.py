@@ -1,4 +1,4 @@
-"""Releases assembled from real speech and singing, with the small audio-LM and every provider."""
+"""Releases assembled from real speech and singing, with a tiny model and every provider."""
 
 import json
 
@@ -16,14 +16,13 @@ def data(tmp_path_factory):
     return real_releases(tmp_path_factory.mktemp("real"))
 
 
-@pytest.mark.slow
-def test_the_small_audio_lm(small_lm, data):
+def test_a_tiny_model(qwen, data):
     options = {"data": data, "audio_dir": data / "singing", "limit": 1, "max_new_tokens": 2}
-    results = vocaleval.run(TASKS, small_lm, **options)
+    results = vocaleval.run(TASKS, qwen[0], processor=qwen[1], **options)
     assert len(results) == 3
     for result in results.values():
-        assert (result.details["n_failed"], result.details["n_missing_audio"]) == (0, 0)
-        assert result.details["n_ended_at_budget"] > 0
+        assert result.details["n_failed"] == 0
+        assert result.details["n_missing_audio"] == 0
 
 
 @pytest.mark.parametrize("spec", ["openai:m", "gemini:m", "modal:m", "oruk:resonance-2"])

@@ -17,8 +17,10 @@ from transformers.models.auto import modeling_auto
 from transformers.models.auto.configuration_auto import model_type_to_module_name
 from transformers.models.auto.feature_extraction_auto import FEATURE_EXTRACTOR_MAPPING_NAMES
 
+import vocaleval
 from support import ROOT, tiny_models
 from support.adapters import plain
+from support.checkpoints import checkpoint_of, differing, restore, with_lora
 from support.releases import ramp, release_rows, write_release
 from support.tiny_models import parts, saved
 from vocaleval import InputError
@@ -156,6 +158,31 @@ def test_training_finds_the_family_from_the_processor(family):
     assert families.family_of_processor(processor) == families.family_of(model.config)
 
 
+def test_the_collators_batch_has_a_loss(family, data):
+    model, processor = family.library
+    batch = vocaleval.AnswerCollator(processor)(list(vocaleval.load_dataset("vocalgrad", data)))
+    with torch.no_grad():
+        assert copy.deepcopy(model).float()(**batch).loss.isfinite()
+
+
+@pytest.mark.parametrize("adapt", [lambda model: model, with_lora], ids=["full", "lora"])
+def test_the_trainer_restores_every_trained_weight(adapt, family, tmp_path):
+    model, processor = family.library
+    model = adapt(copy.deepcopy(model))
+    folder, trained = checkpoint_of(model, tmp_path), copy.deepcopy(model.state_dict())
+    for parameter in model.parameters():
+        if parameter.requires_grad:
+            parameter.data += 1
+    trainer = transformers.Trainer(
+        model,
+        transformers.TrainingArguments(tmp_path, report_to="none", use_cpu=True),
+        data_collator=vocaleval.AnswerCollator(processor),
+        train_dataset=[{}],
+    )
+    restore(trainer, folder)
+    assert differing(model.state_dict(), trained) == []
+
+
 @pytest.mark.parametrize("name", REFUSED)
 def test_a_transcriber_is_refused_with_the_reason(name, data, tmp_path):
     publish(name, tmp_path / "model")
@@ -217,7 +244,7 @@ def test_the_manual_has_the_table():
 @pytest.mark.parametrize(
     ("kind", "advice"),
     [
-        ("ultravox", r'fails on Transformers 5\.27.* vLLM .*model="openai:NAME"'),
+        ("ultravox", r"fails on Transformers 5\.27.* vLLM .*`openai:` model"),
         ("voxtral_realtime", "takes no question"),
         ("kyutai_speech_to_text", "takes no question"),
     ],

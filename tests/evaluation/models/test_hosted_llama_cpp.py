@@ -16,13 +16,10 @@ from support import read_rows
 from vocaleval import RunError
 
 GGUF = os.environ.get("VOCALEVAL_GGUF", "")
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(
-        not (GGUF and shutil.which("llama-server")),
-        reason="needs llama-server, and VOCALEVAL_GGUF: a folder with text.gguf and mmproj.gguf",
-    ),
-]
+pytestmark = pytest.mark.skipif(
+    not (GGUF and shutil.which("llama-server")),
+    reason="needs llama-server, and VOCALEVAL_GGUF: a folder with text.gguf and mmproj.gguf",
+)
 PROJECTOR = ("--mmproj", Path(GGUF, "mmproj.gguf"))
 
 

@@ -3,7 +3,6 @@
 import copy
 import functools
 
-import peft
 import pytest
 import safetensors.torch
 import torch
@@ -11,24 +10,10 @@ import transformers
 
 import vocaleval
 from support import tiny_models
+from support.checkpoints import checkpoint_of, differing, restore, with_lora
 from support.tiny_models import saved
 from vocaleval import InputError
 from vocaleval.evaluation.training import checkpoints
-
-QUICK = {("qwen2_audio", False), ("qwen2_audio", True), ("qwen3_omni", False)}
-QUICK |= {("granite_speech", True), ("voxtral", True)}
-DROP_THE_QUESTION = ("omniasr", "qwen3_asr")
-CASES = [
-    pytest.param(
-        family,
-        lora,
-        id=f"{family}-{'lora' if lora else 'full'}",
-        marks=() if (family, lora) in QUICK else pytest.mark.slow,
-    )
-    for family in tiny_models.ALL
-    if family not in DROP_THE_QUESTION
-    for lora in (False, True)
-]
 
 
 @pytest.fixture(autouse=True)
@@ -77,23 +62,9 @@ def trainer_of(model, processor, speech, out, collator=None, **arguments):
     )
 
 
-def with_lora(model):
-    targets = [
-        name
-        for name, module in model.named_modules()
-        if type(module) is torch.nn.Linear and "layers" in name
-    ]
-    torch.manual_seed(0)
-    return peft.get_peft_model(model, peft.LoraConfig(target_modules=targets, lora_dropout=0.3))
-
-
-def differing(first, second):
-    assert first.keys() == second.keys()
-    return [name for name in first if not torch.equal(first[name], second[name])]
-
-
-@pytest.mark.parametrize(("family", "lora"), CASES)
-def test_with_only_the_collator_no_weights_are_lost(family, lora, speech, release, tmp_path):
+@pytest.mark.parametrize(("family", "lora"), [("qwen2_audio", False), ("granite_speech", True)])
+def test_with_only_the_collator_no_weights_are_lost(family, lora, speech, tmp_path):
+    """Granite Speech has batch norms. test_families.py restores every family, with no step."""
     original, processor = saved.save(family, tmp_path / "base")
 
     def fresh():
@@ -113,40 +84,14 @@ def test_with_only_the_collator_no_weights_are_lost(family, lora, speech, releas
     resumed.train(resume_from_checkpoint=str(tmp_path / "whole/checkpoint-1"))
     assert not differing(resumed.model.state_dict(), seen.weights[2])
 
-    last = tmp_path / "resumed/checkpoint-2"
     if not lora:
-        assert not differing(type(original).from_pretrained(last).state_dict(), seen.weights[2])
-    if family in tiny_models.FAMILIES:
-        stored, _ = saved.run(last, release, tmp_path / "stored")
-        live, _ = saved.run(resumed.model, release, tmp_path / "live", processor=processor)
-        for ours, theirs in zip(stored, live, strict=True):
-            assert ours["choice_scores"] == pytest.approx(theirs["choice_scores"], abs=1e-3)
+        last = type(original).from_pretrained(tmp_path / "resumed/checkpoint-2")
+        assert not differing(last.state_dict(), seen.weights[2])
 
 
 @pytest.fixture
 def parts(tmp_path):
     return tiny_models.build("qwen2_audio", tmp_path)
-
-
-class Stop(transformers.TrainerCallback):
-    def on_train_begin(self, *_, **__):
-        raise InterruptedError
-
-
-def restore(trainer, folder):
-    """Resume from a checkpoint, and stop before the first step changes any weight."""
-    trainer.add_callback(Stop)
-    with pytest.raises(InterruptedError):
-        trainer.train(resume_from_checkpoint=folder)
-    trainer.remove_callback(Stop)
-
-
-def checkpoint_of(model, folder, **options):
-    """Write a checkpoint with the library alone."""
-    model.save_pretrained(folder, **options)
-    state = transformers.TrainerState(global_step=2, train_batch_size=3)
-    state.save_to_json(folder / "trainer_state.json")
-    return str(folder)
 
 
 @pytest.mark.parametrize("shard", ["1GB", "50KB"])

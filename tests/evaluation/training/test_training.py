@@ -1,7 +1,10 @@
 """The collator, the callback, adapters, and the example that uses them all."""
 
 import json
+import runpy
 import socket
+import subprocess
+import sys
 
 import accelerate
 import peft
@@ -10,7 +13,7 @@ import torch
 import transformers
 
 import vocaleval
-from support import ROOT, python, read_rows, tiny_models
+from support import ROOT, cli, python, read_rows, tiny_models
 from support.adapters import inputs_of
 from support.calls import write_calls
 from vocaleval import InputError
@@ -193,27 +196,26 @@ def test_an_adapter_from_a_folder_or_the_hub(qwen, release, hub, tmp_path):
         replies(tmp_path / "adapter", "other")
 
 
-@pytest.mark.slow
-def test_two_steps_of_the_example(qwen, speech, tmp_path):
+def test_two_steps_of_the_example(qwen, speech, tmp_path, monkeypatch, capsys):
+    """The example's commands run in this process, which has imported the libraries already."""
+    run = subprocess.run
+
+    def in_this_process(command, **options):
+        if "vocaleval" not in command:
+            return run(command, **options)
+        done = cli(*command[command.index("vocaleval") + 1 :])
+        assert done.exit_code == 0, done.stderr
+        print(done.stdout)
+
     for part in qwen:
         part.save_pretrained(tmp_path / "base")
-    options = ("--model", tmp_path / "base", "--steps", 2, "--limit", 6, "--out", tmp_path / "out")
-    done = python(
-        ROOT / "examples/train_to_hear.py",
-        "--speech",
-        speech,
-        "--train",
-        "ann",
-        "bo",
-        "cy",
-        "di",
-        *options,
-    )
-    assert done.returncode == 0, done.stderr[-3000:]
-    for expected in (
-        "eval_vocalgrad_accuracy",
-        "eval_vocalgrad_order_swap_accuracy",
-        "What differs",
-        "another item's audio",
-    ):
-        assert expected in done.stdout
+    options = ("--speech", speech, "--train", "ann", "bo", "cy", "di", "--model", tmp_path / "base")
+    options += ("--steps", 2, "--limit", 4, "--out", tmp_path / "out")
+    monkeypatch.setattr(sys, "argv", ["train_to_hear.py", *map(str, options)])
+    monkeypatch.setattr(subprocess, "run", in_this_process)
+    runpy.run_path(str(ROOT / "examples/train_to_hear.py"))
+    printed = capsys.readouterr().out
+    assert "eval_vocalgrad_accuracy" in printed
+    assert "eval_vocalgrad_order_swap_accuracy" in printed
+    assert "What differs" in printed
+    assert "another item's audio" in printed
