@@ -104,6 +104,7 @@ FAULTS = {
     "no column 'response' or .* Found: 'answer', 'id'": "id,answer\n1,2\n",
     "line 1: the header 'id reply' has only one column": "id reply\n1 a\n",
     "line 1: two columns are 'id'": "id,reply,ID\n1,2,3\n",
+    "line 3: this is not UTF-8": "id,reply\n1,fröhlich\n".encode() + b"2,fr\xf6hlich\n",
     "line 4: 3 cells under 2 columns": 'id,reply\n1,"a\nb"\n2,yes, it does\n',
     "line 3: 4 cells under 3 columns": "id,reply,error\n1,a,\n2,yes, it does,\n",
     "line 2: invalid CSV": 'id,reply\n1,"open\n2,b\n',
