@@ -85,7 +85,9 @@ class ReasoningRoom:
             else:
                 first[row.id] = row
                 again.append(replace(job, spent=row.usage))
-        if again and not self._is_needed:
+        if not again:
+            return
+        if not self._is_needed:
             self._is_needed = True
             _log.info("The model reasons, so each reply gets %d more tokens.", self._budget)
         for job, row in self._rows(again, 0 if had_room else self._budget):

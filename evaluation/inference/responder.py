@@ -61,7 +61,8 @@ class Responder:
         return self._model.is_deterministic and is_greedy and row.finish_reason == "stop"
 
     def _final_rows(self, jobs: list[RequestJob]) -> Iterator[Response]:
-        return (row for _, row in self._room.answers(jobs))
+        if jobs:
+            yield from (row for _, row in self._room.answers(jobs))
 
     def _ask(self, jobs: list[RequestJob]) -> Iterator[tuple[RequestJob, Response]]:
         for job, outcome, seconds in self._batcher.outcomes(jobs, self._model.generate):

@@ -101,11 +101,15 @@ class Journal:
     def sort(self, ids: Iterable[str]) -> None:
         """Put the rows in the data's order. Rows of other ids stay, at the end."""
         rank = {name: position for position, name in enumerate(ids)}
-        self.rewrite(sorted(self.rows.values(), key=lambda row: rank.get(row.id, len(rank))))
+        ordered = sorted(self.rows, key=lambda name: rank.get(name, len(rank)))
+        if self._parts or ordered != list(self.rows):
+            self.rewrite([self.rows[name] for name in ordered])
 
     def close(self) -> None:
         """Release the file."""
         if self._file:
+            with suppress(OSError):  # Every row is written already.
+                os.fsync(self._file.fileno())
             self._file.close()
             self._file = None
 

@@ -3,6 +3,7 @@
 A field may be added freely. To change or remove one, raise the file's version and migrate.
 """
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,11 @@ def versioned(name: str, document: Any) -> dict[str, Any]:
 
 def write_document(path: Path, document: Any) -> None:
     """Store one of these files, with its format version."""
-    files.write_json(path, versioned(path.name, document))
+    document = versioned(path.name, document)
+    if path.name == ITEMS:  # It is long, and indenting JSON takes several times longer.
+        files.write_atomically(path, json.dumps(document).encode() + b"\n")
+    else:
+        files.write_json(path, document)
 
 
 def read_document(path: Path) -> dict[str, Any]:

@@ -114,10 +114,10 @@ def test_a_model_that_is_built_to_fail_in_one_way(finding, task, tmp_path):
     assert (verdict["p_value"] <= 0.05) == (finding != "used")
 
 
-def test_a_cue_that_is_not_in_the_input(tmp_path):
+def test_a_cue_that_is_not_in_the_input(encoder, tmp_path):
     """Both labels have the very same clips, which swell for some speakers and fade for others."""
     task = write_task(tmp_path / "same", range(8), 18, lambda speaker, take: speaker % 2)
-    found = probe_lm(task, "used", tmp_path)
+    found = vocaleval.probe(task, encoder, segments=2)
     assert found.verdicts[0]["finding"] == "not_in_input"
     assert {probe["accuracy"] for probe in found.probes} == {0.5}
 
