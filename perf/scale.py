@@ -5,7 +5,6 @@ Usage: python perf/scale.py
 """
 
 import csv
-import json
 import os
 import subprocess
 import sys
@@ -44,16 +43,17 @@ def write_release(folder: Path, copies: int) -> int:
 
 
 def measure(*arguments: object) -> tuple[float, float]:
-    """Return a command's seconds, and its peak memory in MB."""
+    """Return a command's CPU seconds, and its peak memory in MB."""
     # A child's peak starts at its parent's size, so a small process stands between.
     script = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, "
-        "capture_output=True); print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        "capture_output=True); used = resource.getrusage(resource.RUSAGE_CHILDREN); "
+        "print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
     )
     command = [sys.executable, "-m", "vocaleval", *map(str, arguments)]
-    started = time.perf_counter()
-    peak = int(subprocess.check_output([sys.executable, "-c", script, *command]))
-    return time.perf_counter() - started, peak / (1e6 if sys.platform == "darwin" else 1e3)
+    printed = subprocess.check_output([sys.executable, "-c", script, *command])
+    seconds, peak = map(float, printed.split())
+    return seconds, peak / (1e6 if sys.platform == "darwin" else 1e3)
 
 
 def keep_half(journal: Path) -> None:
@@ -62,7 +62,7 @@ def keep_half(journal: Path) -> None:
 
 
 def main() -> None:
-    """Print a Markdown row for each command, and then the runner's cost for an item."""
+    """Print a Markdown row for each command, and then the cost of an item."""
     figures: dict[str, list[tuple[float, float]]] = {}
     with tempfile.TemporaryDirectory() as scratch:
         for copies in (1, 10):
@@ -70,14 +70,13 @@ def main() -> None:
             items = write_release(data, copies)
             run = ("run", "vocalgrad", "--model", "baseline:majority", "--data", data, "--out", out)
             figures.setdefault("Run", []).append(measure(*run))
-            loop = json.loads((out / "vocalgrad/run.json").read_text())["invocations"][0]["seconds"]
             keep_half(out / "vocalgrad/responses.jsonl")
             figures.setdefault("Resume from halfway", []).append(measure(*run))
             figures.setdefault("Score", []).append(measure("score", "vocalgrad", out))
-        started = time.perf_counter()
+        started = time.process_time()
         for _ in range(DECODES):
             decode_clip((data / "clip.wav").read_bytes(), "")
-        decoding = (time.perf_counter() - started) / DECODES
+        decoding = (time.process_time() - started) / DECODES
 
     print("| | 21,600 items | 216,000 items | Ratio |\n|---|---|---|---|")
     for name, sizes in figures.items():
@@ -85,7 +84,7 @@ def main() -> None:
         print(f"| {name} | {cells} | {sizes[1][0] / sizes[0][0]:.1f} |")
     print(
         f"\nFor each item: {figures['Run'][1][0] / items * 1e3:.2f} ms for the whole command, "
-        f"{loop / items * 1e3:.2f} ms in the runner, {decoding * 1e3:.2f} ms of that decoding."
+        f"{decoding * 1e3:.2f} ms of that decoding."
     )
 
 
