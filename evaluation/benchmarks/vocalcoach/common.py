@@ -49,7 +49,7 @@ class CoachOptions:
             prefetch=8,  # A recording plays for up to 180 s.
             is_withheld=_is_withheld,
             most_seconds=MAX_SECONDS,
-            describe=stats.data_statistics,
+            describe=stats.annotation_statistics,
         )
 
     def prompt(self, main: str, simple: str, answers: Answers) -> Prompt:

@@ -18,7 +18,7 @@ from vocaleval.metrics.vocalcoach import issues, ranking
 from vocaleval.metrics.vocalcoach.labels import LABELS, normalise_list
 
 
-def data_statistics(data: Data) -> dict[str, Any]:
+def annotation_statistics(data: Data) -> dict[str, Any]:
     """Return the counts, the experts' agreement and the majority baselines of all five tasks."""
     annotations = Annotations(data)
     datasets = {
