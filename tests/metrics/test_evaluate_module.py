@@ -1,5 +1,4 @@
 import json
-from concurrent.futures import ThreadPoolExecutor
 
 import evaluate
 import numpy as np
@@ -99,25 +98,27 @@ def test_combine(metric):
 
 
 CLUSTER_JOB = """
-import json, sys, evaluate
-rank = int(sys.argv[1])
-def load(name):
-    return evaluate.load("vocalgrad_accuracy", num_process=2, process_id=rank, experiment_id=name,
-                         cache_dir=sys.argv[2])
-rows = dict(predictions=[["increase"], [None, "decrease"]][rank], references=["up"] * (rank + 1))
-results = [load("one").compute(**rows), evaluate.combine([load("two")]).compute(**rows)]
-ids = load("three")  # Each process reads its integers by its own names.
-ids.add_batch(predictions=[[0], [None, 0]][rank], references=["up"] * (rank + 1))
-results.append(ids.compute(label_names=[["up", "down"], ["down", "up"]][rank], flat=True))
-print(json.dumps([result and result["accuracy"] for result in results]))
+import json, multiprocessing, sys, evaluate
+def job(rank):
+    def load(name):
+        return evaluate.load("vocalgrad_accuracy", num_process=2, process_id=rank,
+                             experiment_id=name, cache_dir=sys.argv[1])
+    said, gold = [["increase"], [None, "decrease"]][rank], ["up"] * (rank + 1)
+    rows = dict(predictions=said, references=gold)
+    results = [load("one").compute(**rows), evaluate.combine([load("two")]).compute(**rows)]
+    ids = load("three")  # Each process reads its integers by its own names.
+    ids.add_batch(predictions=[[0], [None, 0]][rank], references=gold)
+    results.append(ids.compute(label_names=[["up", "down"], ["down", "up"]][rank], flat=True))
+    return [result and result["accuracy"] for result in results]
+with multiprocessing.get_context("fork").Pool(2) as pool:  # So that evaluate is imported once.
+    print(json.dumps(pool.map(job, range(2))))
 """
 
 
 def test_two_processes_of_a_cluster_job(tmp_path):
-    with ThreadPoolExecutor() as pool:
-        jobs = list(pool.map(lambda rank: python("-c", CLUSTER_JOB, rank, tmp_path), range(2)))
-    assert [job.returncode for job in jobs] == [0, 0], [job.stderr for job in jobs]
-    assert [json.loads(job.stdout) for job in jobs] == [[1 / 3] * 3, [None, {}, None]]
+    done = python("-c", CLUSTER_JOB, tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout) == [[1 / 3] * 3, [None, {}, None]]
 
 
 def test_loading_by_path_and_the_card():
