@@ -1,7 +1,8 @@
 """Check that the fast path's start-up check tells faults from rounding, on a real model.
 
 The small audio-LM runs in bfloat16, with its projector made 200 times louder. It must keep the
-fast path as it is, and lose it under each of the faults that the tests plant in tiny models.
+fast path as it is, and lose it under each of the faults that the tests plant in tiny models. On a
+CPU, each case takes about a minute.
 """
 
 import argparse
