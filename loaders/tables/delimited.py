@@ -17,7 +17,7 @@ from vocaleval.loaders.tables.rows import (
     normalise_name,
 )
 
-_SEPARATORS = "\t;,|"  # By preference, for a header that has several kinds.
+_SEPARATORS = "\t;,|"  # By preference, where several fit a header as well.
 _SNIFFED_CHARACTERS = 2000
 _LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
 _QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
@@ -29,14 +29,15 @@ def delimited_rows(text: str, path: Path, required: Required) -> list[Row]:
         return []
     csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
     start, possible = grid.find_header(map(_possible_names, _lines(text)), required)
-    if missing_columns(map(normalise_name, possible), required) and JSON_START.search(text):
+    if missing_columns(possible, required) and JSON_START.search(text):
         raise InputError(f"{path}, line 1: other text comes before the JSON. Remove it.")
-    cells = _cells(text, start, path)
+    cells = _cells(text, start, path, required)
     names = grid.checked_header(next(cells), required, path)
     # Counting takes no memory, so a file that may be too long is counted before it is read.
     lines = text.count("\n") + text.count("\r")
     if lines > limits.MAX_ROWS or lines * len(names) > limits.MAX_CELLS:
-        for _ in grid.within_limits(islice(_cells(text, start, path), 1, None), len(names), path):
+        body = islice(_cells(text, start, path, required), 1, None)
+        for _ in grid.within_limits(body, len(names), path):
             pass
     return grid.rows_under(names, cells, path)
 
@@ -48,18 +49,23 @@ def _lines(text: str, start: int = 0) -> Iterator[str]:
 
 def _possible_names(line: str) -> list[str]:
     """Split a line in every way, since the separator is not known until the header is."""
-    return [
-        cell
-        for separator in _SEPARATORS
-        for cell in line.replace('"', "").split(separator, limits.MAX_COLUMNS)
-    ]
+    return [name for separator in _SEPARATORS for name in _names(line, separator)]
 
 
-def _cells(text: str, start: int, path: Path) -> Iterator[grid.Cells]:
+def _names(line: str, separator: str) -> list[str]:
+    return list(map(normalise_name, line.replace('"', "").split(separator, limits.MAX_COLUMNS)))
+
+
+def _cells(text: str, start: int, path: Path, required: Required) -> Iterator[grid.Cells]:
     """Yield the header, which is on the line with the index ``start``, and each row below it."""
     header = next(_lines(text, start))
+
+    def misfit(separator: str) -> tuple[int, int]:
+        names = _names(header, separator)
+        return len(missing_columns(names, required)), -len(names)
+
     sniffer = csv.Sniffer()
-    sniffer.preferred = list(_SEPARATORS)
+    sniffer.preferred = sorted(_SEPARATORS, key=misfit)
     try:
         separator = sniffer.sniff(header[:_SNIFFED_CHARACTERS], _SEPARATORS).delimiter
     except csv.Error:

@@ -55,6 +55,7 @@ SAME = {
     "title in brackets": "[1] Results\n" + CLEAN,
     "semicolons": "sep=;\n" + delimited(";"),
     "comma in a name": delimited(";").replace("response", "response;Length, in s"),
+    "semicolons in a name": CLEAN.replace("response", "response,Notes (a; b; c; d)"),
     "tabs": delimited("\t"),
     "bars": delimited("|"),
     "padding": delimited(", "),

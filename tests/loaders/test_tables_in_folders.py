@@ -46,3 +46,15 @@ def test_a_workbook_of_notes_leaves_subfolders_as_the_labels(tmp_path, caplog):
     task = vocaleval.choice_task("calls", folder, prompt=PROMPT)
     assert vocaleval.run(task, hears_mood)["calls"].metrics["accuracy"] == 1
     assert "has no column 'label', so it is not read" in caplog.text
+
+
+def test_a_semicolon_in_a_heading_does_not_make_subfolders_the_labels(tmp_path):
+    rows = [
+        {"file": f"{row['caller']}/{at}.wav", "mood": row["mood"], "notes (free; optional)": "-"}
+        for at, row in enumerate(call_rows(2))
+    ]
+    folder = write_calls(tmp_path, rows).parent / "calls"
+    task = vocaleval.choice_task("calls", folder, prompt=PROMPT, label="mood")
+    assert vocaleval.run(task, hears_mood)["calls"].metrics["accuracy"] == 1
+    with pytest.raises(vocaleval.InputError, match="has no column 'label'"):
+        vocaleval.choice_task("calls", folder, prompt=PROMPT)
