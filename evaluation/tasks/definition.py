@@ -66,7 +66,7 @@ class Definition(Keys, frozen=True):
         feature = (data.features or {}).get(self.audio)
         has_own_audio = feature is not None and getattr(feature, "dtype", None) != "string"
         audio = self.audio if has_own_audio else "audio"
-        choices = self.choices or origin.choices  # Filtered rows may lack some.
+        choices = self.choices or origin.choices or None  # Filtered rows may lack some.
         return self.replace(data=data, audio=audio, choices=choices, split=None)
 
     def _on(self, data: Any, folder: Path) -> Self:

@@ -211,3 +211,11 @@ def test_to_pandas_shows_the_prompt_that_was_sent(release):
 def test_replies_that_are_no_rows(release, replies):
     with pytest.raises(InputError, match=r"must be a dict|Give a file, a DataFrame"):
         vocaleval.score("vocalgrad", replies, release)
+
+
+def test_a_run_on_rows_with_a_new_description_opens_again(tmp_path):
+    task = write_calls(tmp_path)
+    rows = vocaleval.load_dataset(task)
+    rows.info.description = "Our calls."
+    vocaleval.run(task, hears_mood, data=rows, out=tmp_path / "run")
+    assert len(vocaleval.load_results(tmp_path / "run")["complaints"].to_pandas()) == 32
