@@ -5,19 +5,14 @@ import io
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 from vocaleval._errors import InputError, RunError
 from vocaleval._util.prefetch import prefetch
-from vocaleval._util.progress import progress_bar
+from vocaleval._util.progress import with_progress
 from vocaleval.loaders.sources import Source
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _DIGEST = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
@@ -67,7 +62,8 @@ def verify(source: Source, names: Sequence[str], *, repair: bool) -> HashReport:
         return "wrong"
 
     outcomes = defaultdict(list)
-    for name, outcome in zip(names, _compared(compare, names), strict=True):
+    compared = with_progress("Hashing", prefetch(compare, names), len(names), "file")
+    for name, outcome in zip(names, compared, strict=True):
         outcomes[outcome].append(name)
     count = len(names) - len(outcomes["missing"]) - len(outcomes["unlisted"])
     report = HashReport(count, outcomes["wrong"], outcomes["repaired"])
@@ -98,20 +94,8 @@ def differing(copy: Source, names: Sequence[tuple[str, str]], release: Source) -
         except InputError:
             return False
 
-    compared = zip(names, _compared(is_same, names), strict=True)
-    return [ours or theirs for (ours, theirs), same in compared if not same]
-
-
-def _compared(compare: Callable[[T], R], files: Sequence[T]) -> list[R]:
-    outcomes = []
-    with (
-        progress_bar("Hashing", len(files), unit="file") as bar,
-        closing(prefetch(compare, files)) as compared,
-    ):
-        for outcome in compared:
-            outcomes.append(outcome)
-            bar.update()
-    return outcomes
+    same = with_progress("Hashing", prefetch(is_same, names), len(names), "file")
+    return [ours or theirs for (ours, theirs), fits in zip(names, same, strict=True) if not fits]
 
 
 def _matches(content: Path | bytes, expected: str) -> bool:
@@ -122,8 +106,6 @@ def _matches(content: Path | bytes, expected: str) -> bool:
             if len(expected) == 40:  # Git hashes a header before the content.
                 digest.update(f"blob {file.seek(0, os.SEEK_END)}\0".encode())
                 file.seek(0)
-            while block := file.read(1 << 20):
-                digest.update(block)
-        return digest.hexdigest() == expected
+            return hashlib.file_digest(file, lambda: digest).hexdigest() == expected
     except OSError:
         return False  # Decoding reports the cause.

@@ -4,14 +4,13 @@ import math
 import os
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import closing
 from functools import partial
 from typing import Any
 
 from vocaleval._errors import InputError, RunError
 from vocaleval._keywords import option
 from vocaleval._util.prefetch import MemoryBudget, prefetch
-from vocaleval._util.progress import progress_bar
+from vocaleval._util.progress import with_progress
 from vocaleval.loaders import checksums
 from vocaleval.loaders.audio import decode_clip
 from vocaleval.loaders.dataset import AudioFile, Dataset, Item
@@ -24,14 +23,8 @@ _LENGTH_TOLERANCE_SECONDS = 0.06  # A release may round to a tenth.
 def download(source: Source, items: Sequence[Item]) -> int:
     """Fetch the audio files that the cache lacks, and return how many the items have."""
     names = _holders(source, items)
-    if source.revision is None or not names:
-        return len(names)
-    with (
-        progress_bar("Fetching", len(names), unit="file") as bar,
-        closing(prefetch(source.fetch, names)) as fetched,
-    ):
-        for _ in fetched:
-            bar.update()
+    if source.revision and names:
+        with_progress("Fetching", prefetch(source.fetch, names), len(names), "file")
     return len(names)
 
 
@@ -128,16 +121,9 @@ def check(
         def cost(item: Item) -> int:
             return sum(decoding_bytes(dataset.source, name) for name in item.files)
 
-        with (
-            progress_bar("Checking", len(distinct)) as bar,
-            closing(
-                MemoryBudget().prefetch(partial(_fault, dataset.source), distinct, cost)
-            ) as found,
-        ):
-            for fault in found:
-                if fault:
-                    faults[fault[0]].append(fault[1])
-                bar.update()
+        found = MemoryBudget().prefetch(partial(_fault, dataset.source), distinct, cost)
+        for kind, fault in filter(None, with_progress("Checking", found, len(distinct))):
+            faults[kind].append(fault)
     difference = dataset.difference
     if difference is None and (hashes.wrong or any(faults.values())):
         difference = "its ids and labels are the official ones, but its audio has faults"

@@ -22,7 +22,6 @@ class Labelled:
     dataset: Dataset
     choices: tuple[str, ...]
     audio_column: str
-    split: str | None
 
 
 def read_labelled(
@@ -60,7 +59,7 @@ def read_labelled(
     dataset = Dataset(
         listing.source, items, fingerprint([origin, *items], "label"), "it belongs to no benchmark"
     )
-    return Labelled(dataset, choices, listing.audio_column, listing.split)
+    return Labelled(dataset, choices, listing.audio_column)
 
 
 def item_column(name: str, columns: Columns) -> str:

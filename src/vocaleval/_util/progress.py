@@ -1,9 +1,13 @@
 """The progress bar: rate and time left, on standard error."""
 
 import sys
-from typing import Any
+from collections.abc import Generator
+from contextlib import closing
+from typing import Any, TypeVar
 
 from tqdm import tqdm
+
+T = TypeVar("T")
 
 
 def progress_bar(
@@ -23,3 +27,13 @@ def progress_bar(
         dynamic_ncols=live,
         disable=quiet,
     )
+
+
+def with_progress(label: str, results: Generator[T], total: int, unit: str = "clip") -> list[T]:
+    """Collect results under a bar. Their generator is closed if that is interrupted."""
+    collected = []
+    with progress_bar(label, total, unit=unit) as bar, closing(results):
+        for result in results:
+            collected.append(result)
+            bar.update()
+    return collected
