@@ -21,7 +21,15 @@ _OPTIONS = {
     "probesize": "4096",
     "max_probe_packets": "1",
 }
-_G721_IN_WAV = "\x40\0\0\0"
+# FFmpeg takes these for other codecs, and garbles them: G.721 and NMS ADPCM in WAV, and G.721 and
+# G.723 in AU. Each is FFmpeg's decoder and the file's tag.
+_GARBLED = {
+    ("g726", "\x40"),
+    ("amrnb", "\x38"),
+    ("g726le", "\x17"),
+    ("g726le", "\x19"),
+    ("g726le", "\x1a"),
+}
 
 
 class Track:
@@ -121,9 +129,10 @@ def stated_seconds(audio: Path | bytes) -> float | None:
 
 
 def _can_decode(stream: Any) -> bool:
-    """FFmpeg takes G.721 in a WAV for G.726, whose bits are in another order, and garbles it."""
     codec = stream.codec_context
-    return codec is not None and not (codec.name == "g726" and codec.codec_tag == _G721_IN_WAV)
+    return codec is not None and not any(
+        codec.name == name and codec.codec_tag == f"{tag}\0\0\0" for name, tag in _GARBLED
+    )
 
 
 def _end(packet: Any) -> float:

@@ -104,8 +104,18 @@ def test_a_streamed_wav_is_read_to_its_end(size):
     np.testing.assert_array_equal(read_audio(data), read_audio(encoded("wav")))
 
 
-def test_a_codec_that_ffmpeg_would_garble_is_refused():
-    soundfile.write(file := io.BytesIO(), NOISE, 8000, "G721_32", format="WAV")
+@pytest.mark.parametrize(
+    ("container", "codec"),
+    [
+        ("WAV", "G721_32"),
+        ("WAV", "NMS_ADPCM_16"),
+        ("AU", "G721_32"),
+        ("AU", "G723_24"),
+        ("AU", "G723_40"),
+    ],
+)
+def test_a_codec_that_ffmpeg_would_garble_is_refused(container, codec):
+    soundfile.write(file := io.BytesIO(), NOISE, 8000, codec, format=container)
     with pytest.raises(InputError, match="no sound track that can be decoded"):
         read_audio(file.getvalue())
 
