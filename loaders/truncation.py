@@ -17,7 +17,7 @@ def require_whole(track: Track, data: bytes, count: int, rate: int, name: str) -
             slack = 0.5 / rate
         case "mp3":  # Its length may include the encoder's delay and padding, a few frames.
             expected, slack = track.header_seconds, 4 * (1152 if rate > 24_000 else 576) / rate
-        case "matroska":  # It states only where its longest track ends.
+        case "matroska" | "ogg":  # They state only where their longest track ends.
             expected += track.unread_seconds
     if (missing := expected - count / rate) > slack:
         raise InputError(

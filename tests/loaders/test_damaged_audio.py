@@ -86,6 +86,8 @@ def test_an_ogg_file_that_lacks_a_page_is_refused(kind):
         read_audio(data[:last].ljust(len(data), b"\0"))
     with pytest.raises(InputError, match="of its audio are missing"):
         read_audio(data[:earlier] + data[previous:])
+    with pytest.raises(InputError, match="of its audio are missing"):
+        read_audio(data[:previous] + data[last:])
 
 
 def test_an_ogg_file_needs_no_flag_on_its_last_page():
