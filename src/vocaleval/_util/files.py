@@ -10,6 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from vocaleval._keywords import option
 from vocaleval._errors import InputError
 from vocaleval.metrics.limits import MAX_NESTING, value_too_deep
 
@@ -90,11 +91,11 @@ def exclusive(folder: Path) -> Iterator[None]:
         lock.acquire(timeout=0)
     except Timeout:
         raise InputError(
-            f"{folder} is in use by another running job. Wait for it, or choose another --out."
+            f"{folder} is in use by another running job. Wait for it, or choose another " f"{option('out')}."
         ) from None
     except OSError as error:
         raise InputError(
-            f"{folder} cannot be written to: {error.strerror}. Choose another --out."
+            f"{folder} cannot be written to: {error.strerror}. Choose another {option('out')}."
         ) from None
     try:
         yield
