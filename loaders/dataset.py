@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from vocaleval._keywords import option
 from vocaleval._errors import InputError, unknown_name
 from vocaleval.loaders.audio import Clip
 from vocaleval.loaders.sources import Source
@@ -109,7 +110,7 @@ class Dataset:
             return self.items
         known = dict.fromkeys(item.columns.get("category") for item in self.items)
         if None in known:
-            raise InputError("This task has no categories. Leave out --category.")
+            raise InputError(f"This task has no categories. Leave out {option('category')}.")
         names = {category: normalise_name(str(category)) for category in known}
         wanted = dict.fromkeys(normalise_name(str(name)) for name in categories)
         for name in wanted:

@@ -101,7 +101,8 @@ def unknown_speakers(recordings: Sequence[SpeechFile]) -> str | None:
         return None
     return (
         f"The speakers of {len(unknown)} recordings, such as {unknown[0].path.name}, are unknown. "
-        "Start each file's name with its speaker and an underscore, or list them in --metadata."
+        "Start each file's name with its speaker and an underscore, or list them in "
+        f"{option('metadata')}."
     )
 
 

@@ -70,7 +70,7 @@ class Outcomes:
             (
                 len(self.unplayed),
                 f"have missing audio (`vocaleval data check {task.name}` says where to get it, "
-                "for --audio-dir)",
+                "and how to supply it)",
             ),
             (len(self.failed), "failed"),
         )

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from typing import TypeVar
 
+from vocaleval._keywords import option
 from vocaleval._errors import InputError, RunError, describe
 from vocaleval._util.prefetch import MemoryBudget
 from vocaleval.evaluation.core.batching import Batched, within_budget
@@ -125,8 +126,8 @@ class Batcher:
             if len(jobs) > 1:
                 self._model.batch_size = (len(jobs) + 1) // 2
                 _log.warning("Out of memory; the batch size is now %d.", self._model.batch_size)
-            # This is stored with the row, so it has the flags whoever is reading.
-            return f"Out of memory. Try a smaller --dtype, or --device-map auto. {describe(error)}"
+            remedy = f"Try a smaller {option('dtype')}, or {option('device_map', 'auto')}."
+            return f"Out of memory. {remedy} {describe(error)}"
         except Exception as error:
             return describe(error)
 

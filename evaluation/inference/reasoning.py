@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
+from vocaleval._keywords import option
 from vocaleval.evaluation.core.requests import MAYBE_REASONING, Response
 from vocaleval.evaluation.inference.jobs import RequestJob, summed
 from vocaleval.metrics.reasoning import Separated, separate_reasoning
@@ -13,7 +14,6 @@ _log = logging.getLogger("vocaleval")
 
 _MAX_PROBES = 3
 _SMALL_BUDGET = 2048  # For a probe that fails, as when the server's context is too short.
-_ROOM_REMEDY = "(It had {:,} more tokens for reasoning. If that is too many, set --max-new-tokens.)"
 _NO_END_MARKER = (
     "They lack the end marker of reasoning that other replies have, so they may be unfinished "
     "reasoning that is scored as an answer. Add each row's finish_reason."
@@ -102,7 +102,9 @@ class ReasoningRoom:
         asked = [job.with_room(room) for job in jobs] if room else jobs
         for _, row in self._ask(asked):
             if room and row.failed:
-                row = replace(row, error=f"{row.error} {_ROOM_REMEDY.format(room)}")
+                remedy = f"If that is too many, set {option('max_new_tokens')}."
+                error = f"{row.error} (It had {room:,} more tokens for reasoning. {remedy})"
+                row = replace(row, error=error)
             parts = separate_reasoning(row.response or "")
             self._is_opened |= parts.was_opened
             yield by_id[row.id], self._with_unmarked_reasoning(separated(row, parts))

@@ -44,7 +44,7 @@ def _needs(package: str, version: str) -> str:
 def _too_old(subject: str, package: str, version: str) -> InputError:
     return InputError(
         f'{subject} {_needs(package, version)}. Run: pip install "{package}>={version}". To keep '
-        "your version, load the model yourself and use --model python:module:function."
+        "your version, load the model yourself and wrap it in a function."
     )
 
 

@@ -5,26 +5,21 @@ import re
 from collections.abc import Iterable
 from numbers import Integral
 
-from vocaleval._keywords import for_reader, option
+from vocaleval._keywords import option
 from vocaleval._util.secrets import scrub
 
 _QUOTED = re.compile(r"""(?<![\w\\])(?:'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")""")
 _WORD = re.compile(r"\S+")
 
 
-class _Error(Exception):
-    def __init__(self, *arguments: object) -> None:
-        super().__init__(*(for_reader(a) if isinstance(a, str) else a for a in arguments))
-
-
-class InputError(_Error, ValueError):
+class InputError(ValueError):
     """A file, argument or model that cannot be used as given. The command exits with 2."""
 
     def __str__(self) -> str:
         return shortened(super().__str__())
 
 
-class RunError(_Error, RuntimeError):
+class RunError(RuntimeError):
     """Work that could not be finished. What was finished is kept. The command exits with 1."""
 
 

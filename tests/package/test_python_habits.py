@@ -1,13 +1,14 @@
 """What someone who works in Python, and not on the command line, is told."""
 
+import ast
 import inspect
-import pickle
+import re
 
 import pytest
 
 import vocaleval
-from support import cli, python
-from vocaleval import InputError, RunError, _keywords
+from support import ROOT, cli, python
+from vocaleval import InputError
 
 
 def test_python_names_the_keyword_and_a_command_names_the_flag(release):
@@ -19,47 +20,32 @@ def test_python_names_the_keyword_and_a_command_names_the_flag(release):
         vocaleval.run("vocalgrad", "baseline:random", data=release, top_p=2)
 
 
-@pytest.mark.parametrize(
-    ("written", "shown"),
-    [
-        ("Pass --out DIR, or check --data.", "Pass out=DIR, or check data=."),
-        ("Try --dtype bfloat16 or float32.", 'Try dtype="bfloat16" or float32.'),
-        ("--temperature 0 is greedy", "temperature=0 is greedy"),
-        ("--mismatched needs --judge SPEC.", "mismatched=True needs judge=SPEC."),
-        ("--no-audio and --all-audio", "audio=False and all_audio=True"),
-        ("Raise --judge-max-tokens", "Raise judge_max_tokens="),
-        ("Use --model python:module:function.", 'Use model="python:module:function".'),
-        ("--model-arg cannot set x", "model_args= cannot set x"),
-        ("as in --data vocalgrad=DIR.", 'as in data={"vocalgrad": DIR}.'),
-        ("--chat-template-arg think=false", 'chat_template_args={"think": False}'),
-        ("Give the authors' folder as --prompts", "Give the authors' folder as prompts="),
-    ],
-)
-def test_flags_become_keywords(written, shown):
-    assert str(RunError(written)) == shown
-    assert str(pickle.loads(pickle.dumps(InputError(written)))) == shown
+def source_nodes():
+    """Yield the source's syntax, apart from what only the command line reaches."""
+    for folder in ("metrics", "loaders", "dataset_scripts", "evaluation", "src/vocaleval/_util"):
+        for path in (ROOT / folder).rglob("*.py"):
+            if {"cli", "publishing"}.isdisjoint(path.relative_to(ROOT).parts):
+                yield from ast.walk(ast.parse(path.read_text()))
 
 
-@pytest.mark.parametrize(
-    "message",
-    [
-        "Run `vocaleval run vocalgrad --limit 3`.",
-        "To finish: vocaleval score vocalcoach-claims runs --data d --judge SPEC",
-        "Unknown label '--limit'.",
-        "/cache/models--name--model/--data is absent. Try pip install --upgrade x.",
-    ],
-)
-def test_commands_values_and_paths_stay_as_they_are(message):
-    assert str(InputError(message)) == message
+def test_no_error_spells_a_flag_outside_a_quoted_command():
+    raised = [ast.unparse(node) for node in source_nodes() if isinstance(node, ast.Raise)]
+    assert len(raised) > 100
+    assert [text for text in raised if re.search(r" --[a-z]", re.sub("`.*?`", "", text))] == []
 
 
-def test_each_keyword_that_a_message_may_name_exists():
-    functions = [getattr(vocaleval, name) for name in vocaleval.__all__]
-    known = {
-        k for f in filter(inspect.isfunction, functions) for k in inspect.signature(f).parameters
-    }
-    flags = (*_keywords.OPTIONS, *_keywords.SWITCHES, *_keywords.MAPPINGS)
-    assert {str(InputError(f"--{flag}")).partition("=")[0] for flag in flags} <= known
+def test_each_keyword_that_a_message_names_exists():
+    functions = filter(inspect.isfunction, (getattr(vocaleval, n) for n in vocaleval.__all__))
+    known = {name for function in functions for name in inspect.signature(function).parameters}
+    calls = [n for n in source_nodes() if isinstance(n, ast.Call) and ast.unparse(n.func) == "option"]
+    named = {call.args[0].value for call in calls if isinstance(call.args[0], ast.Constant)}
+    assert "limit" in named
+    assert named - known == set()
+
+
+def test_a_value_that_looks_like_a_flag_stays_as_it_is(release):
+    with pytest.raises(InputError, match="Unknown category '--limit'"):
+        vocaleval.run("vocalgrad", "baseline:random", data=release, category="--limit")
 
 
 def test_a_type_checker_catches_a_misspelt_name(tmp_path):
