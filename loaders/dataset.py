@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from vocaleval._keywords import option
 from vocaleval._errors import InputError, unknown_name
+from vocaleval._keywords import option
 from vocaleval.loaders.audio import Clip
 from vocaleval.loaders.sources import Source
 from vocaleval.loaders.tables import Row, normalise_name

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from vocaleval._keywords import flag
 from vocaleval.evaluation.core.hashing import digest
-from vocaleval.evaluation.core.options import flag
 from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.core.task import Task

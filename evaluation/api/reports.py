@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from vocaleval._errors import InputError
 from vocaleval._keywords import option
+from vocaleval.evaluation.core.options import Place
 from vocaleval.evaluation.gathering import Source, gather
 from vocaleval.evaluation.report import page
 from vocaleval.evaluation.report.boards.board import Board
@@ -21,8 +22,6 @@ from vocaleval.evaluation.result import (
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-Place = str | os.PathLike[str]
 
 
 def leaderboard(

@@ -9,8 +9,7 @@ from typing import Any
 
 from vocaleval._errors import InputError
 from vocaleval._keywords import option
-from vocaleval.evaluation.core.option_groups import Names
-from vocaleval.evaluation.core.options import Place, as_names
+from vocaleval.evaluation.core.options import Names, Place, as_names
 from vocaleval.evaluation.result import (
     Comparisons,
     Results,

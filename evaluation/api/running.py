@@ -8,8 +8,7 @@ from typing import Any, Literal, Unpack, overload
 from vocaleval._keywords import option
 from vocaleval.evaluation.core.declaration import only, takes_options
 from vocaleval.evaluation.core.decoding import split_decoding
-from vocaleval.evaluation.core.option_groups import DecodingOptions, RunOptions, TaskOptions
-from vocaleval.evaluation.core.options import as_path
+from vocaleval.evaluation.core.options import DecodingOptions, RunOptions, TaskOptions, as_path
 from vocaleval.evaluation.inference.ranks.launched import launched_ranks
 from vocaleval.evaluation.models.registry import get_model
 from vocaleval.evaluation.result import (

@@ -8,8 +8,7 @@ from typing import Any, Unpack
 from vocaleval._errors import InputError
 from vocaleval._keywords import flag, option
 from vocaleval.evaluation.core.declaration import only, takes_options
-from vocaleval.evaluation.core.option_groups import ScoreOptions, TaskOptions
-from vocaleval.evaluation.core.options import as_names, as_path
+from vocaleval.evaluation.core.options import ScoreOptions, TaskOptions, as_names, as_path
 from vocaleval.evaluation.result import (
     Result,
     Results,

@@ -5,8 +5,7 @@ from dataclasses import replace
 from typing import Any, Literal, Unpack
 
 from vocaleval.evaluation.core.declaration import takes_options
-from vocaleval.evaluation.core.option_groups import Category, ItemOptions, Limit
-from vocaleval.evaluation.core.options import as_names
+from vocaleval.evaluation.core.options import Category, ItemOptions, Limit, as_names
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.tasks import choice
 from vocaleval.evaluation.tasks.definition import Definition

@@ -10,7 +10,7 @@ from vocaleval.evaluation.cli import making, options
 from vocaleval.evaluation.cli.output import guarded, show_json, show_table
 from vocaleval.evaluation.cli.parsing import Commands
 from vocaleval.evaluation.core.display import format_metric
-from vocaleval.evaluation.core.option_groups import (
+from vocaleval.evaluation.core.options import (
     AudioDirOption,
     Category,
     Limit,

@@ -10,7 +10,7 @@ from vocaleval._errors import InputError
 from vocaleval.evaluation.cli import options
 from vocaleval.evaluation.cli.output import guarded, show_json, show_table
 from vocaleval.evaluation.cli.parsing import Commands
-from vocaleval.evaluation.core.option_groups import WhichJudgeOptions
+from vocaleval.evaluation.core.options import WhichJudgeOptions
 from vocaleval.evaluation.report.text import printable
 
 if TYPE_CHECKING:

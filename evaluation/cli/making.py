@@ -9,7 +9,7 @@ import typer
 from vocaleval._errors import InputError
 from vocaleval.evaluation.cli import options
 from vocaleval.evaluation.cli.output import guarded, show_json, warn
-from vocaleval.evaluation.core.option_groups import (
+from vocaleval.evaluation.core.options import (
     Category,
     Data,
     MaterialOptions,

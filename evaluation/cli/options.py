@@ -15,7 +15,7 @@ import typer
 from vocaleval._errors import InputError, unknown_name
 from vocaleval._keywords import flag
 from vocaleval.evaluation.core import controls
-from vocaleval.evaluation.core import option_groups as groups
+from vocaleval.evaluation.core import options as groups
 from vocaleval.evaluation.core.declaration import Declared, declared
 
 Command = TypeVar("Command", bound=Callable[..., None])

@@ -10,7 +10,7 @@ import vocaleval
 from vocaleval.evaluation.cli import options
 from vocaleval.evaluation.cli.output import guarded, show_json, show_result, show_table, warn
 from vocaleval.evaluation.core.display import INTERVAL, format_interval, format_metric
-from vocaleval.evaluation.core.option_groups import (
+from vocaleval.evaluation.core.options import (
     Data,
     ScoreOptions,
     TaskArgument,

@@ -6,7 +6,7 @@ from typing import Any
 from vocaleval._errors import InputError
 from vocaleval._keywords import option
 from vocaleval.evaluation.core.declaration import checked, declared, only
-from vocaleval.evaluation.core.option_groups import ModelOptions
+from vocaleval.evaluation.core.options import ModelOptions
 
 # The generation arguments that are options of ours, under each library's name.
 _OWN_OPTIONS = {

@@ -1,18 +1,29 @@
-"""Passing options to factories. A factory's signature is its list of options."""
+"""The options that several functions and commands share, each declared once.
 
-import inspect
+This module imports nothing heavy, because a command's help is made from it.
+"""
+
 import os
-from collections.abc import Callable, Mapping, Sequence
-from importlib import metadata
+from collections.abc import Mapping, Sequence
+from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, TypedDict
 
-from vocaleval._errors import InputError, RunError, describe
+from vocaleval._errors import InputError
+from vocaleval._keywords import option
+from vocaleval.evaluation.core import controls
+from vocaleval.evaluation.core.declaration import Option
 
-Options = Mapping[str, Any]
-Factory = Callable[..., Any]
 Place = str | os.PathLike[str]
 Places = Place | Sequence[Place] | None
+Names = str | Sequence[str] | None
+Arguments = Mapping[str, Any] | None
+
+_GRAD, _COACH = "VocalGrad", "VocalCoachBench"
+_DECODING = "Decoding (any of these is not official)"
+_REQUEST = "The request (any of these is not official)"
+_LOCAL, _HOSTED = "Transformers models", "Hosted models"
+_JUDGE = "The judge of vocalcoach-claims"
 
 
 def as_path(place: Place | None) -> Path | None:
@@ -20,77 +31,421 @@ def as_path(place: Place | None) -> Path | None:
     return None if place is None else Path(place).expanduser()
 
 
-def as_paths(places: Places) -> list[Path]:
-    """Return one path, several or none as a list."""
-    return list(map(Path, [places] if isinstance(places, str | os.PathLike) else places or ()))
-
-
 def as_names(names: str | Sequence[str] | None) -> list[str]:
     """Return one name, several or none as a list."""
     return [names] if isinstance(names, str) else list(names or ())
 
 
-def given(options: Options) -> dict[str, Any]:
-    """Drop the options that were left at None, False or empty."""
-    return {name: value for name, value in options.items() if not _is_unset(value)}
+def a_path(name: str, value: Any) -> Path:
+    """Check an option that is a file or a folder."""
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"{option(name)} is {value!r:.80}. Give the path of a folder or a file.")
+    return Path(value).expanduser()
 
 
-def accepted(factory: Factory, options: Options) -> dict[str, Any]:
-    """Return the options that a factory's signature takes."""
-    parameters = inspect.signature(factory).parameters
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        return dict(options)
-    return {name: value for name, value in options.items() if name in parameters}
+def _paths(name: str, value: Any) -> list[Path]:
+    is_one = isinstance(value, str | os.PathLike)
+    return [a_path(name, place) for place in ([value] if is_one else value)]
 
 
-def flag(option: str) -> str:
-    """Spell an option as the command line does."""
-    name = option.removesuffix("s") if option.endswith("_args") else option
-    return f"--{name.replace('_', '-')}"
+def _one_line(name: str, value: Any) -> str:
+    if not (isinstance(value, str) and value.strip() and value.isprintable()):
+        raise InputError(f"{option(name)} is {value!r:.80}. Give one line of text.")
+    return value
 
 
-def load_object(path: str) -> Any:
-    """Import ``module:name``. Built-ins are registered this way, and load only when chosen."""
-    return metadata.EntryPoint("", path, "").load()
+def _temperature(name: str, value: Any) -> Any:
+    if not (isinstance(value, Real) and 0 <= float(value) < 1e3):
+        raise InputError(f"{option(name)} is {value!r}. Give 0 for greedy, or such as 0.7.")
+    return value
 
 
-def plugin_names(group: str) -> list[str]:
-    """Return the names that installed packages register in a group of entry points."""
-    return sorted(metadata.entry_points(group=group).names)
+def _share(name: str, value: Any) -> Any:
+    if not (isinstance(value, Real) and 0 < float(value) <= 1):
+        raise InputError(f"{option(name)} is {value!r}. Give a number above 0, up to 1.")
+    return value
 
 
-def load_plugin(group: str, name: str) -> Any:
-    """Import what an installed package registers under a name, or return None if none does."""
-    entries = {entry.value: entry for entry in metadata.entry_points(group=group, name=name)}
-    if len(entries) > 1:
-        raise InputError(
-            f"Several packages register {name!r} in {group}: {', '.join(entries)}. Uninstall "
-            "all but one."
-        )
-    for path, entry in entries.items():
-        try:
-            return entry.load()
-        except Exception as error:
-            raise InputError(
-                f"The plug-in {name!r} ({path}) cannot be loaded: {describe(error)}. Reinstall "
-                "or update its package."
-            ) from None
-    return None
+def _arguments(text: str, panel: str) -> Option:
+    return Option(text, "KEY=VALUE", panel, check=controls.checked, is_repeated=True)
 
 
-def call_plugin(name: str, factory: Factory, /, *arguments: Any, **options: Any) -> Any:
-    """Call a plug-in's factory, and name the plug-in if that fails."""
-    try:
-        return factory(*arguments, **options)
-    except (InputError, RunError):
-        raise
-    except Exception as error:
-        raise InputError(
-            f"The plug-in {name!r} failed: {describe(error)}. See its package's documentation."
-        ) from error
+TaskArgument = Annotated[
+    Any,
+    Option(
+        "vocalgrad, vocalaffect, vocalcoach-top3, -segment, -pairwise, -score or -claims, or your "
+        "own task's YAML file.",
+        "TASK",
+        is_argument=True,
+    ),
+]
+ModelSpec = Annotated[
+    Any,
+    Option(
+        "A Hub id or folder; openai:, gemini:, modal: or oruk: and a model's name; "
+        "baseline:majority, baseline:random or baseline:acoustic; or python:module:function.",
+        "SPEC",
+    ),
+]
+Data = Annotated[
+    Any,
+    Option(
+        "A folder, or a Hub dataset as owner/name@revision. Default: the task's own data.", "SRC"
+    ),
+]
+Out = Annotated[
+    Place | None,
+    Option(
+        "Store the work here. Repeat the command or the call to resume it.", "DIR", check=a_path
+    ),
+]
+Limit = Annotated[
+    int | None, Option("Take a sample of this many items, in the data's proportions.", "N", least=1)
+]
+Category = Annotated[Names, Option("Take only this category, or these.", "NAME", is_repeated=True)]
+Partial = Annotated[
+    bool, Option("Leave out the items that get no reply, and score the others as a sample.")
+]
 
 
-def _is_unset(value: Any) -> bool:
-    if isinstance(value, str | list | tuple | dict):
-        return not value
-    return value is None or value is False
+class ProtocolOption(TypedDict, total=False):
+    """Which of VocalCoachBench's protocols."""
+
+    protocol: Annotated[str | None, Option("main (default) or simple.", "NAME", _COACH)]
+
+
+class AudioDirOption(TypedDict, total=False):
+    """Where more audio is."""
+
+    audio_dir: Annotated[
+        Places,
+        Option(
+            "Recordings that the release lacks, by file name.",
+            "DIR",
+            check=_paths,
+            is_repeated=True,
+        ),
+    ]
+
+
+class MaterialOptions(AudioDirOption, ProtocolOption, total=False):
+    """What a benchmark needs besides its release."""
+
+    prompts: Annotated[
+        Place | None,
+        Option(
+            "The authors' prompts: 'official' downloads them. Default: our own wording.",
+            "official|DIR",
+            _COACH,
+        ),
+    ]
+
+
+class VariantOption(TypedDict, total=False):
+    """Which of VocalGrad's protocols."""
+
+    variant: Annotated[
+        str | None,
+        Option(
+            "order-swap, audio-reference, audio-first, paraphrases, ternary, variation-detection, "
+            "cross-attribute, few-shot, source-bias or beep.",
+            "NAME",
+            _GRAD,
+        ),
+    ]
+
+
+class ItemOptions(MaterialOptions, VariantOption, total=False):
+    """What decides a task's items and prompts."""
+
+    examples: Annotated[
+        Place | None,
+        Option("The generated set that few-shot draws from.", "DIR", _GRAD, check=a_path),
+    ]
+
+
+class IntervalOption(TypedDict, total=False):
+    """How intervals are made."""
+
+    interval: Annotated[
+        str | None,
+        Option(
+            "'clip' gives VocalGrad its authors' interval, which ignores speakers.",
+            panel=_GRAD,
+            choices=("cluster", "clip"),
+        ),
+    ]
+
+
+class ReadingOptions(ProtocolOption, VariantOption, IntervalOption, total=False):
+    """How a task reads stored replies."""
+
+    format: Annotated[
+        str | None,
+        Option(
+            "Read the file as raw or as predictions. Default: predictions if the rows have the "
+            "task's prediction key.",
+            "raw|predictions",
+            _COACH,
+        ),
+    ]
+
+
+class WordingOptions(TypedDict, total=False):
+    """How any task is put to a model."""
+
+    answer: Annotated[
+        str | None,
+        Option(
+            "'choices' takes the likeliest allowed answer, and adds AUC and calibration.",
+            panel=_DECODING,
+            choices=("generate", "choices"),
+        ),
+    ]
+    prompt_template: Annotated[
+        Place | None,
+        Option(
+            "Text, or a file with it, that replaces the instruction. It may use {prompt} for that "
+            "instruction, {choices}, and VocalGrad's {attribute}.",
+            "TEXT|FILE",
+            _REQUEST,
+        ),
+    ]
+    system_prompt: Annotated[
+        Place | None,
+        Option(
+            "Text, or a file with it, to send as the only system prompt.", "TEXT|FILE", _REQUEST
+        ),
+    ]
+
+
+class TaskOptions(ItemOptions, ReadingOptions, WordingOptions):
+    """Every option that goes to the factory of a task."""
+
+
+class BudgetOption(TypedDict, total=False):
+    """The one decoding option that an experiment takes."""
+
+    max_new_tokens: Annotated[
+        int | None,
+        Option(
+            "The budget of a whole reply, with any reasoning. It turns any retry off.",
+            panel=_DECODING,
+            least=1,
+        ),
+    ]
+
+
+class DecodingOptions(BudgetOption, total=False):
+    """How replies are produced."""
+
+    temperature: Annotated[
+        float | None,
+        Option("Sample at this temperature; 0 is greedy.", panel=_DECODING, check=_temperature),
+    ]
+    top_p: Annotated[
+        float | None,
+        Option("Sample from this share of the probability.", panel=_DECODING, check=_share),
+    ]
+    seed: Annotated[int | None, Option("Sample with this seed.", panel=_DECODING, least=0)]
+
+
+class AcceptChangesOption(TypedDict, total=False):
+    """The user vouches for stored replies."""
+
+    accept_changes: Annotated[
+        bool, Option("Use a function's or a server's stored replies without checking them.")
+    ]
+
+
+class LocalModelOptions(AcceptChangesOption, total=False):
+    """The options of any model, and those of a Transformers model."""
+
+    name: Annotated[
+        str | None,
+        Option("What results call the model. Default: its spec.", "NAME", check=_one_line),
+    ]
+    processor: Annotated[
+        Any, Option("The processor or feature extractor of a loaded model.", has_flag=False)
+    ]
+    batch_size: Annotated[
+        int | None, Option("Clips in a batch. Default: what memory allows.", panel=_LOCAL, least=1)
+    ]
+    fast_path: Annotated[
+        bool,
+        Option(
+            "Skip needless work; only rounding differs. Without it, the model's own generate "
+            "answers.",
+            panel=_LOCAL,
+            default=True,
+        ),
+    ]
+    dtype: Annotated[
+        Any,
+        Option(
+            "float32, bfloat16 or float16. Default: the checkpoint's own.",
+            panel=_LOCAL,
+            is_recorded=True,
+        ),
+    ]
+    device_map: Annotated[str | None, Option("'auto' spreads a model over GPUs.", panel=_LOCAL)]
+    revision: Annotated[
+        str | None, Option("The model's branch, tag or commit on the Hub.", panel=_LOCAL)
+    ]
+    trust_remote_code: Annotated[
+        bool, Option("Run code that comes with the checkpoint.", panel=_LOCAL, is_recorded=True)
+    ]
+    model_args: Annotated[
+        Arguments, _arguments("For from_pretrained, or for a plug-in's factory.", _LOCAL)
+    ]
+    chat_template_args: Annotated[
+        Arguments, _arguments("For the chat template, such as enable_thinking=false.", _REQUEST)
+    ]
+    generation_args: Annotated[
+        Arguments, _arguments("For generate, or fields of a hosted model's request.", _REQUEST)
+    ]
+    model_options: Annotated[
+        Arguments, Option("Further options, for a back end from another package.", has_flag=False)
+    ]
+
+
+class ModelOptions(LocalModelOptions, total=False):
+    """Every option that goes to the factory of a model."""
+
+    label_map: Annotated[
+        Mapping[str, str | None] | Place | None,
+        Option(
+            "A classifier's labels to the task's, as a mapping. A file has JSON, or columns from "
+            "and to.",
+            "FILE",
+            _LOCAL,
+            is_recorded=True,
+        ),
+    ]
+    base_url: Annotated[
+        str | None, Option("The address of the model's server.", "URL", _HOSTED, is_recorded=True)
+    ]
+    concurrency: Annotated[
+        int | None,
+        Option("Requests in flight. Default: 8, or 1 for a function.", panel=_HOSTED, least=1),
+    ]
+    audio_part: Annotated[
+        str | None,
+        Option(
+            "How an OpenAI-style server takes audio: input_audio (default), audio_url or "
+            "input_audio_uri.",
+            panel=_HOSTED,
+            is_recorded=True,
+        ),
+    ]
+    stream: Annotated[bool, Option("Ask for a streamed reply.", panel=_HOSTED, is_recorded=True)]
+    reasoning_effort: Annotated[
+        str | None,
+        Option("Such as low or high; Gemini's thinking level.", panel=_HOSTED, is_recorded=True),
+    ]
+
+
+class WhichJudgeOptions(TypedDict, total=False):
+    """Who judges, and in which words."""
+
+    judge: Annotated[
+        Any, Option("The judge: any text model, named as the model is.", "SPEC", _JUDGE)
+    ]
+    judge_url: Annotated[str | None, Option("The address of the judge's server.", "URL", _JUDGE)]
+    judge_prompts: Annotated[
+        Place | None,
+        Option(
+            "The authors' wording: 'official' downloads it, or give one of their jobs files.",
+            "official|FILE",
+            _JUDGE,
+        ),
+    ]
+
+
+class JudgeOptions(WhichJudgeOptions, total=False):
+    """The options of a task's judge."""
+
+    judge_max_tokens: Annotated[
+        int | None,
+        Option("Replace the official budgets of the judge's replies.", panel=_JUDGE, least=1),
+    ]
+    judge_reasoning_effort: Annotated[
+        str | None, Option("For openai: the default is low. 'off' sends none.", panel=_JUDGE)
+    ]
+    judge_concurrency: Annotated[
+        int | None, Option("The judge's requests in flight. Default: 8.", panel=_JUDGE, least=1)
+    ]
+    mismatched: Annotated[
+        bool, Option("Also judge each reply against another recording's experts.", panel=_JUDGE)
+    ]
+
+
+class VerdictOptions(JudgeOptions, total=False):
+    """The options of a judge, or of the authors' files that stand in for one."""
+
+    jobs: Annotated[
+        Place | None,
+        Option("The authors' jobs, unless the scored file is that.", "FILE", _JUDGE, check=a_path),
+    ]
+    outcomes: Annotated[
+        Place | None,
+        Option(
+            "The authors' outcomes, to replay in place of a judge.", "FILE", _JUDGE, check=a_path
+        ),
+    ]
+
+
+class AskingOptions(WordingOptions, BudgetOption, ModelOptions):
+    """What an experiment takes in order to ask a model."""
+
+
+class DistributedOption(TypedDict, total=False):
+    """Whether launched processes work together."""
+
+    distributed: Annotated[
+        bool | None,
+        Option(
+            "Share the work with the launcher's other processes, which must all make this call. "
+            "By default it is shared if there is ``out``, and no process group.",
+            has_flag=False,
+        ),
+    ]
+
+
+class WorkOptions(DistributedOption, total=False):
+    """Which items a run takes, and where it keeps them."""
+
+    data: Data
+    out: Out
+    limit: Limit
+    category: Category
+    partial: Partial
+
+
+class RunOptions(
+    WorkOptions, ItemOptions, IntervalOption, AskingOptions, DecodingOptions, JudgeOptions
+):
+    """The options of ``run``."""
+
+
+class ScoreOptions(ReadingOptions, VerdictOptions, AcceptChangesOption, total=False):
+    """The options of ``score``."""
+
+    category: Category
+    partial: Partial
+    model: Annotated[str | None, Option("Score one model of a file that has several.", "NAME")]
+    strip_reasoning: Annotated[
+        bool,
+        Option(
+            "Parse answers without their marked reasoning. The authors parse it too.", default=True
+        ),
+    ]
+    out: Annotated[
+        Place | None,
+        Option(
+            "Keep verdicts here. Default: the run's folder, or FILE.judged.",
+            "DIR",
+            _JUDGE,
+            check=a_path,
+        ),
+    ]

@@ -20,7 +20,7 @@ from vocaleval.evaluation.core.requests import Question, Response
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.experiments.registry import EXPERIMENTS
 from vocaleval.evaluation.inference.session import Session
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.result import ExperimentResult
 from vocaleval.evaluation.runs.execute import execute, place_for
 from vocaleval.evaluation.runs.plan import Plan
@@ -70,7 +70,7 @@ class Procedure(ABC, Generic[Found]):
 def ask_in_rounds(
     name: str,
     procedure: Procedure[Found],
-    model: Model,
+    model: Backend,
     out: Path | None,
     *,
     max_new_tokens: int | None = None,
@@ -111,7 +111,7 @@ def run_conditions(
     name: str,
     conditions: Mapping[str, Plan],
     assess: Callable[[Mapping[str, ScoredRun]], Found],
-    model: Model,
+    model: Backend,
     out: Path | None,
     *,
     partial: bool = False,
@@ -139,7 +139,9 @@ def run_conditions(
     return result
 
 
-def _questions(groups: Sequence[QuestionGroup], model: Model, folder: RunFolder) -> list[Question]:
+def _questions(
+    groups: Sequence[QuestionGroup], model: Backend, folder: RunFolder
+) -> list[Question]:
     """Make the questions that lack a reply. An opaque model's spot check needs the others too."""
     if not (folder.inherited and model.is_opaque):
         groups = [group for group in groups if not all(map(folder.journal.has_reply, group.ids))]
@@ -148,7 +150,7 @@ def _questions(groups: Sequence[QuestionGroup], model: Model, folder: RunFolder)
 
 
 def _is_repeat(
-    procedure: Procedure[Any], model: Model, folder: RunFolder, name: str, place: Path
+    procedure: Procedure[Any], model: Backend, folder: RunFolder, name: str, place: Path
 ) -> bool:
     """Tell whether a model that nothing identifies would get a result without being asked."""
     experiment = EXPERIMENTS[name]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vocaleval.evaluation.core.options import load_object
+from vocaleval.evaluation.core.factories import load_object
 
 if TYPE_CHECKING:
     from vocaleval.evaluation.result import ExperimentResult

@@ -7,8 +7,8 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from vocaleval._keywords import option
 from vocaleval._errors import InputError, RunError, describe
+from vocaleval._keywords import option
 from vocaleval._util.prefetch import MemoryBudget
 from vocaleval.evaluation.core.batching import Batched, within_budget
 from vocaleval.evaluation.core.requests import Question, Request, Response

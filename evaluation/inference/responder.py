@@ -8,7 +8,7 @@ from vocaleval.evaluation.inference.batches import Batcher, Window
 from vocaleval.evaluation.inference.jobs import RequestJob
 from vocaleval.evaluation.inference.reasoning import ReasoningRoom
 from vocaleval.evaluation.inference.workload import Workload
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 
 
 class Responder:
@@ -22,7 +22,7 @@ class Responder:
     """
 
     def __init__(
-        self, model: Model, work: Workload, batcher: Batcher, failures: Mapping[str, Response]
+        self, model: Backend, work: Workload, batcher: Batcher, failures: Mapping[str, Response]
     ) -> None:
         self._model, self._work, self._batcher, self._failures = model, work, batcher, failures
         self._room = ReasoningRoom(

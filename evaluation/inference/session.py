@@ -13,7 +13,7 @@ from vocaleval.evaluation.inference.ranks.shards import own_journal, shards_by_d
 from vocaleval.evaluation.inference.reply_cache import ReplyCache
 from vocaleval.evaluation.inference.workers import answer_all
 from vocaleval.evaluation.inference.workload import Workload
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.evaluation.storage.journal import Journal
 
@@ -36,7 +36,7 @@ class Session:
 
     def __init__(
         self,
-        model: Model,
+        model: Backend,
         ranks: Ranks | None = None,
         *,
         cache: ReplyCache | None = None,

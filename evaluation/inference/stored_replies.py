@@ -12,7 +12,7 @@ from vocaleval._keywords import option
 from vocaleval._util.prefetch import prefetch
 from vocaleval.evaluation.core.requests import Question, Response
 from vocaleval.evaluation.inference.workload import Workload
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.loaders.audio import audio_hash
 from vocaleval.loaders.sources import Source
@@ -59,7 +59,7 @@ def require_same_audio(folder: RunFolder, source: Source, questions: Sequence[Qu
 
 
 def spot_check(
-    model: Model, work: Workload, folder: RunFolder, ask: Callable[[Workload], list[Response]]
+    model: Backend, work: Workload, folder: RunFolder, ask: Callable[[Workload], list[Response]]
 ) -> None:
     """Ask an opaque model for stored replies again, and refuse it if it no longer gives them.
 
@@ -95,7 +95,7 @@ def spot_check(
         )
 
 
-def _sample(model: Model, work: Workload, folder: RunFolder) -> list[Question]:
+def _sample(model: Backend, work: Workload, folder: RunFolder) -> list[Question]:
     """Let distinct replies take turns. If none should repeat, one still shows a server's model."""
     rows = folder.journal.rows
     stored = [question for question in work.questions if question.id in folder.inherited]
@@ -107,7 +107,7 @@ def _sample(model: Model, work: Workload, folder: RunFolder) -> list[Question]:
     return list(in_turn)[:_SPOT_CHECKS] or stored[:1]
 
 
-def _should_repeat(model: Model, work: Workload, row: Response) -> bool:
+def _should_repeat(model: Backend, work: Workload, row: Response) -> bool:
     """A server's long or sampled replies drift from one request to the next."""
     if not model.is_hosted:
         return True

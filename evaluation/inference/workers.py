@@ -13,7 +13,7 @@ from vocaleval.evaluation.inference.batches import Batcher
 from vocaleval.evaluation.inference.failures import FailureStreak
 from vocaleval.evaluation.inference.responder import Responder
 from vocaleval.evaluation.inference.workload import Workload
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.storage.journal import Journal
 
 # A run ends if its first so many replies all spend their whole budget on reasoning.
@@ -23,7 +23,7 @@ _GRACE_SECONDS = 5.0
 
 
 def answer_all(
-    model: Model,
+    model: Backend,
     work: Workload,
     journal: Journal,
     failures: Mapping[str, Response],

@@ -1,4 +1,4 @@
-"""What a session needs of a model."""
+"""What a session needs of a model. It is private: users write a ``protocol.Model``."""
 
 import json
 import threading
@@ -12,11 +12,11 @@ from vocaleval._keywords import option
 from vocaleval.evaluation.core.layers import LayerReader
 from vocaleval.evaluation.core.requests import Reply, Request, Response
 
-#: The shortcuts that a model may have to do without, as keys of ``Model.fallbacks``.
+#: The shortcuts that a model may have to do without, as keys of ``Backend.fallbacks``.
 FAST_PATH, BATCHING = "fast path", "batching"
 
 
-class Model(ABC):
+class Backend(ABC):
     """Turns requests into replies. A model knows no task.
 
     Creating a model is cheap. Weights and keys are needed only by ``start``, which a finished

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from vocaleval.evaluation.core.requests import Reply, Request
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 
 #: Raise this when a baseline's answers change, so that its old runs are not extended.
 _VERSION = 1
 
 
-class Baseline(Model):
+class Baseline(Backend):
     """A fixed rule from a request to a reply."""
 
     reads_text = False

@@ -17,7 +17,7 @@ from pydantic import TypeAdapter, ValidationError
 from vocaleval._errors import InputError, RunError, describe, whole_number
 from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.requests import Reply, Request
-from vocaleval.evaluation.models.base import Model as Backend
+from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.models.protocol import Model
 from vocaleval.loaders.audio import Clip
 from vocaleval.metrics.reasoning import separate_reasoning
@@ -25,7 +25,7 @@ from vocaleval.metrics.reasoning import separate_reasoning
 _REPLY = TypeAdapter(Reply)
 
 
-class OwnModel(Backend):
+class OwnBackend(Backend):
     """Calls a ``Model`` with each batch, or a function with each request.
 
     Attributes:
@@ -108,7 +108,7 @@ def is_own_model(candidate: object) -> bool:
     return isinstance(candidate, Model) or callable(candidate)
 
 
-def imported_model(path: str, *, concurrency: int | None = None) -> OwnModel:
+def imported_model(path: str, *, concurrency: int | None = None) -> OwnBackend:
     """Import ``module:name``, looking in the working directory first."""
     module_name, _, name = path.rpartition(":")
     if not module_name or not name or module_name.endswith(".py") or "/" in module_name:
@@ -131,7 +131,7 @@ def imported_model(path: str, *, concurrency: int | None = None) -> OwnModel:
             f"{module_name}.{name} is not a function. Name one that takes a request, or a "
             "vocaleval.Model."
         )
-    return OwnModel(own, concurrency=concurrency)
+    return OwnBackend(own, concurrency=concurrency)
 
 
 def _with_copied_audio(request: Request) -> Request:

@@ -6,15 +6,14 @@ from typing import Any
 
 from vocaleval._errors import InputError, unknown_name
 from vocaleval._keywords import option
-from vocaleval.evaluation.core import controls
-from vocaleval.evaluation.core import options as binding
+from vocaleval.evaluation.core import controls, factories
 from vocaleval.evaluation.core.declaration import checked, declared
-from vocaleval.evaluation.core.option_groups import ModelOptions
-from vocaleval.evaluation.core.options import Factory, Options
+from vocaleval.evaluation.core.factories import Factory, Options
+from vocaleval.evaluation.core.options import ModelOptions
 from vocaleval.evaluation.models import protocol
-from vocaleval.evaluation.models.base import FAST_PATH, Model
+from vocaleval.evaluation.models.base import FAST_PATH, Backend
 from vocaleval.evaluation.models.hosted import settings
-from vocaleval.evaluation.models.own import OwnModel, imported_model, is_own_model
+from vocaleval.evaluation.models.own import OwnBackend, imported_model, is_own_model
 
 #: The group of entry points in which other packages add a spec's prefix.
 ENTRY_POINTS = "vocaleval.models"
@@ -40,7 +39,7 @@ _ALIASES = {
 }
 
 
-def get_model(spec: Any, *, judge: bool = False, probed: bool = False, **options: Any) -> Model:
+def get_model(spec: Any, *, judge: bool = False, probed: bool = False, **options: Any) -> Backend:
     """Return the model that a spec, the user's own code, or a loaded model stands for.
 
     Args:
@@ -59,11 +58,11 @@ def get_model(spec: Any, *, judge: bool = False, probed: bool = False, **options
     if "processor" in options and not _is_loaded(spec):
         raise InputError("processor= goes with a loaded Transformers model. Leave it out.")
     factory, description = _factory_of(spec, judge, probed)
-    for unused in options.keys() - binding.accepted(factory, options).keys():
+    for unused in options.keys() - factories.accepted(factory, options).keys():
         spelt = option(f"judge_{unused.removeprefix('base_')}" if judge else unused)
         raise InputError(f"{spelt} does not apply to {description}. Leave it out.")
 
-    model: Model = factory(**options)
+    model: Backend = factory(**options)
     if judge and not model.reads_text:
         raise InputError(f"{spec} cannot read text, so it cannot judge. Name a language model.")
     if isinstance(spec, str):
@@ -94,13 +93,13 @@ def _is_pipeline(spec: Any) -> bool:
 def _factory_of(spec: Any, judge: bool, probed: bool) -> tuple[Factory, str]:
     """Return the factory with the spec bound to it, and what messages call the model."""
     if isinstance(spec, protocol.Model):
-        return partial(OwnModel, spec), "your own model"
+        return partial(OwnBackend, spec), "your own model"
     if _is_loaded(spec):
         return partial(_transformers("from_memory"), spec, probed), "a loaded model"
     if _is_pipeline(spec):
         return partial(_transformers("from_pipeline"), spec, probed), "a pipeline"
     if callable(spec):
-        return partial(OwnModel, spec), "a function"
+        return partial(OwnBackend, spec), "a function"
     if not isinstance(spec, str | os.PathLike):
         raise InputError(
             f"{spec!r:.80} is not a model. Give a spec, a function, a loaded Transformers model, "
@@ -116,12 +115,12 @@ def _factory_of(spec: Any, judge: bool, probed: bool) -> tuple[Factory, str]:
     if prefix == "baseline":
         if name not in _BASELINES:
             raise unknown_name("baseline", name, _BASELINES)
-        return binding.load_object(_BASELINES[name]), spec
+        return factories.load_object(_BASELINES[name]), spec
     if prefix in _PROVIDERS and name:
         return partial(_provider(prefix, spec), name), spec
-    if plugin := binding.load_plugin(ENTRY_POINTS, prefix):
+    if plugin := factories.load_plugin(ENTRY_POINTS, prefix):
         return partial(_from_plugin, plugin, spec), spec
-    prefixes = [*_PROVIDERS, *binding.plugin_names(ENTRY_POINTS)]
+    prefixes = [*_PROVIDERS, *factories.plugin_names(ENTRY_POINTS)]
     raise InputError(
         f"Unknown model {spec!r}. Give a Hub id, an existing folder, baseline:NAME, "
         f"python:module:function, or a model's name after {':, '.join(prefixes)}:."
@@ -129,12 +128,12 @@ def _factory_of(spec: Any, judge: bool, probed: bool) -> tuple[Factory, str]:
 
 
 def _transformers(name: str) -> Any:
-    return binding.load_object(f"{_MODELS}.transformers.factories:{name}")
+    return factories.load_object(f"{_MODELS}.transformers.factories:{name}")
 
 
 def _provider(prefix: str, spec: str) -> Any:
     try:
-        return binding.load_object(_PROVIDERS[prefix])
+        return factories.load_object(_PROVIDERS[prefix])
     except ImportError as error:
         raise InputError(
             f"{spec} needs the package {error.name!r}, from vocaleval's `api` extra. "
@@ -142,19 +141,19 @@ def _provider(prefix: str, spec: str) -> Any:
         ) from None
 
 
-def _from_plugin(factory: Factory, spec: str, /, **options: Any) -> Model:
+def _from_plugin(factory: Factory, spec: str, /, **options: Any) -> Backend:
     """Call a plug-in's factory, which returns a function or a ``Model``."""
     options |= options.pop("model_args", {})  # The command line's way to a plug-in's options.
-    taken = binding.accepted(factory, options)
+    taken = factories.accepted(factory, options)
     for unused in options.keys() - {*taken, "concurrency"}:
         raise InputError(f"{option(unused)} does not apply to {spec}. Leave it out.")
-    own = binding.call_plugin(spec, factory, spec.partition(":")[2], **taken)
+    own = factories.call_plugin(spec, factory, spec.partition(":")[2], **taken)
     if not is_own_model(own):
         raise InputError(
             f"The plug-in behind {spec} returned {type(own).__name__}. Its factory must "
             "return a function that takes a request, or a vocaleval.Model."
         )
-    model = OwnModel(own, concurrency=options.get("concurrency"))
+    model = OwnBackend(own, concurrency=options.get("concurrency"))
     model.settings = [spec, *(f"{k}={taken[k]!r}" for k in sorted(taken) if k != "concurrency")]
     return model
 

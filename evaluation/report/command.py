@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vocaleval.evaluation.core.options import flag
+from vocaleval._keywords import flag
 from vocaleval.evaluation.core.scores import Summary
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.runs.load import TaskRun

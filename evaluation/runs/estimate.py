@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vocaleval.evaluation.inference.ranks.group import Ranks
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.runs.folders import checked_folders, replies_to_other_tasks
 from vocaleval.evaluation.runs.plan import Plan
 from vocaleval.evaluation.storage import layout
@@ -22,7 +22,7 @@ class Estimate:
 
 
 def estimates(
-    plans: Sequence[Plan], model: Model, out: Path | None, *, partial: bool
+    plans: Sequence[Plan], model: Backend, out: Path | None, *, partial: bool
 ) -> dict[str, Estimate]:
     """Count what each task would send, and send nothing."""
     folders = checked_folders(plans, model, out, Ranks(), partial=partial)

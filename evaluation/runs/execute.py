@@ -15,7 +15,7 @@ from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.core.task import JudgeStep
 from vocaleval.evaluation.inference.ranks.group import Ranks
 from vocaleval.evaluation.inference.session import Session
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.runs.folders import (
     Folders,
     check_audio,
@@ -37,7 +37,7 @@ _log = logging.getLogger("vocaleval")
 
 
 @contextmanager
-def place_for(out: Path | None, model: Model, *work: object) -> Iterator[Path | None]:
+def place_for(out: Path | None, model: Backend, *work: object) -> Iterator[Path | None]:
     """Yield where some work is stored: in ``out``, or for a hosted model, in any case."""
     if out or not model.is_hosted:
         yield out
@@ -48,7 +48,7 @@ def place_for(out: Path | None, model: Model, *work: object) -> Iterator[Path | 
 
 def execute(
     plans: Sequence[Plan],
-    model: Model,
+    model: Backend,
     out: Path | None,
     *,
     judges: Mapping[str, JudgeStep] | None = None,
@@ -163,7 +163,7 @@ def _score(plan: Plan, folder: RunFolder, judge: JudgeStep | None, *, partial: b
 
 
 @contextmanager
-def _rescuing(folders: Folders, model: Model) -> Iterator[None]:
+def _rescuing(folders: Folders, model: Backend) -> Iterator[None]:
     """If a run that is kept in memory fails, store any replies, and say where."""
     try:
         yield

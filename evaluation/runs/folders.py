@@ -13,7 +13,7 @@ from vocaleval.evaluation.inference.ranks.agreement import require_same_work
 from vocaleval.evaluation.inference.ranks.group import Ranks
 from vocaleval.evaluation.inference.reply_cache import ReplyCache
 from vocaleval.evaluation.inference.stored_replies import require_same_audio
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.runs.plan import Plan
 from vocaleval.evaluation.runs.release_audio import with_audio_checked
 from vocaleval.evaluation.storage import layout
@@ -29,7 +29,7 @@ Folders = Mapping[Plan, RunFolder]
 
 
 def checked_folders(
-    plans: Sequence[Plan], model: Model, out: Path | None, ranks: Ranks, *, partial: bool
+    plans: Sequence[Plan], model: Backend, out: Path | None, ranks: Ranks, *, partial: bool
 ) -> Folders:
     """Check everything that can be checked quickly, and with no lock.
 
@@ -71,7 +71,7 @@ def check_audio(plan: Plan, folder: RunFolder) -> None:
 
 
 def refuse_repeat(
-    folders: Folders, model: Model, judges: Mapping[str, JudgeStep], out: Path, to_see: str | None
+    folders: Folders, model: Backend, judges: Mapping[str, JudgeStep], out: Path, to_see: str | None
 ) -> None:
     """Refuse to give an opaque model the score that it had, without asking it anything."""
     if not model.is_opaque or model.is_vouched_for:
@@ -86,7 +86,7 @@ def refuse_repeat(
     raise repeat_refused(out, model.name, to_see or score)
 
 
-def replies_to_other_tasks(folders: Folders, model: Model, out: Path | None) -> ReplyCache:
+def replies_to_other_tasks(folders: Folders, model: Backend, out: Path | None) -> ReplyCache:
     """Return this model's stored replies to the other tasks of the same benchmarks."""
     cache = ReplyCache()
     if out is None or model.is_opaque or not all(plan.shares_replies for plan in folders):

@@ -11,9 +11,9 @@ from vocaleval._errors import InputError
 from vocaleval._keywords import option
 from vocaleval._util import files
 from vocaleval.evaluation.analysis.scored import ScoredRun
-from vocaleval.evaluation.core import options as binding
+from vocaleval.evaluation.core import factories
 from vocaleval.evaluation.core.declaration import only
-from vocaleval.evaluation.core.option_groups import AcceptChangesOption, VerdictOptions
+from vocaleval.evaluation.core.options import AcceptChangesOption, VerdictOptions
 from vocaleval.evaluation.core.task import JudgeStep, Task
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.storage.results import write_summary
@@ -23,7 +23,7 @@ _log = logging.getLogger("vocaleval")
 
 def judge_steps(tasks: Sequence[Task], given: Mapping[str, Any]) -> dict[str, JudgeStep]:
     """Hand the judge's options to each task that has a judge, and return its step by name."""
-    options = binding.given(only(VerdictOptions, given))
+    options = factories.given(only(VerdictOptions, given))
     vouched = only(AcceptChangesOption, given) if "judge" in options else {}
     steps = {task.name: task.judge(**options, **vouched) for task in tasks if task.judge}
     if options and not steps:

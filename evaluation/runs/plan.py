@@ -9,8 +9,7 @@ from typing import Any, cast
 
 from vocaleval._errors import InputError
 from vocaleval._keywords import option
-from vocaleval.evaluation.core.option_groups import Names
-from vocaleval.evaluation.core.options import as_names
+from vocaleval.evaluation.core.options import Names, as_names
 from vocaleval.evaluation.core.requests import (
     MISSING_AUDIO,
     REASONING_BUDGET,
@@ -21,7 +20,7 @@ from vocaleval.evaluation.core.requests import (
 from vocaleval.evaluation.core.signature import Signature
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.inference.workload import Workload
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.evaluation.storage.record import ModelRecord, RunRecord
 from vocaleval.evaluation.tasks.registry import TaskSpec, data_for, is_named
@@ -112,7 +111,7 @@ class Plan:
         )
         return replace(self, decoding=decoding)
 
-    def for_model(self, model: Model, max_new_tokens: int | None) -> "Plan":
+    def for_model(self, model: Backend, max_new_tokens: int | None) -> "Plan":
         """Settle the decoding, given the model and any token budget that the user has set."""
         budget = max_new_tokens or model.max_new_tokens
         if not self.task.scores_choices:
@@ -177,7 +176,7 @@ class Plan:
         selection = (list(self.categories), self.limit)
         return self.task.folder_name, str(self.dataset.source), self.request_settings, selection
 
-    def folder(self, model: Model, out: Path | None) -> RunFolder:
+    def folder(self, model: Backend, out: Path | None) -> RunFolder:
         """Return where the model's replies go. Only a stored run needs a hash of its weights."""
         if out is None:
             return RunFolder(None, self._record(model, {}))
@@ -193,7 +192,7 @@ class Plan:
     def _prompt_hash(self) -> str:
         return self.task.prompt.hash(self.dataset)
 
-    def _record(self, model: Model, fingerprint: Mapping[str, Any]) -> RunRecord:
+    def _record(self, model: Backend, fingerprint: Mapping[str, Any]) -> RunRecord:
         task, dataset, options = self.task, self.dataset, self.task.info.options
         caveats = model.caveats(self.workload.questions[0].example(self.decoding))
         if task.dataset.caveats:
@@ -225,7 +224,7 @@ class Plan:
         }
 
 
-def _model_record(model: Model, fingerprint: Mapping[str, Any]) -> ModelRecord:
+def _model_record(model: Backend, fingerprint: Mapping[str, Any]) -> ModelRecord:
     record = {
         "name": model.label or model.name,
         "revision": fingerprint.get("revision"),

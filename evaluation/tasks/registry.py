@@ -8,10 +8,10 @@ from typing import Any
 
 from vocaleval._errors import InputError, unknown_name
 from vocaleval._keywords import option
-from vocaleval.evaluation.core import options as binding
+from vocaleval.evaluation.core import factories
 from vocaleval.evaluation.core.declaration import checked, declared
-from vocaleval.evaluation.core.option_groups import TaskOptions
-from vocaleval.evaluation.core.options import Factory, Options
+from vocaleval.evaluation.core.factories import Factory, Options
+from vocaleval.evaluation.core.options import TaskOptions
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.storage.record import RunRecord
 from vocaleval.evaluation.tasks import choice, custom_prompts, given_rows, task_files
@@ -42,7 +42,7 @@ TaskSpec = str | os.PathLike[str] | Task
 
 def registered_names() -> list[str]:
     """Return the names of the built-in tasks, and then of the installed plug-ins."""
-    return list(dict.fromkeys([*_BUILT_IN, *binding.plugin_names(ENTRY_POINTS)]))
+    return list(dict.fromkeys([*_BUILT_IN, *factories.plugin_names(ENTRY_POINTS)]))
 
 
 def get_task(spec: TaskSpec, data: Any = None, split: str | None = None, **options: Any) -> Task:
@@ -95,7 +95,9 @@ def task_of_run(
         **overrides: Options that replace the run's.
     """
     answer = record["decoding"].get("answer")
-    options = _checked(dict(record["task_options"]) | {"answer": answer} | binding.given(overrides))
+    options = _checked(
+        dict(record["task_options"]) | {"answer": answer} | factories.given(overrides)
+    )
     if isinstance(spec, Task):
         task = spec
     elif spec is None and record.get("task_definition"):
@@ -152,7 +154,7 @@ def _members(specs: TaskSpec | Sequence[TaskSpec]) -> Iterator[TaskSpec]:
 def _checked(options: Options) -> dict[str, Any]:
     """Drop the options that are unset or at their default, and make paths absolute."""
     defaults = {name: o.option.choices[:1] for name, o in declared(TaskOptions).items()}
-    found = checked(TaskOptions, binding.given(options))
+    found = checked(TaskOptions, factories.given(options))
     return {k: _plain(v) for k, v in found.items() if v not in defaults.get(k, ())}
 
 
@@ -184,8 +186,8 @@ def _create(spec: TaskSpec, options: Options, data: Any, split: str | None) -> T
 def _registered(name: str, options: Options) -> Task:
     factory = _factory(name)
     own = {key: value for key, value in options.items() if key not in custom_prompts.OPTIONS}
-    taken = binding.accepted(factory, own)
-    task = factory(**taken) if name in _BUILT_IN else binding.call_plugin(name, factory, **taken)
+    taken = factories.accepted(factory, own)
+    task = factory(**taken) if name in _BUILT_IN else factories.call_plugin(name, factory, **taken)
     if not isinstance(task, Task):
         raise InputError(
             f"The plug-in {name!r} returned {type(task).__name__}. Its entry point must name a "
@@ -198,9 +200,9 @@ def _registered(name: str, options: Options) -> Task:
 
 def _factory(name: str) -> Factory:
     if name in _BUILT_IN:
-        factory: Factory = binding.load_object(_BUILT_IN[name])
+        factory: Factory = factories.load_object(_BUILT_IN[name])
         return factory
-    plugin = binding.load_plugin(ENTRY_POINTS, name)
+    plugin = factories.load_plugin(ENTRY_POINTS, name)
     if plugin is None:
         error = unknown_name("task", name, [*registered_names(), *_GROUPS])
         raise InputError(f"{error} Or give the path of a task file, such as my_task.yaml.")

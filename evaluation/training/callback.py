@@ -21,7 +21,7 @@ from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.core.task import Scorer
 from vocaleval.evaluation.inference.ranks.group import Ranks
 from vocaleval.evaluation.inference.session import Session
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.models.registry import get_model
 from vocaleval.evaluation.result import Result, result_of
 from vocaleval.evaluation.runs.plan import Plan
@@ -168,7 +168,7 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
         self._keys = set(named)
         return named
 
-    def _model(self) -> Model:
+    def _model(self) -> Backend:
         model = self._trainer.model
         return get_model(model, processor=self._processor, batch_size=self._batch_size)
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
-from vocaleval._keywords import option
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval._util.files import name_key, walk_files
 from vocaleval.loaders.dataset import AudioFile, MissingAudio
 from vocaleval.loaders.sources import Source, inside_release
@@ -31,7 +31,9 @@ class AudioFinder:
         self._found: dict[str, dict[Path, None]] = {}
         for folder in folders:
             if not folder.is_dir():
-                raise InputError(f"{folder} is not a folder. Give {option('audio_dir')} a folder of audio.")
+                raise InputError(
+                    f"{folder} is not a folder. Give {option('audio_dir')} a folder of audio."
+                )
             for path in walk_files(folder):
                 self._found.setdefault(name_key(path.name), {})[path.resolve()] = None
 
@@ -80,7 +82,8 @@ class AudioFinder:
         paths = list(self._found.get(name_key(name), ()))
         if len(paths) > 1:
             raise InputError(
-                f"{name} is ambiguous: it could be {paths[0]} or {paths[1]} ({row.where}). Remove " f"one, or give {option('audio_dir')} a narrower folder."
+                f"{name} is ambiguous: it could be {paths[0]} or {paths[1]} ({row.where}). Remove "
+                f"one, or give {option('audio_dir')} a narrower folder."
             )
         return str(paths[0]) if paths else None
 

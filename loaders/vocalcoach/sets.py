@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from vocaleval._keywords import option
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval.loaders.dataset import AbsentSetError, AudioFile, Dataset, Item, MissingAudio
 from vocaleval.loaders.sources import Data, open_source
 from vocaleval.loaders.tables import Row, read_table
@@ -112,7 +112,9 @@ class Annotations:
         """Read one of the annotation tables, which must have these columns."""
         file = f"{self._root}annotations/{name}.jsonl"
         if name in _FEEDBACK and not self._source.find(file):
-            raise AbsentSetError(f"{self._source} has no {file}. Add it, or check {option('data')}.")
+            raise AbsentSetError(
+                f"{self._source} has no {file}. Add it, or check {option('data')}."
+            )
         path = self._source.fetch(file)
         rows = read_table(path, [[column] for column in columns])
         # Git may have rewritten the line endings of a clone.

@@ -37,7 +37,9 @@ def test_no_error_spells_a_flag_outside_a_quoted_command():
 def test_each_keyword_that_a_message_names_exists():
     functions = filter(inspect.isfunction, (getattr(vocaleval, n) for n in vocaleval.__all__))
     known = {name for function in functions for name in inspect.signature(function).parameters}
-    calls = [n for n in source_nodes() if isinstance(n, ast.Call) and ast.unparse(n.func) == "option"]
+    calls = [
+        n for n in source_nodes() if isinstance(n, ast.Call) and ast.unparse(n.func) == "option"
+    ]
     named = {call.args[0].value for call in calls if isinstance(call.args[0], ast.Constant)}
     assert "limit" in named
     assert named - known == set()

@@ -8,7 +8,7 @@ import numpy as np
 
 from vocaleval.evaluation.core.declaration import Option, takes_options
 from vocaleval.evaluation.core.display import Bars, Table
-from vocaleval.evaluation.core.option_groups import ModelOptions, ModelSpec, Out
+from vocaleval.evaluation.core.options import ModelOptions, ModelSpec, Out
 from vocaleval.evaluation.core.requests import Question
 from vocaleval.evaluation.core.signature import Signature
 from vocaleval.evaluation.experiments.driver import Procedure, QuestionGroup, ask_in_rounds

@@ -12,7 +12,7 @@ from vocaleval.evaluation.benchmarks.vocalcoach import descriptions, stats
 from vocaleval.evaluation.benchmarks.vocalcoach.prompts import PromptFile, with_issues_reversed
 from vocaleval.evaluation.benchmarks.vocalcoach.published import PUBLISHED
 from vocaleval.evaluation.core import hashing
-from vocaleval.evaluation.core.options import Factory
+from vocaleval.evaluation.core.factories import Factory
 from vocaleval.evaluation.core.requests import Answers, Decoding, Question
 from vocaleval.evaluation.core.task import DatasetLoader, Prompt, Task, TaskInfo
 from vocaleval.loaders import vocalcoach as loader

@@ -19,7 +19,7 @@ from vocaleval.evaluation.core.scores import Scores
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.experiments.audit.result import ORDER, OTHER, REAL, SILENCE, Audit
 from vocaleval.evaluation.experiments.driver import run_conditions
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.result import keeping
 from vocaleval.evaluation.runs.load import TaskRun
 from vocaleval.evaluation.runs.plan import Plan
@@ -39,7 +39,7 @@ class _Silence(AudioFile):
         return Clip(np.zeros_like(clip.samples), clip.sample_rate)
 
 
-def run_audit(plan: Plan, model: Model, out: Path | None, seed: int, *, partial: bool) -> Audit:
+def run_audit(plan: Plan, model: Backend, out: Path | None, seed: int, *, partial: bool) -> Audit:
     """Run a plan's sample under each condition, and test whether the audio earns the score.
 
     With ``out``, each condition is stored as a run of its own, and resumes.

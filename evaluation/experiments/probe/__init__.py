@@ -7,7 +7,7 @@ from vocaleval._errors import InputError
 from vocaleval._keywords import option
 from vocaleval.evaluation.core.declaration import Option, only, takes_options
 from vocaleval.evaluation.core.decoding import split_decoding
-from vocaleval.evaluation.core.option_groups import (
+from vocaleval.evaluation.core.options import (
     BudgetOption,
     Category,
     Data,
@@ -17,8 +17,8 @@ from vocaleval.evaluation.core.option_groups import (
     Out,
     TaskOptions,
     WordingOptions,
+    as_path,
 )
-from vocaleval.evaluation.core.options import as_path
 
 if TYPE_CHECKING:
     from vocaleval.evaluation.core.task import Task

@@ -23,7 +23,7 @@ from vocaleval.evaluation.inference.ranks.agreement import common_precision
 from vocaleval.evaluation.inference.ranks.group import Ranks
 from vocaleval.evaluation.inference.ranks.shards import own_journal, shards_by_duration
 from vocaleval.evaluation.inference.workload import Workload
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.evaluation.storage.journal import Journal
 from vocaleval.loaders.audio import Clip
@@ -34,7 +34,7 @@ _FAILURES = "failures.jsonl"
 
 
 def extract_features(
-    model: Model, sets: Sequence[ClipSet], segments: int, folder: RunFolder, ranks: Ranks
+    model: Backend, sets: Sequence[ClipSet], segments: int, folder: RunFolder, ranks: Ranks
 ) -> None:
     """Fill in what the sets lack, on every rank. The model is loaded only if they lack something.
 
@@ -57,7 +57,7 @@ def extract_features(
             _extract(clips, of_set, reader, segments, ranks)
 
 
-def _start(model: Model, example: Request, segments: int) -> tuple[LayerReader, Features]:
+def _start(model: Backend, example: Request, segments: int) -> tuple[LayerReader, Features]:
     """Load the model and choose its batch size. Return its reader, and one clip's features."""
     try:
         reader = model.layer_reader(example)

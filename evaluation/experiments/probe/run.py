@@ -25,7 +25,7 @@ from vocaleval.evaluation.experiments.probe.verdicts import Sample, verdict_of
 from vocaleval.evaluation.experiments.registry import EXPERIMENTS
 from vocaleval.evaluation.inference.ranks.agreement import require_same_work
 from vocaleval.evaluation.inference.ranks.group import Ranks
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.runs.execute import execute
 from vocaleval.evaluation.runs.plan import Plan
 from vocaleval.evaluation.storage import layout
@@ -53,7 +53,7 @@ class ProbeSettings:
     partial: bool = False
 
 
-def require_probeable(task: Task, model: Model) -> None:
+def require_probeable(task: Task, model: Backend) -> None:
     """Refuse a model without layers, and a task without one clip and fixed choices."""
     if not model.has_layers:
         raise InputError(
@@ -68,7 +68,7 @@ def require_probeable(task: Task, model: Model) -> None:
 def run_probe(
     test: Plan,
     train: Plan | None,
-    model: Model,
+    model: Backend,
     out: Path | None,
     settings: ProbeSettings,
     ranks: Ranks,
@@ -201,7 +201,7 @@ def _failures(sets: Sequence[ClipSet]) -> str | None:
 def _document(
     sets: Sequence[ClipSet],
     own: ScoredRun | None,
-    model: Model,
+    model: Backend,
     settings: ProbeSettings,
     fits: Path,
 ) -> dict[str, Any]:

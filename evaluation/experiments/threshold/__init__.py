@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Unpack
 
 from vocaleval.evaluation.core.declaration import Option, only, takes_options
 from vocaleval.evaluation.core.decoding import split_decoding
-from vocaleval.evaluation.core.option_groups import (
+from vocaleval.evaluation.core.options import (
     AskingOptions,
     BudgetOption,
     Category,
@@ -14,8 +14,8 @@ from vocaleval.evaluation.core.option_groups import (
     Place,
     TaskOptions,
     a_path,
+    as_path,
 )
-from vocaleval.evaluation.core.options import as_path
 
 if TYPE_CHECKING:
     from vocaleval.evaluation.experiments.threshold.result import Thresholds

@@ -14,8 +14,7 @@ from vocaleval.dataset_scripts.vocalgrad.speech import (
     with_copies_joined,
 )
 from vocaleval.evaluation.core.hashing import digest
-from vocaleval.evaluation.core.option_groups import Names
-from vocaleval.evaluation.core.options import as_names
+from vocaleval.evaluation.core.options import Names, as_names
 from vocaleval.evaluation.core.requests import Question
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.experiments.driver import Procedure, QuestionGroup, Rows

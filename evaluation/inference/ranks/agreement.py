@@ -5,7 +5,7 @@ from typing import Any
 
 from vocaleval._errors import InputError
 from vocaleval.evaluation.inference.ranks.group import Ranks
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.storage.folder import RunFolder
 
 
@@ -33,7 +33,7 @@ def require_same_work(ranks: Ranks, folders: Mapping[str, tuple[RunFolder, str]]
 
 
 def start_on_all_ranks(
-    ranks: Ranks, model: Model, start: Callable[[], dict[str, Any]] | None
+    ranks: Ranks, model: Backend, start: Callable[[], dict[str, Any]] | None
 ) -> dict[str, Any]:
     """Start the model, and give up any shortcut that fails its check on some other rank.
 

@@ -10,7 +10,7 @@ from vocaleval._errors import RunError
 from vocaleval._keywords import option
 from vocaleval._util.secrets import scrub, scrub_reply
 from vocaleval.evaluation.core.requests import Reply, Request, Response
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.models.hosted import keys, settings, timeouts
 from vocaleval.evaluation.models.hosted.audio_usage import AudioUsage
 from vocaleval.evaluation.models.hosted.failures import ProviderError
@@ -23,7 +23,7 @@ _CONCURRENCY = 8
 _SPARE_TOKENS = 100  # For the special tokens that a server counts and does not show.
 
 
-class HostedModel(Model):
+class HostedModel(Backend):
     """Sends one request at a time per thread.
 
     Attributes:

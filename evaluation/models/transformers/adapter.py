@@ -12,7 +12,7 @@ from vocaleval._keywords import option
 from vocaleval._util import launch
 from vocaleval.evaluation.core.layers import LayerReader
 from vocaleval.evaluation.core.requests import ChoiceDecoding, Reply, Request
-from vocaleval.evaluation.models.base import BATCHING, FAST_PATH, Model
+from vocaleval.evaluation.models.base import BATCHING, FAST_PATH, Backend
 from vocaleval.evaluation.models.transformers import arguments, sizes
 from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint
 from vocaleval.evaluation.models.transformers.checks import StartupChecks
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger("vocaleval")
 
 
-class TransformersModel(Model):
+class TransformersModel(Backend):
     """Serves every family through its chat template, and the fast path or else ``generate``."""
 
     scores_choices = True

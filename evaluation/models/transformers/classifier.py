@@ -8,7 +8,7 @@ import torch
 
 from vocaleval._keywords import option
 from vocaleval.evaluation.core.requests import Reply, Request
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.models.label_maps import UNMAPPED, LabelMap, Labels
 from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint
 from vocaleval.evaluation.models.transformers.devices import input_device
@@ -19,7 +19,7 @@ from vocaleval.evaluation.models.transformers.window import Window
 from vocaleval.loaders.audio import Clip
 
 
-class Classifier(Model):
+class Classifier(Backend):
     """Answers with its top label, mapped to the task's.
 
     It takes one clip at a time, whatever the batch size. Many such models have no attention

@@ -7,8 +7,8 @@ import transformers
 
 from vocaleval._errors import InputError
 from vocaleval._keywords import option
-from vocaleval.evaluation.core.options import given
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.core.factories import given
+from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.models.label_maps import LabelMap
 from vocaleval.evaluation.models.transformers.adapter import TransformersModel
 from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint
@@ -34,7 +34,7 @@ def from_checkpoint(
     model_args: Arguments = None,
     chat_template_args: Arguments = None,
     generation_args: Arguments = None,
-) -> Model:
+) -> Backend:
     """Return the model in a folder or on the Hub. Its weights load when it starts."""
     weights = open_checkpoint(
         spec,
@@ -59,7 +59,7 @@ def from_memory(
     label_map: LabelMap = None,
     chat_template_args: Arguments = None,
     generation_args: Arguments = None,
-) -> Model:
+) -> Backend:
     """Wrap a model that the caller has loaded."""
     if processor is None:
         raise InputError("A loaded model needs its processor. Pass processor=... as well.")
@@ -67,7 +67,7 @@ def from_memory(
     return _audio_model(weights, label_map, chat_template_args, generation_args)
 
 
-def from_pipeline(pipeline: Any, probed: bool, *, label_map: LabelMap = None) -> Model:
+def from_pipeline(pipeline: Any, probed: bool, *, label_map: LabelMap = None) -> Backend:
     """Wrap the model and the feature extractor of an ``audio-classification`` pipeline."""
     # A subclass may prepare the audio or pick the label in a way of its own.
     if type(pipeline) is not transformers.AudioClassificationPipeline:
@@ -85,7 +85,7 @@ def _audio_model(
     label_map: LabelMap,
     chat_template_args: Arguments,
     generation_args: Arguments,
-) -> Model:
+) -> Backend:
     if weights.is_classifier or weights.is_encoder:
         kind = "an encoder" if weights.is_encoder else "a classifier"
         controls = {"chat_template_args": chat_template_args, "generation_args": generation_args}

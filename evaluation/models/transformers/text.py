@@ -8,7 +8,7 @@ from jinja2 import TemplateError
 from vocaleval._errors import InputError
 from vocaleval._keywords import option
 from vocaleval.evaluation.core.requests import Reply, Request
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint
 from vocaleval.evaluation.models.transformers.devices import input_device
 from vocaleval.evaluation.models.transformers.families import family_of
@@ -17,7 +17,7 @@ from vocaleval.evaluation.models.transformers.in_memory import InMemory
 from vocaleval.evaluation.models.transformers.inputs import Encoder, Inputs
 
 
-class TextModel(Model):
+class TextModel(Backend):
     """Answers one request at a time, so that no reply depends on its neighbours' padding."""
 
     def __init__(self, weights: Checkpoint | InMemory) -> None:

@@ -10,8 +10,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from vocaleval._keywords import option
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval.metrics.limits import MAX_NESTING, value_too_deep
 
 LOCK = ".lock"
@@ -91,7 +91,8 @@ def exclusive(folder: Path) -> Iterator[None]:
         lock.acquire(timeout=0)
     except Timeout:
         raise InputError(
-            f"{folder} is in use by another running job. Wait for it, or choose another " f"{option('out')}."
+            f"{folder} is in use by another running job. Wait for it, or choose another "
+            f"{option('out')}."
         ) from None
     except OSError as error:
         raise InputError(

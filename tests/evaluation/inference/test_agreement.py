@@ -10,10 +10,10 @@ from vocaleval.evaluation.core.requests import Decoding, Question, Reply
 from vocaleval.evaluation.inference.ranks.group import Ranks
 from vocaleval.evaluation.inference.session import Session
 from vocaleval.evaluation.inference.workload import Workload
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 
 
-class Scripted(Model):
+class Scripted(Backend):
     """Fails the checks that it is told to. Batching is checked only on the plain path."""
 
     def __init__(self, *fails, precision="bfloat16"):

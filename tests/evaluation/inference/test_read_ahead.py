@@ -10,12 +10,12 @@ import vocaleval
 from support.releases import listener, release_rows, write_release
 from vocaleval._util.prefetch import MemoryBudget
 from vocaleval.evaluation.core.requests import Reply
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 
 CLIP_BYTES = 8000 * 4  # One second at 8 kHz, in float32.
 
 
-class Slow(Model):
+class Slow(Backend):
     """A perfect listener that counts the clips which are loaded, and not yet answered."""
 
     name = "slow"

@@ -12,7 +12,7 @@ from support import cli, read_rows, tiny_models, write_rows
 from support.releases import release_rows, row_id
 from vocaleval import InputError, RunError
 from vocaleval.evaluation.core.requests import Reply
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 
 
 def direction(request):
@@ -34,7 +34,7 @@ def thinker(words, budgets=None):
     return answer
 
 
-class Server(Model):
+class Server(Backend):
     """Reports a finish reason and usage, and hides its chat template, as a server does."""
 
     name = "server"
@@ -57,7 +57,7 @@ class Server(Model):
 @pytest.fixture
 def run(release, tmp_path, monkeypatch):
     def run(model, limit=8, **options):
-        if isinstance(model, Model):
+        if isinstance(model, Backend):
             monkeypatch.setattr(
                 "vocaleval.evaluation.api.running.get_model", lambda *_, **__: model
             )

@@ -14,7 +14,7 @@ from support.releases import ramp, release_rows, row_id
 from vocaleval.evaluation.core.requests import AudioFile, Decoding, Question, Reply
 from vocaleval.evaluation.inference.session import Session
 from vocaleval.evaluation.inference.workload import Workload
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.models.transformers import sizes
 from vocaleval.evaluation.models.transformers.families import family_of
 from vocaleval.evaluation.models.transformers.fast.log_mel import LogMel
@@ -57,7 +57,7 @@ def test_features_that_we_cannot_reproduce_are_left_to_the_processor(qwen, monke
     assert renderings == 2
 
 
-class Waiting(Model):
+class Waiting(Backend):
     """Does not answer its first batch until the window after that one has been prepared."""
 
     batch_size = 8
@@ -88,7 +88,7 @@ def test_the_whole_next_window_is_prepared_while_the_model_answers(release):
     assert [row.response for row in rows] == ["up"] * 96
 
 
-class Interrupted(Model):
+class Interrupted(Backend):
     """Is stopped by Ctrl-C while later clips are still being prepared."""
 
     fingerprint = None

@@ -23,14 +23,14 @@ from support.releases import (
 )
 from vocaleval import InputError, RunError
 from vocaleval.evaluation.core.requests import Reply
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 
 
 def run(model, data, **options):
     return vocaleval.run("vocalgrad", model, data=data, **options)["vocalgrad"]
 
 
-class Scripted(Model):
+class Scripted(Backend):
     """A batched model whose replies come from a function of the batch."""
 
     name, batch_size = "scripted", 8

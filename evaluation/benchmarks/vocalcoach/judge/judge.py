@@ -13,8 +13,8 @@ from vocaleval.evaluation.benchmarks.vocalcoach.judge import jobs, store
 from vocaleval.evaluation.benchmarks.vocalcoach.judge.attempts import Attempts
 from vocaleval.evaluation.benchmarks.vocalcoach.judge.protocol import model_deviations
 from vocaleval.evaluation.benchmarks.vocalcoach.judge.wording import Wording, load_wording
+from vocaleval.evaluation.core.factories import given
 from vocaleval.evaluation.core.hashing import digest
-from vocaleval.evaluation.core.options import given
 from vocaleval.evaluation.core.scores import Judgement, Summary
 from vocaleval.evaluation.core.signature import Signature
 from vocaleval.evaluation.inference.session import Session

@@ -9,7 +9,7 @@ from vocaleval.evaluation.benchmarks.vocalcoach.judge import store
 from vocaleval.evaluation.benchmarks.vocalcoach.judge.judge import Judge
 from vocaleval.evaluation.benchmarks.vocalcoach.judge.replay import replay
 from vocaleval.evaluation.benchmarks.vocalcoach.reviews import reviews_of
-from vocaleval.evaluation.core import options as binding
+from vocaleval.evaluation.core import factories
 from vocaleval.evaluation.core.scores import Judgement, Predictions, Summary
 from vocaleval.metrics.vocalcoach.claims import Review
 
@@ -76,7 +76,7 @@ def judged_reviews(reviews: list[Review], verdicts: Any, **options: Any) -> list
 
 
 def _judge_of(options: dict[str, Any]) -> Judge | None:
-    options = binding.given(options)
+    options = factories.given(options)
     if options and "judge" not in options:
         name, value = next(iter(options.items()))
         given = option(name, True if value is True else None)

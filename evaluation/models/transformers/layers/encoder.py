@@ -10,7 +10,7 @@ import torch
 from vocaleval._errors import InputError
 from vocaleval.evaluation.core.layers import ENCODER, Features, LayerReader, Site
 from vocaleval.evaluation.core.requests import Decoding, Reply, Request
-from vocaleval.evaluation.models.base import Model
+from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint
 from vocaleval.evaluation.models.transformers.devices import input_device, on_device, onloaded
 from vocaleval.evaluation.models.transformers.in_memory import InMemory
@@ -24,7 +24,7 @@ from vocaleval.evaluation.models.transformers.state import evaluating, memory_er
 _FRAMES_PER_SECOND = 50  # Of Whisper and wav2vec 2.0. It only sizes the batches.
 
 
-class BareEncoder(Model):
+class BareEncoder(Backend):
     """The encoder of a speech model. Any decoder or head of the checkpoint is not used."""
 
     has_layers = True
