@@ -35,7 +35,7 @@ def generate_splits(
         )
     recordings = speech.find_recordings(folder, metadata, out)
     if unknown := speech.unknown_speakers(recordings):
-        raise InputError(f"{option('splits', True)} keeps each voice in one split. {unknown}")
+        raise InputError(f"Splitting keeps each voice in one split. {unknown}")
     recordings = speech.with_copies_joined(recordings)
     held = [r.speaker for r in recordings if speech.is_test_speaker(r.speaker, r.path.stem)]
     if held and not include_test_speakers:
@@ -59,7 +59,7 @@ def _assign(speakers: set[str], test: set[str]) -> dict[str, set[str]]:
     if len(free) < (least := 2 if test else 3):
         besides = " besides the test speakers" if test else ""
         raise InputError(
-            f"{option('splits', True)} needs {least} speakers{besides}, and found {len(free)}. "
+            f"Splitting needs {least} speakers{besides}, and found {len(free)}. "
             f"Add speech, or name the speakers in {option('metadata')}."
         )
     count = max(1, round(_HELD_OUT_SHARE * len(free)))

@@ -31,8 +31,8 @@ def coverage_of(run: TaskRun) -> float | None:
     share = run.task.scorer.coverage(run.summary.metrics)
     if share is None or not (run.is_unfinished or run.signature.is_incomplete):
         return share
-    if run.scored is None:
-        return None
+    if run.scored is None:  # The metrics are all there is, and only some count every item.
+        return share if run.task.scorer.unanswered and not run.is_unfinished else None
     # The metrics may leave out the items that have no reply.
     predictions = run.scored.predictions
     return share * (len(predictions.items) / len(predictions.asked or predictions.items))

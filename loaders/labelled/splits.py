@@ -64,7 +64,7 @@ def in_split(
 
 
 def by_split_column(listing: Listing, columns: Columns) -> Listing:
-    """Keep one split's rows, if a ``split`` column divides them and no path has the one asked."""
+    """Keep one split's rows, if a ``split`` column divides them, within any path's split."""
     asked, rows = columns.split, [recording.row for recording in listing.recordings]
     splits = [row.text("split").lower() for row in rows]
     known = dict.fromkeys(filter(None, splits))
@@ -73,8 +73,12 @@ def by_split_column(listing: Listing, columns: Columns) -> Listing:
             return listing
         for row in rows:
             row.needed("split")
-    elif listing.split or (asked == _ALL and _ALL not in known):
+    elif asked == _ALL and _ALL not in known:
         return listing
+    elif listing.split:  # The paths had it. The column can only narrow that down.
+        asked = asked.rpartition("/")[2]
+        if _usual_name(asked) not in map(_usual_name, known):
+            return listing
     elif not known:
         raise NoSplitsError(
             f"{listing.source} has no split {asked!r}. It has no column 'split', and no paths such "
@@ -82,7 +86,8 @@ def by_split_column(listing: Listing, columns: Columns) -> Listing:
         )
     chosen = choose_split(known, asked, listing.source)
     kept = [r for r, split in zip(listing.recordings, splits, strict=True) if split == chosen]
-    return replace(listing, recordings=kept, split=chosen)
+    name = listing.split if asked and listing.split else chosen
+    return replace(listing, recordings=kept, split=name)
 
 
 def _splits_of(names: Sequence[str], asked: str | None) -> dict[str, str]:

@@ -46,8 +46,8 @@ def test_each_keyword_that_a_message_names_exists():
 
 
 def test_a_value_that_looks_like_a_flag_stays_as_it_is(release):
-    with pytest.raises(InputError, match="Unknown category '--limit'"):
-        vocaleval.run("vocalgrad", "baseline:random", data=release, category="--limit")
+    with pytest.raises(InputError, match="Unknown task '--limit'"):
+        vocaleval.run("--limit", "baseline:random", data=release)
 
 
 def test_a_type_checker_catches_a_misspelt_name(tmp_path):

@@ -187,12 +187,14 @@ def test_a_split_column_that_shows_no_test_rows_is_refused(calls, cells, message
         run(with_splits(calls, *cells), label="mood")
 
 
-@pytest.mark.parametrize("place", ["metadata.csv", "train/metadata.csv"])
-def test_a_split_column_in_metadata(calls, tmp_path, place):
-    table = tmp_path / "data" / place
+@pytest.mark.parametrize(
+    ("place", "split"), [(".", None), ("train", None), ("test", None), ("test", "test")]
+)
+def test_a_split_column_in_metadata(calls, tmp_path, place, split):
+    table = tmp_path / "data" / place / "metadata.csv"
     copy(calls, call_rows(), lambda row: table.parent / row["file"])
     shutil.copyfile(with_splits(calls, "train", "test"), table)
-    assert counts(run(tmp_path / "data", label="mood")) == (18, 24)
+    assert counts(run(tmp_path / "data", label="mood", split=split)) == (18, 24)
 
 
 @pytest.mark.parametrize(("on_disk", "in_table"), [("NFC", "NFD"), ("NFD", "NFC")])
