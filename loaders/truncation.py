@@ -3,6 +3,8 @@
 from vocaleval._errors import InputError
 from vocaleval.loaders.sound_track import PLACEHOLDER_BYTES, Track
 
+_LONGEST_PACKET_SECONDS = 0.13  # The last packet may not state its own length.
+
 
 def require_whole(track: Track, data: bytes, count: int, rate: int, name: str) -> None:
     """Refuse a file that gave ``count`` samples in all, if its format shows a cut or a gap."""
@@ -17,6 +19,9 @@ def require_whole(track: Track, data: bytes, count: int, rate: int, name: str) -
             slack = 0.5 / rate
         case "mp3":  # Its length may include the encoder's delay and padding, a few frames.
             expected, slack = track.header_seconds, 4 * (1152 if rate > 24_000 else 576) / rate
+        case "matroska" if track.unread_seconds > _LONGEST_PACKET_SECONDS:
+            # Its stated length follows the same clock as its timestamps.
+            expected, slack = count / rate + track.unread_seconds, 0
         case "matroska" | "ogg":  # They state only where their longest track ends.
             expected += track.unread_seconds
     if (missing := expected - count / rate) > slack:

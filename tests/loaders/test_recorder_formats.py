@@ -136,6 +136,12 @@ def test_a_cut_file_is_refused(kind, share):
         read_audio(sweep(kind)[: int(share * len(sweep(kind)))])
 
 
+def test_a_long_webm_that_lacks_only_its_end_is_refused():
+    data = recorded("webm", np.tile(SWEEP, 20))
+    with pytest.raises(InputError, match="truncated"):
+        read_audio(data[: int(0.99 * len(data))])
+
+
 # ALAC has no checksum, and zeros are valid in it.
 @pytest.mark.parametrize("kind", [kind for kind in RECORDERS if RECORDERS[kind][1] != "alac"])
 def test_a_file_with_a_hole_is_refused(kind):
