@@ -21,13 +21,16 @@ class Diagnostics:
     figures: dict[str, Any]
 
 
-def diagnose(metric: str, scores: Scores, intervals: Mapping[str, list[float]]) -> Diagnostics:
+def diagnose(
+    metric: str, scores: Scores, intervals: Mapping[str, list[float]], *, is_incomplete: bool
+) -> Diagnostics:
     """Look for a constant answer and a score that a constant gets, beside the task's findings."""
     items = list(scores.items.values())
     counts = Counter(item.prediction for item in items if item.prediction is not None)
     commonest = max(counts.values()) / counts.total() if counts else None
     findings = _constant_answer(items, scores) | scores.findings
-    findings |= _against_majority(metric, scores, intervals)
+    if not is_incomplete:  # Replies that are lacking say nothing about the model.
+        findings |= _against_majority(metric, scores, intervals)
     return Diagnostics(findings, {"commonest_answer_share": commonest, **scores.diagnostics})
 
 

@@ -25,7 +25,10 @@ def summarise(task: Task, dataset: Dataset, predictions: Predictions, scores: Sc
         breakdowns["playable_only"] = task.scorer.score(playable).metrics
 
     uncertainty = uncertainty_of(scores, task.scorer.binomial_interval)
-    diagnostics = diagnose(task.scorer.primary[0], scores, uncertainty.intervals)
+    signature = sign(task, dataset, predictions, scores)
+    diagnostics = diagnose(
+        task.scorer.primary[0], scores, uncertainty.intervals, is_incomplete=signature.is_incomplete
+    )
     details = {"prompt": predictions.prompt} | scores.details | outcomes.counts()
     details |= uncertainty.details | notes.details
     if predictions.precision:
@@ -49,7 +52,7 @@ def summarise(task: Task, dataset: Dataset, predictions: Predictions, scores: Sc
         breakdowns=breakdowns,
         intervals=uncertainty.intervals,
         details=details,
-        signature=str(sign(task, dataset, predictions, scores)),
+        signature=str(signature),
         official=official.is_official(task, deviations),
         warnings=[_joined(sentences) for sentences in topics if sentences],
     )

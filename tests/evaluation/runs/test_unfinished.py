@@ -88,6 +88,15 @@ def test_scoring_its_folder_gives_an_incomplete_result(unfinished):
     assert result.metrics["accuracy"] == 60 / 96  # The authors count a failure as wrong.
 
 
+def test_lacking_replies_are_not_held_against_the_model(run, flaky, out):
+    flaky.fail_after(30)
+    with pytest.raises(RunError):
+        run(flaky)
+    result = vocaleval.score("vocalgrad", out)
+    assert result.metrics["accuracy"] == 30 / 96
+    assert "majority" not in " ".join(result.warnings)
+
+
 def test_it_resumes_to_the_result_of_an_unbroken_run(unfinished, whole, run, flaky, journal):
     result = run(flaky)
     assert flaky.calls == 20 + 36  # The spot check, and the failures.
