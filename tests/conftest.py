@@ -150,6 +150,9 @@ def provider(tmp_path, monkeypatch):
     """A stand-in provider, its keys, and next to no waiting between attempts."""
     for name in ("OPENAI_BASE_URL", "OPENAI_API_KEY", "GOOGLE_API_KEY", "GEMINI_API_KEY"):
         monkeypatch.delenv(name, raising=False)
+    # The stand-in has no TLS, and each client would take 30 ms to load the usual certificates.
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
     for name, value in VARIABLES.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr("vocaleval.evaluation.models.hosted.retries.FIRST_WAIT_SECONDS", 0.001)

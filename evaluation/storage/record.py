@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict, cast
@@ -118,15 +119,20 @@ def stored_source(record: RunRecord) -> Source:
 
 def invocation(processes: int) -> dict[str, Any]:
     """Describe this launch. It is recorded, and need not match when a run resumes."""
+    return {
+        "started": datetime.now(UTC).isoformat(timespec="seconds"),
+        "num_processes": processes,
+        "versions": dict(_versions()),
+    }
+
+
+@cache
+def _versions() -> dict[str, str]:
     versions = {"vocaleval": __version__, "python": platform.python_version()}
     for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
-    return {
-        "started": datetime.now(UTC).isoformat(timespec="seconds"),
-        "num_processes": processes,
-        "versions": versions,
-    }
+    return versions
 
 
 def with_provenance(predictions: Predictions, record: RunRecord) -> Predictions:

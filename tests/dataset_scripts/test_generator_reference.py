@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+from functools import cache
 
 import numpy as np
 import pytest
@@ -19,6 +20,14 @@ BY_HASH = ("volume", "audio_distortion", "audio_roughness", "voice_clarity")
 SAMPLED = ("speaking_speed", "voice_pitch", "voice_clarity")
 
 
+@cache
+def source_speech(source):
+    path = shared(f"audio/speech/{source}.flac")
+    frames, rate = soundfile.read(path, dtype="float32", always_2d=True)
+    span = usable_span(frames, rate, source)
+    return Speech(frames, span), span
+
+
 @pytest.mark.parametrize("category", CATEGORIES)
 def test_the_clips_are_the_authors(category):
     with shared("cases/authors_files/vocalgrad/generator_reference.csv").open() as file:
@@ -27,13 +36,11 @@ def test_the_clips_are_the_authors(category):
     for row in rows[::5] if category in SAMPLED else rows:
         name = row["benchmark_clip_id"]
         _, source, curve, tier, direction = name.split("__")
-        path = shared(f"audio/speech/{source}.flac")
-        frames, rate = soundfile.read(path, dtype="float32", always_2d=True)
-        span = usable_span(frames, rate, source)
+        speech, span = source_speech(source)
         assert span.onset_seconds == pytest.approx(float(row["onset_sec"])), name
         assert span.offset_seconds == pytest.approx(float(row["offset_sec"])), name
 
-        samples = Speech(frames, span).pcm(ATTRIBUTES[category], tier, curve, direction, name)
+        samples = speech.pcm(ATTRIBUTES[category], tier, curve, direction, name)
         assert len(samples) == int(row["n_samples"]), name
         rms = np.sqrt(np.mean(samples.astype(np.float64) ** 2))
         assert rms == pytest.approx(float(row["rms_lsb"]), abs=0.05), name

@@ -28,7 +28,11 @@ def test_a_tiny_model(qwen, data):
 @pytest.mark.parametrize("spec", ["openai:m", "gemini:m", "modal:m", "oruk:resonance-2"])
 def test_each_provider(spec, provider, data):
     provider.say = lambda call: "B" if len(call.clips) == 2 else "sad"
-    coaching = () if spec.startswith("oruk") else ("vocalcoach", "--audio-dir", data / "singing")
+    coaching = (
+        ()
+        if spec.startswith(("oruk", "modal"))
+        else ("vocalcoach", "--audio-dir", data / "singing")
+    )
     options = ("--model", spec, "--base-url", provider.url, "--data", data, "--limit", 7, "--json")
     results = json.loads(cli("run", "vocalaffect", *coaching, *options).stdout)
     assert len(results) == (6 if coaching else 1)

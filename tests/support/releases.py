@@ -1,6 +1,8 @@
 """Small releases in VocalGrad's layout, written without the code under test."""
 
 import csv
+import io
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -86,9 +88,15 @@ def write_release(folder, rows=None, audio=True):
     for seed, row in enumerate(rows if audio else ()):
         path = folder / row["file_name"]
         path.parent.mkdir(parents=True, exist_ok=True)
-        samples = ramp(float(row["duration_sec"]), row["direction"] == "up", seed=seed)
-        soundfile.write(path, samples, 8000)
+        path.write_bytes(ramp_file(float(row["duration_sec"]), row["direction"] == "up", seed))
     return folder
+
+
+@cache
+def ramp_file(seconds, rising, seed):
+    file = io.BytesIO()
+    soundfile.write(file, ramp(seconds, rising, seed=seed), 8000, format="WAV")
+    return file.getvalue()
 
 
 def make_official(folder, hub, monkeypatch, **storage):

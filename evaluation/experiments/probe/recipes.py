@@ -36,9 +36,13 @@ def logistic(
     train: Matrix, test: Matrix, groups: Integers, labellings: Sequence[Integers]
 ) -> list[Integers]:
     """Fit L2 logistic regression, with its penalty cross-validated within the training clips."""
+    from sklearn import config_context
+
     train, test = narrowed(train, test)
-    strength = _best_strength(train, labellings[0], groups)
-    return [next(_fitted(train, labels, [strength])).predict(test) for labels in labellings]
+    # The fits are many and small, so checking their settings would take much of the time.
+    with config_context(skip_parameter_validation=True):
+        strength = _best_strength(train, labellings[0], groups)
+        return [next(_fitted(train, labels, [strength])).predict(test) for labels in labellings]
 
 
 def narrowed(train: Matrix, test: Matrix) -> tuple[Matrix, Matrix]:
