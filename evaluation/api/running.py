@@ -66,8 +66,8 @@ def run(
     Args:
         task: A task's name, a task file, what ``choice_task`` returns, or a list of those.
             ``vocalcoach`` and ``all`` stand for several built-in tasks.
-        model: A spec (see ``vocaleval run --help``), a function from a request to a string, or
-            a loaded Transformers model.
+        model: A spec (see ``vocaleval run --help``), a function from a request to a string, a
+            ``Model``, or a loaded Transformers model.
         data: As for ``load_dataset``, its rows as a ``Dataset`` or a finite stream, or a source
             for each benchmark by its name. Rows that were filtered or changed are custom data.
         out: Where to store the run. Repeating a call resumes it. Without it, replies are kept only

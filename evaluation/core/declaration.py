@@ -83,7 +83,8 @@ def declared(owner: Any) -> dict[str, Declared]:
     if isinstance(owner, type):
         entries = [(name, hint, _default(hint)) for name, hint in owner.__annotations__.items()]
     else:
-        parameters = inspect.signature(owner).parameters.values()
+        signature = getattr(owner, "declaration", None) or inspect.signature(owner)
+        parameters = signature.parameters.values()
         entries = [(p.name, p.annotation, p.default) for p in parameters]
     return {
         name: Declared(name, hint.__origin__, hint.__metadata__[-1], default)
@@ -132,9 +133,15 @@ def takes_options(function: Function) -> Function:
             raise TypeError(f"{function.__name__}() {error}") from None
         return function(**checked(call, values))
 
-    call.__signature__ = whole  # type: ignore[attr-defined]
+    shown = [p.replace(annotation=_bare(p.annotation)) for p in whole.parameters.values()]
+    vars(call).update(declaration=whole, __signature__=whole.replace(parameters=shown))
     call.__doc__ = _documented(inspect.getdoc(function) or "", declared(call))
     return cast(Function, call)
+
+
+def _bare(hint: Any) -> Any:
+    """Return a type without its ``Option``, which would swamp the signature in ``help``."""
+    return hint.__origin__ if hasattr(hint, "__metadata__") else hint
 
 
 def _default(hint: Any) -> bool | None:

@@ -45,20 +45,14 @@ class OwnBackend(Backend):
             raise InputError(f"{own.__name__} is a class. Give an instance of it as the model.")
         else:
             self.name = f"python:{named.__module__}:<{named.__qualname__} object>"
+            self._stated = _stated_fingerprint(own)
 
     def fingerprint(self) -> dict[str, Any]:
         """Hash what the model says of itself, and its source. The rest shows only in replies."""
         if self._is_function:
             content = f"function {digest(self.settings)[:12]}" if self.settings else "function"
             return {"content": content, "clues": {"source": digest(_source(self._own))[:12]}}
-        try:
-            stated = json.dumps(self._own.fingerprint(), sort_keys=True)
-        except Exception as error:
-            raise InputError(
-                f"The fingerprint of {self.name} cannot be taken: {describe(error)}. Make "
-                "fingerprint() return JSON values, such as a dict of text and numbers."
-            ) from error
-        content = f"model {digest([*self.settings, stated])[:12]}"
+        content = f"model {digest([*self.settings, self._stated])[:12]}"
         return {"content": content, "clues": {"source": digest(_source(self._own.generate))[:12]}}
 
     def start(self, example: Request, own: Iterable[Request] = ()) -> dict[str, Any]:
@@ -70,7 +64,8 @@ class OwnBackend(Backend):
 
     def generate(self, requests: Sequence[Request]) -> list[Reply]:
         """Call the user's code, and check what it returns."""
-        copies = list(map(_with_copied_audio, requests))
+        # A list could be sorted in place, and the replies would then go to the wrong items.
+        copies = tuple(map(_with_copied_audio, requests))
         try:
             if self._is_function:
                 return [self._checked(self._own(request)) for request in copies]
@@ -81,8 +76,10 @@ class OwnBackend(Backend):
                 "return a reply, or raise an exception to fail one request, and rerun."
             ) from None
         if not isinstance(replies, list | tuple) or len(replies) != len(requests):
+            is_list = isinstance(replies, list | tuple)
+            found = f"a list of {len(replies)}" if is_list else type(replies).__name__
             raise RunError(
-                f"{self.name} returned {replies!r:.80} for a batch of {len(requests)}. Make "
+                f"{self.name} returned {found} for a batch of {len(requests)}. Make "
                 "generate() return a list with one reply for each request, and rerun."
             )
         return list(map(self._checked, replies))
@@ -132,6 +129,16 @@ def imported_model(path: str, *, concurrency: int | None = None) -> OwnBackend:
             "vocaleval.Model."
         )
     return OwnBackend(own, concurrency=concurrency)
+
+
+def _stated_fingerprint(model: Model) -> str:
+    try:
+        return json.dumps(model.fingerprint(), sort_keys=True)
+    except Exception as error:
+        raise InputError(
+            f"The fingerprint of {type(model).__name__} cannot be taken: {describe(error)}. Make "
+            "fingerprint() return JSON values, such as a dict of text and numbers."
+        ) from error
 
 
 def _with_copied_audio(request: Request) -> Request:

@@ -1,5 +1,6 @@
 """What a model from outside the package must provide."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, Protocol, runtime_checkable
 
@@ -27,13 +28,15 @@ class Model(Protocol):
         0.5
     """
 
+    @abstractmethod
     def fingerprint(self) -> Any:
         """Return JSON values that change whenever the replies may, such as a checkpoint's hash.
 
-        A run resumes only with the same fingerprint. Only its hash is stored. It may be asked for
-        before any request, as by a dry run, so load weights in ``generate``.
+        A run resumes only with the same fingerprint. Only its hash is stored. A dry run takes it
+        too, so load weights in ``generate``.
         """
 
+    @abstractmethod
     def generate(self, requests: Sequence[Request]) -> Sequence[Reply | str]:
         """Return a reply, or just its text, for each request in turn.
 

@@ -1,5 +1,6 @@
 """From a model spec to a model. A back end is imported only when it is chosen."""
 
+import difflib
 import os
 from functools import partial
 from typing import Any
@@ -9,7 +10,7 @@ from vocaleval._keywords import option
 from vocaleval.evaluation.core import controls, factories
 from vocaleval.evaluation.core.declaration import checked, declared
 from vocaleval.evaluation.core.factories import Factory, Options
-from vocaleval.evaluation.core.options import ModelOptions
+from vocaleval.evaluation.core.options import ModelOptions, RunOptions
 from vocaleval.evaluation.models import protocol
 from vocaleval.evaluation.models.base import FAST_PATH, Backend
 from vocaleval.evaluation.models.hosted import settings
@@ -59,6 +60,10 @@ def get_model(spec: Any, *, judge: bool = False, probed: bool = False, **options
         raise InputError("processor= goes with a loaded Transformers model. Leave it out.")
     factory, description = _factory_of(spec, judge, probed)
     for unused in options.keys() - factories.accepted(factory, options).keys():
+        if unused not in declared(ModelOptions):
+            near = difflib.get_close_matches(unused, declared(RunOptions).keys() - {unused}, n=1)
+            remedy = f"Did you mean {near[0]!r}?" if near else "Leave it out."
+            raise InputError(f"Unknown option {unused!r}. {remedy}")
         spelt = option(f"judge_{unused.removeprefix('base_')}" if judge else unused)
         raise InputError(f"{spelt} does not apply to {description}. Leave it out.")
 
@@ -111,7 +116,7 @@ def _factory_of(spec: Any, judge: bool, probed: bool) -> tuple[Factory, str]:
     if not colon or os.path.exists(spec):
         return partial(_transformers("from_checkpoint"), spec, judge, probed), spec
     if prefix == "python":
-        return partial(imported_model, name), "a function"
+        return partial(imported_model, name), spec
     if prefix == "baseline":
         if name not in _BASELINES:
             raise unknown_name("baseline", name, _BASELINES)

@@ -18,7 +18,7 @@ from vocaleval.evaluation.storage.record import invocation
 
 _NAMES = {
     "model": "the model's fingerprint",
-    "source": "the hash of the function's source",
+    "source": "the hash of your code's source",
     "address": "the server's address",
     "prompt": "the prompt's hash",
 }

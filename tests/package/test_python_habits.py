@@ -50,6 +50,10 @@ def test_a_value_that_looks_like_a_flag_stays_as_it_is(release):
         vocaleval.run("--limit", "baseline:random", data=release)
 
 
+def test_help_shows_plain_types():
+    assert ", limit: int | None = None," in str(inspect.signature(vocaleval.run))
+
+
 def test_a_type_checker_catches_a_misspelt_name(tmp_path):
     (tmp_path / "vocaleval.pyi").write_text(inspect.getsource(vocaleval))
     (tmp_path / "use.py").write_text("import vocaleval\nvocaleval.run\nvocaleval.lod_dataset\n")

@@ -79,7 +79,8 @@ def test_a_fingerprint_that_misses_a_change_does_not_mix_two_models(release, tmp
 @pytest.mark.parametrize(
     ("generate", "message"),
     [
-        (lambda requests: ["up"], "for a batch of 2"),
+        (lambda requests: ["up"], "a list of 1 for a batch of 2"),
+        (lambda requests: requests.reverse(), "has no attribute 'reverse'"),
         (lambda requests: "up", "for a batch of 2"),
         (lambda requests: [None] * len(requests), "returned NoneType"),
         (lambda requests: [Reply(None)] * len(requests), r"Reply\.text is wrong"),
@@ -93,13 +94,13 @@ def test_what_is_not_a_reply_for_each_request_is_not_scored(release, generate, m
         run(model, release, limit=2)
 
 
-def test_what_is_not_quite_a_model(release, tmp_path):
+def test_what_is_not_quite_a_model(release):
     with pytest.raises(InputError, match="Listener is a class"):
         run(Listener, release)
     with pytest.raises(InputError, match="the methods fingerprint and generate"):
         run(type("Half", (), {"generate": Listener.generate})(), release)
     with pytest.raises(InputError, match=r"Make fingerprint\(\) return JSON values"):
-        run(Listener(object()), release, out=tmp_path / "run")
+        run(Listener(object()), release)
 
 
 def test_a_callable_with_a_generate_method_is_a_function(release):

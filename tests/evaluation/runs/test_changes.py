@@ -133,7 +133,7 @@ class TestAnUnfinishedFunction:
 
     def test_another_source_is_refused_though_its_replies_agree(self, run):
         run(in_a_notebook("def model(request): return 'increase'"), limit=2)
-        with pytest.raises(InputError, match=r"function's source was .*accept_changes=True"):
+        with pytest.raises(InputError, match=r"code's source was .*accept_changes=True"):
             run(in_a_notebook("def model(request): return 'increase '.strip()"), limit=4)
 
     def test_a_spot_check_that_gets_no_reply_settles_nothing(self, run, flaky, stored):
@@ -177,7 +177,7 @@ class TestAnUnfinishedFunction:
             return python("script.py", cwd=tmp_path, env={"PYTHONHASHSEED": str(limit)})
 
         assert [run(limit, "up").returncode for limit in (2, 4)] == [0, 0]
-        assert "the function's source was" in run(6, "down").stderr
+        assert "your code's source was" in run(6, "down").stderr
 
 
 class TestAServer:

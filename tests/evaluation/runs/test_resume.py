@@ -71,7 +71,7 @@ def test_a_killed_run_repeats_only_the_request_in_flight(release, journal, tmp_p
     assert len({row["id"] for row in read_rows(journal)}) == 96
 
     (tmp_path / "mine.py").write_text(STALLING_MODEL.replace('"increase"', '"decrease!"'))
-    assert "the function's source was" in python(*COMMAND.split(), cwd=tmp_path).stderr
+    assert "your code's source was" in python(*COMMAND.split(), cwd=tmp_path).stderr
 
 
 @pytest.mark.parametrize("tail", [b'{"id": "x", "response": "\xe2\x80', b"\0" * 64, b""])
@@ -138,7 +138,7 @@ def test_raising_the_limit_extends_and_lowering_it_loses_nothing(run, flaky, jou
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        ({"model": listener, "accept_changes": False}, "the function's source"),
+        ({"model": listener, "accept_changes": False}, "your code's source"),
         ({"model": "baseline:majority"}, "the model's fingerprint"),
         ({"max_new_tokens": 5}, "max_new_tokens was 128 and is now 5"),
         ({"temperature": 0.5}, "temperature was 0.0 and is now 0.5"),

@@ -275,6 +275,7 @@ def test_the_acoustic_baseline_answers_any_clip(samples):
         ({"temperature": float("nan")}, "temperature= is nan"),
         ({"top_p": 0}, "top_p= is 0"),
         ({"temperature": 0, "seed": 1}, "greedy"),
+        ({"limt": 3}, "Unknown option 'limt'. Did you mean 'limit'"),
         ({"dtype": "float16"}, "dtype= does not apply to a function"),
         ({"processor": object()}, "processor= goes with"),
         ({"model": "baseline:acustic"}, "Did you mean 'acoustic'"),
