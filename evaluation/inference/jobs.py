@@ -1,6 +1,8 @@
 """From a question to a request with its audio, and from the reply to a stored row."""
 
+import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, fields, replace
 
 from vocaleval.evaluation.core.requests import Question, Reply, Request, Response, Retry
@@ -11,6 +13,9 @@ from vocaleval.loaders.dataset import AudioFile
 from vocaleval.loaders.sources import Source
 
 _STORED_AS_THEY_ARE = {entry.name for entry in fields(Reply)} - {"text", "heard_seconds", "usage"}
+# PyAV gives up the GIL at every packet, so threads decode short files faster by taking turns.
+_SHORT_BYTES = 1 << 20
+_decoding_short = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -84,7 +89,8 @@ def load_audio(audio: Sequence[AudioFile | Clip], source: Source) -> LoadedAudio
             whole, most_seconds = part, None
         else:
             contents.append(source.read(part.name))
-            whole = part.crop(decode_clip(contents[-1], part.name))
+            with _decoding_short if len(contents[-1]) <= _SHORT_BYTES else nullcontext():
+                whole = part.crop(decode_clip(contents[-1], part.name))
             most_seconds = part.most_seconds
         seconds += whole.duration_seconds
         clips.append(whole.between(0, most_seconds))
