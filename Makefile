@@ -40,7 +40,7 @@ docs: $(READY)
 
 # The oldest huggingface_hub lacks the pytest plug-in that the newest registers.
 test-oldest: $(OLDEST)/.installed
-	PYTHONPATH=$(CURDIR)/$(OLDEST) $(BIN)/python -m pytest -q -n 2 -p no:huggingface_hub \
+	PYTHONPATH=$(CURDIR)/$(OLDEST) $(BIN)/python -m pytest -q -p no:huggingface_hub \
 		$(OLDEST_TESTS) $(ARGS)
 
 # Python's bytecode and librosa's Numba kernels are compiled on first import. This does that once,
