@@ -71,13 +71,12 @@ def score(
         raise InputError(
             f"{option('out')} keeps a judge's verdicts, and {chosen.name} has no judge. Drop it."
         )
-    source, names, model = (
-        data_for(chosen, data),
-        as_names(options.get("category")),
-        options.get("model"),
-    )
-    reading = {"partial": False, "strip_reasoning": True}
-    reading |= {name: bool(value) for name, value in options.items() if name in reading}
+    source = data_for(chosen, data)
+    names, model = as_names(options.get("category")), options.get("model")
+    reading = {
+        "partial": options.get("partial", False),
+        "strip_reasoning": options.get("strip_reasoning", True),
+    }
     if paths:
         runs = rescoring.read_predictions(chosen, paths, record, source, names, model, **reading)
     else:

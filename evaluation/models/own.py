@@ -75,8 +75,8 @@ class OwnBackend(Backend):
                 f"{self.name} called sys.exit ({describe(exit)}), which stops the run. Make it "
                 "return a reply, or raise an exception to fail one request, and rerun."
             ) from None
-        if not isinstance(replies, list | tuple) or len(replies) != len(requests):
-            is_list = isinstance(replies, list | tuple)
+        is_list = isinstance(replies, list | tuple)
+        if not is_list or len(replies) != len(requests):
             found = f"a list of {len(replies)}" if is_list else type(replies).__name__
             raise RunError(
                 f"{self.name} returned {found} for a batch of {len(requests)}. Make "
