@@ -83,7 +83,8 @@ ModelSpec = Annotated[
     Any,
     Option(
         "A Hub id or folder; openai:, openai-realtime:, gemini:, modal: or oruk: and a model's "
-        "name; baseline:majority, baseline:random or baseline:acoustic; or python:module:function.",
+        "name; cascade:ASR+LLM, of two specs; baseline:majority, baseline:random or "
+        "baseline:acoustic; or python:module:function.",
         "SPEC",
     ),
 ]
@@ -219,7 +220,22 @@ class WordingOptions(TypedDict, total=False):
     ]
 
 
-class TaskOptions(ItemOptions, ReadingOptions, WordingOptions):
+class ConditionOption(TypedDict, total=False):
+    """What happens to the audio on its way to the model."""
+
+    condition: Annotated[
+        Any,
+        Option(
+            "Change the audio first: telephone, opus:KBPS, mp3:KBPS, noise:SNR, reverb:SECONDS, "
+            "loss:PERCENT, gain:DB, lowpass:HZ, flat-loudness, silence, or python:module:function. "
+            "Join several with +.",
+            "NAME[:AMOUNT]",
+            _REQUEST,
+        ),
+    ]
+
+
+class TaskOptions(ItemOptions, ReadingOptions, WordingOptions, ConditionOption):
     """Every option that goes to the factory of a task."""
 
 
@@ -423,7 +439,13 @@ class WorkOptions(DistributedOption, total=False):
 
 
 class RunOptions(
-    WorkOptions, ItemOptions, IntervalOption, AskingOptions, DecodingOptions, JudgeOptions
+    WorkOptions,
+    ItemOptions,
+    IntervalOption,
+    ConditionOption,
+    AskingOptions,
+    DecodingOptions,
+    JudgeOptions,
 ):
     """The options of ``run``."""
 
