@@ -8,6 +8,7 @@ from typing import Any
 from vocaleval._errors import InputError, unknown_name
 from vocaleval._keywords import option
 from vocaleval.loaders.audio import Clip
+from vocaleval.loaders.conditions import Condition
 from vocaleval.loaders.sources import Source
 from vocaleval.loaders.tables import Row, normalise_name
 
@@ -27,12 +28,14 @@ class AudioFile:
         span: The start and end in seconds, if it is only a stretch of that file.
         most_seconds: How much of it the protocol plays, if that is limited.
         channel: The one channel to play, from 0. Otherwise all are mixed.
+        condition: What changes it, after any cut.
     """
 
     name: str
     span: tuple[float, float] | None = None
     most_seconds: float | None = None
     channel: int | None = None
+    condition: Condition | None = None
 
     @property
     def part(self) -> list[float | None] | None:

@@ -7,6 +7,7 @@ from vocaleval.evaluation.analysis.outcomes import Outcomes
 from vocaleval.evaluation.analysis.request_notes import request_deviations
 from vocaleval.evaluation.core.requests import PROVIDERS_OWN
 from vocaleval.evaluation.core.scores import Predictions, Scores
+from vocaleval.evaluation.core.signature import condition_fields
 from vocaleval.evaluation.core.task import Task
 from vocaleval.loaders.dataset import Dataset
 
@@ -39,6 +40,8 @@ def deviations_of(
         deviations.insert(0, f"{lacking} {_treatment(task, predictions)}")
     if is_benchmark and dataset.difference:
         deviations.append(f"The data is custom, not the official release: {dataset.difference}.")
+    if condition := condition_fields(outcomes.rows)["condition"]:
+        deviations.append(f"The audio was changed by the condition {condition}.")
     if not covers_all(task, dataset, predictions):
         whole = len(dataset.items) + dataset.unlisted
         covered = f"{len(predictions.selection)} of the data's {whole} {task.info.noun}"

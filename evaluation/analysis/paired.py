@@ -328,6 +328,8 @@ def _settings(run: ScoredRun) -> dict[str, Any]:
         "model served": ", ".join(run.summary.details.get("served_models", ())) or None,
         "precision": predictions.precision,
         "protocol": run.task.info.protocol,
+        "condition": run.signature.get("condition") or None,
+        "condition's samples": run.signature.get("samples") or None,
         "prompt": predictions.prompt + (f" {record['prompt']['sha256'][:7]}" if record else ""),
         **{name: str(value) for name, value in predictions.controls.items()},
         **(predictions.held_decoding or {}),

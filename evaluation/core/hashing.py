@@ -62,6 +62,7 @@ def _part(part: Part) -> object:
         return part
     if isinstance(part, Clip):
         return hashlib.sha256(part.samples.tobytes()).hexdigest(), part.sample_rate
-    # A subclass plays the file in another way, as an audit's silence does.
-    played = type(part).__name__, part.name, part.span, part.most_seconds
-    return played if part.channel is None else (*played, part.channel)
+    played: tuple[object, ...] = type(part).__name__, part.name, part.span, part.most_seconds
+    if part.channel is not None:
+        played = (*played, part.channel)
+    return (*played, part.condition.name) if part.condition else played

@@ -26,7 +26,10 @@ SAMPLING = "sampling"
 #: The value, in a signature, of a setting that the provider ignored.
 PROVIDERS_OWN = "provider"
 # The keys that a row has only where they apply.
-_OPTIONAL_KEYS = ("reasoning", "reasoning_budget", "caveat", "spans", "served_model", "ignored")
+_OPTIONAL_KEYS = (
+    *("audio_condition", "condition_hash"),
+    *("reasoning", "reasoning_budget", "caveat", "spans", "served_model", "ignored"),
+)
 #: The keys of a row of ``responses.jsonl``. Add to them freely, and never rename one.
 RESPONSE_KEYS = (
     *("id", "response", "error", "audio_seconds", "heard_seconds", "supplied_seconds"),
@@ -285,6 +288,8 @@ class Response:
     choice_scores: dict[str, float] | None = None
     audio_hash: str | None = None
     request_hash: str | None = None
+    audio_condition: str | None = None
+    condition_hash: str | None = None  # Of the samples that a user's function gave.
     reasoning: str | None = None
     reasoning_budget: int | None = None
     caveat: str | None = None

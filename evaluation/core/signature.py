@@ -1,7 +1,7 @@
 """A number's identity: whatever can change it, as a value."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from vocaleval import __version__
@@ -92,6 +92,18 @@ def heard_fields(rows: Sequence[Response]) -> dict[str, str | None]:
         "clips": digest(clips)[:7] if clips else None,
         "audio": ",".join(text for text, count in audio.items() if count) or "full",
         "doubtful": str(doubtful) if doubtful else None,
+        **condition_fields(rows),
+    }
+
+
+def condition_fields(rows: Iterable[Response]) -> dict[str, str | None]:
+    """Name what changed the audio. Only the samples that it gave identify a user's function."""
+    replies = [row for row in rows if not row.failed]
+    names = sorted({row.audio_condition or "none" for row in replies})
+    samples = sorted((row.id, row.condition_hash) for row in replies if row.condition_hash)
+    return {
+        "condition": ",".join(names) if any(row.audio_condition for row in replies) else None,
+        "samples": digest(samples)[:7] if samples else None,
     }
 
 

@@ -1,5 +1,6 @@
 """A task is a value, made of a dataset, a prompt and a scorer. It knows no model."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,11 +11,13 @@ from vocaleval.evaluation.core.display import Plot, Table
 from vocaleval.evaluation.core.requests import Answers, ChoiceDecoding, Decoding, Question, Retry
 from vocaleval.evaluation.core.sampling import Sampling
 from vocaleval.evaluation.core.scores import Judgement, Predictions, Scores, Summary
+from vocaleval.loaders.conditions import Condition
 from vocaleval.loaders.dataset import Dataset, Item
 from vocaleval.loaders.sources import Source
 from vocaleval.loaders.tables import Row
 
 MAIN_PROTOCOL = "main"
+_MOST_IN_FOLDER_NAME = 48
 
 
 @dataclass(frozen=True)
@@ -255,6 +258,7 @@ class Task:
         judge: For open-ended replies, a factory whose keywords are the judge's options.
         reordered: Returns the task with its choices or its pair reversed, for the audit.
         in_split: Returns a user's own task on one split of its data.
+        condition: What changes the audio of its questions. ``tasks/conditioned.py`` sets it.
     """
 
     name: str
@@ -269,6 +273,7 @@ class Task:
     judge: Callable[..., JudgeStep] | None = None
     reordered: Callable[[], "Task | None"] | None = None
     in_split: Callable[[str], "Task"] | None = None
+    condition: Condition | None = None
 
     def __repr__(self) -> str:
         return f"<Task {self.folder_name}>"
@@ -285,10 +290,16 @@ class Task:
 
     @property
     def folder_name(self) -> str:
-        """The task's folder within a run's. Each protocol, and choice scoring, has its own."""
+        """The task's folder in a run's, which names any protocol, choice scoring and condition."""
         variant = [] if self.info.protocol == MAIN_PROTOCOL else [self.info.protocol]
         if self.scores_choices:
             variant.append("choices")
+        if self.condition:
+            name = self.condition.name
+            safe = re.sub(r"[^A-Za-z0-9.+_-]", "-", name)
+            if self.condition.is_own or len(safe) > _MOST_IN_FOLDER_NAME:
+                safe = f"{safe[:_MOST_IN_FOLDER_NAME]}-{hashing.digest(name)[:7]}"
+            variant.append(safe)
         return f"{self.name}@{'-'.join(variant)}" if variant else self.name
 
     def with_choice_scoring(self) -> "Task":

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from vocaleval.evaluation.core.requests import Question, Reply, Request, Response, Retry
 from vocaleval.evaluation.inference.workload import Workload
 from vocaleval.loaders import playback
-from vocaleval.loaders.audio import Clip
+from vocaleval.loaders.audio import Clip, audio_hash
 from vocaleval.loaders.dataset import AudioFile
 from vocaleval.loaders.sources import Source
 
@@ -72,21 +72,30 @@ def summed(first: dict[str, int], second: dict[str, int]) -> dict[str, int]:
 
 @dataclass(frozen=True)
 class LoadedAudio:
-    """Clips as the protocol plays them, their length before any cut, and their files' hash."""
+    """Clips as the protocol plays them, their length before any cut, and their files' hash.
+
+    ``condition_hash`` is that of the samples, if a user's function has changed them.
+    """
 
     clips: list[Clip]
     whole_seconds: float
     hash: str
+    condition: str | None = None
+    condition_hash: str | None = None
 
 
 def load_audio(audio: Sequence[AudioFile | Clip], source: Source) -> LoadedAudio:
-    """Fetch, decode and cut audio files. A clip that was made in memory is played as it is."""
+    """Fetch, decode, cut and change audio files. A clip made in memory is played as it is."""
     whole, hashed = playback.play(source, audio)
-    clips = [
-        clip if isinstance(part, Clip) else clip.between(0, part.most_seconds)
-        for part, clip in zip(audio, whole, strict=True)
-    ]
-    return LoadedAudio(clips, sum(clip.duration_seconds for clip in whole), hashed)
+    clips, name, is_own = [], None, False
+    for part, clip in zip(audio, whole, strict=True):
+        heard = clip if isinstance(part, Clip) else clip.between(0, part.most_seconds)
+        if isinstance(part, AudioFile) and part.condition:
+            heard = part.condition.apply(heard)
+            name, is_own = part.condition.name, part.condition.is_own
+        clips.append(heard)
+    samples = audio_hash(clip.samples.tobytes() for clip in clips) if is_own else None
+    return LoadedAudio(clips, sum(clip.duration_seconds for clip in whole), hashed, name, samples)
 
 
 def decoded_bytes(question: Question, source: Source) -> int:
@@ -105,5 +114,7 @@ def load_job(question: Question, work: Workload) -> RequestJob:
         audio_hash=audio.hash,
         request_hash=question.request_hash(work.source, work.decoding),
         spans=question.spans,
+        audio_condition=audio.condition,
+        condition_hash=audio.condition_hash,
     )
     return RequestJob(question.request(audio.clips, work.decoding), row)

@@ -11,6 +11,7 @@ from vocaleval._errors import InputError, RunError
 from vocaleval._keywords import option
 from vocaleval._util.prefetch import prefetch
 from vocaleval.evaluation.core.requests import SAMPLING, Question, Response
+from vocaleval.evaluation.inference.jobs import load_audio
 from vocaleval.evaluation.inference.workload import Workload
 from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.storage.folder import RunFolder
@@ -25,13 +26,19 @@ _SHORT_REPLY_CHARACTERS = 40
 
 
 def has_changed(source: Source, question: Question, row: Response) -> bool:
-    """Tell whether audio files differ from what was answered. A deleted file does not count."""
+    """Tell whether audio differs from what was answered.
+
+    A deleted file does not count, unless it is needed to show what a user's function does.
+    """
     if not (question.files and row.audio_hash):
         return False
     try:
+        if row.condition_hash:
+            audio = load_audio(question.audio, source)
+            return (audio.hash, audio.condition_hash) != (row.audio_hash, row.condition_hash)
         return files_hash(source, question.audio_files) != row.audio_hash
     except InputError:
-        return False
+        return bool(row.condition_hash)
 
 
 def require_same_audio(folder: RunFolder, source: Source, questions: Sequence[Question]) -> None:
@@ -49,10 +56,18 @@ def require_same_audio(folder: RunFolder, source: Source, questions: Sequence[Qu
     earlier = folder.earlier["data"]
     if source.revision and source == Source(earlier["location"], earlier["revision"]):
         # A Hub commit's files cannot change.
-        questions = [q for q in questions if any(map(os.path.isabs, q.files))]
+        questions = [
+            q for q in questions if rows[q.id].condition_hash or any(map(os.path.isabs, q.files))
+        ]
     with closing(prefetch(lambda q: has_changed(source, q, rows[q.id]), questions)) as changed:
         for question in compress(questions, changed):
-            names = " or ".join(question.files)
+            names, row = " or ".join(question.files), rows[question.id]
+            if row.condition_hash:
+                raise InputError(
+                    f"{folder.path} holds another run: {row.audio_condition} no longer gives the "
+                    f"samples that were answered for {names}. Choose another {option('out')}, or "
+                    "restore the function and the data. It must take any randomness from rng."
+                )
             raise InputError(
                 f"{start} audio of {names} has changed since it was answered. {remedy}"
             )

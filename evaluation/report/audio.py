@@ -9,6 +9,7 @@ from vocaleval._keywords import option
 from vocaleval.evaluation.inference.jobs import load_audio
 from vocaleval.evaluation.report.examples import Card, Examples, Player
 from vocaleval.evaluation.report.media import media_of
+from vocaleval.evaluation.tasks.conditioned import NotImportedError
 
 _log = logging.getLogger("vocaleval")
 
@@ -76,6 +77,8 @@ class _Page:
             return _LEFT_OUT
         try:
             audio = load_audio(card.playable.audio, examples.dataset.source)
+        except NotImportedError:
+            return "left out, since it was changed by your own function, which a report never runs"
         except InputError as error:
             if not (turn.has_warned or card.example.outcome == "failed"):
                 remedy = f"If the data has moved, pass {option('data')}."
@@ -86,7 +89,8 @@ class _Page:
             _log.warning("The examples of %s have no audio: %s", run.label, error)
             turn.is_reachable = False
             return _UNAVAILABLE
-        if run.predictions.rows[card.playable.id].audio_hash not in (None, audio.hash):
+        row = run.predictions.rows[card.playable.id]
+        if row.audio_hash not in (None, audio.hash) or row.condition_hash != audio.condition_hash:
             return "not the same as when the model heard it"
         media = list(map(media_of, audio.clips))
         if (size := sum(map(len, media))) > self.room:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval._keywords import flag
+from vocaleval.evaluation.core.options import as_names
 from vocaleval.evaluation.core.scores import Summary
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.runs.load import TaskRun
@@ -37,9 +38,12 @@ class Command:
         """Why no command can repeat the run, if it was given something that only Python has."""
         model = self.record["model"]
         spec = model.get("spec", model["name"])
+        conditions = as_names({**self.task.info.options, **self.options}.get("condition"))
         is_local_function = spec.startswith("python:") and ("<" in spec or ":__main__:" in spec)
         if is_local_function or str(model.get("content")).startswith("weights "):
             return "Its model was an object in Python, so only the same Python call repeats it."
+        if any(step.startswith("own-") for name in conditions for step in name.split("+")):
+            return "Its condition was a function in Python, so only the same call repeats it."
         if stored_source(self.record).is_in_memory and "data" not in self.options:
             return "Its data was in memory, so only the same Python call repeats it."
         return None

@@ -3,7 +3,7 @@
 import logging
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -11,6 +11,7 @@ from vocaleval._errors import InputError, RunError
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core.scores import ItemScore
 from vocaleval.evaluation.report.media import Media
+from vocaleval.loaders.conditions import Condition
 from vocaleval.loaders.dataset import Dataset, Item
 from vocaleval.loaders.selection import balanced_order
 
@@ -112,13 +113,18 @@ def examples_of(run: ScoredRun, data: Any) -> Examples:
     positions = {row.item.id: position for position, row in enumerate(rows)}
     for name in [*first, *then][:_MAX_CARDS]:
         prompt = run.task.prompt.question(playable[name]).text if has_prompt else None
-        found.cards.append(Card(rows[positions[name]], positions[name], playable[name], prompt))
+        heard = _changed(playable[name], run.task.condition)
+        found.cards.append(Card(rows[positions[name]], positions[name], heard, prompt))
     return found
 
 
 def text_bytes(text: str) -> int:
     """Return the size of some text on the page, where one character may become six."""
     return len(text.encode("utf-8", "replace")) + 5 * sum(map(text.count, "<>&\"'")) + 3
+
+
+def _changed(item: Item, condition: Condition | None) -> Item:
+    return replace(item, audio=tuple(replace(clip, condition=condition) for clip in item.audio))
 
 
 def _described(run: ScoredRun) -> Iterator[Example]:

@@ -56,7 +56,7 @@ def compare_runs(
             reason = " ".join(found[-1].warnings[-1:])
             raise InputError(
                 f"{baseline_name} and {name} have no scored task in common. {reason} Run the "
-                "same task in both."
+                "same task in both, or give each task's own folder."
             )
         parts += found
     known = [
@@ -78,15 +78,21 @@ def _columns(run: ScoredRun) -> list[str]:
 
 
 def _pairs(ours: Sequence[TaskRun], theirs: Sequence[TaskRun]) -> Iterator[tuple[TaskRun, TaskRun]]:
-    """Match runs of one task and protocol, or else each side's only run of a task."""
+    """Match runs of one task, protocol and condition, or else where only one match is possible."""
     for run in ours:
-        same_task = [other for other in theirs if other.task.name == run.task.name]
-        same_protocol = [o for o in same_task if o.task.folder_name == run.task.folder_name]
-        is_only = sum(other.task.name == run.task.name for other in ours) == 1
+        same_protocol = [o for o in theirs if o.task.folder_name == run.task.folder_name]
         if same_protocol:
             yield run, _with_same_folder_name(run, same_protocol)
-        elif is_only and len(same_task) == 1:
-            yield run, same_task[0]
+            continue
+        for key in (_without_condition, lambda one: one.task.name):
+            own, other = ([r for r in side if key(r) == key(run)] for side in (ours, theirs))
+            if len(own) == len(other) == 1:
+                yield run, other[0]
+                break
+
+
+def _without_condition(run: TaskRun) -> str:
+    return replace(run.task, condition=None).folder_name
 
 
 def _with_same_folder_name(run: TaskRun, others: Sequence[TaskRun]) -> TaskRun:

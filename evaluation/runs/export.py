@@ -10,6 +10,7 @@ from vocaleval._keywords import option
 from vocaleval._util.files import write_atomically
 from vocaleval.evaluation.analysis import official
 from vocaleval.evaluation.core.requests import Response
+from vocaleval.evaluation.core.signature import condition_fields
 from vocaleval.evaluation.runs.load import stored_runs
 from vocaleval.evaluation.tasks.predictions import export_folder
 from vocaleval.evaluation.tasks.registry import require_known_benchmarks
@@ -32,8 +33,10 @@ def export_runs(run: Path, out: Path, data: Any = None) -> list[Path]:
         # A format that could be scored as official records these, so that it never is.
         deviations = official.deviations_of(task, scored.dataset, scored.predictions, scored.scores)
         predictions = replace(predictions, deviations=deviations)
-        top = out / export_folder(task)
-        for name, rows in task.formats.write(predictions, whole.scores).items():
+        top, changed = out / export_folder(task), condition_fields(predictions.rows.values())
+        marks = {"audio_condition": changed["condition"], "condition_hash": changed["samples"]}
+        for name, own in task.formats.write(predictions, whole.scores).items():
+            rows = [row | {key: mark for key, mark in marks.items() if mark} for row in own]
             contents[top / name] = csv_bytes(rows) if name.endswith(".csv") else _json_lines(rows)
     for path, content in contents.items():
         if path.exists() and path.read_bytes() != content:

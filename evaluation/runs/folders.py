@@ -3,12 +3,14 @@
 import logging
 import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from vocaleval._errors import RunError
+from vocaleval._errors import InputError, RunError
 from vocaleval._keywords import option
 from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.task import JudgeStep
+from vocaleval.evaluation.inference.jobs import load_audio
 from vocaleval.evaluation.inference.ranks.agreement import require_same_work
 from vocaleval.evaluation.inference.ranks.group import Ranks
 from vocaleval.evaluation.inference.reply_cache import ReplyCache
@@ -46,6 +48,8 @@ def checked_folders(
     if notices and ranks.rank == 0:
         _log.warning("%s", " ".join(notices))
     folders = {plan: plan.folder(model, out) for plan in plans if plan.playable}
+    for plan in folders:
+        _try_own_condition(plan)
     if ranks.size > 1:
         work = {
             plan.task.name: (folder, digest([item.id for item in plan.playable]))
@@ -104,6 +108,16 @@ def replies_to_other_tasks(folders: Folders, model: Backend, out: Path | None) -
             precision = other["precision"] if "requested_precision" in other else None
             cache.add(Journal(path / layout.RESPONSES).replies, precision)
     return cache
+
+
+def _try_own_condition(plan: Plan) -> None:
+    """Run a user's function on one clip, so that a fault in it shows before a model loads."""
+    if (condition := plan.task.condition) and condition.is_own:
+        clips = []
+        with suppress(InputError):  # A damaged file fails its own row.
+            clips = load_audio(plan.playable[0].audio[-1:], plan.dataset.source).clips
+        for clip in clips:
+            condition.apply(clip)
 
 
 def _is_answered(plan: Plan, folder: RunFolder) -> bool:

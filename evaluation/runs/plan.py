@@ -160,8 +160,10 @@ class Plan:
         """Everything about the questions that can change a reply."""
         decoding = self.decoding.recorded(self.retry)
         data = f"{self.dataset.fingerprint[:16]} ({len(self.dataset.items)} items)"
+        condition = self.task.condition
         return {
             **(self.made_from or {"data": data}),
+            **({"condition": condition.name} if condition else {}),
             "prompt": self._prompt_hash[:16],
             **{f"decoding's {name}": str(value) for name, value in decoding.items()},
         }

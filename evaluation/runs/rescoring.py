@@ -153,7 +153,10 @@ def _stored_own_task(spec: TaskSpec, path: Path, options: dict[str, Any]) -> Tas
             continue
         record = read_record(found.parent)
         if record and record["task"] == spec and record.get("task_definition"):
-            return get_task(task_of_run(record, found.parent), **options)
+            # Its folder must not be preferred to another condition's. `locate` restores this.
+            clean = {k: v for k, v in record["task_options"].items() if k != "condition"}
+            task = task_of_run({**record, "task_options": clean}, found.parent)
+            return get_task(task, **options)
     return None
 
 
@@ -165,6 +168,9 @@ def _journal_in(folder: Path, task: Task, *, any_variant: bool) -> Path | None:
     for place in places:
         if (place / layout.RESPONSES).is_file():
             return place / layout.RESPONSES
+    if any_variant and variants:
+        names = ", ".join(sorted(place.name for place in variants))
+        raise InputError(f"{folder} holds several runs of {task.name}. Give one folder: {names}.")
     return None
 
 

@@ -15,6 +15,8 @@ from vocaleval.evaluation.core.options import TaskOptions
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.storage.record import RunRecord
 from vocaleval.evaluation.tasks import custom_prompts, given_rows, own_task, ready_tasks, task_files
+from vocaleval.evaluation.tasks.conditioned import stored_condition, under
+from vocaleval.loaders.conditions import condition_of
 from vocaleval.loaders.origin import is_rows
 
 #: The group of entry points in which other packages add tasks.
@@ -66,6 +68,8 @@ def get_tasks(
     """
     wording = {n: custom_prompts.text_of(n, options.get(n)) for n in custom_prompts.OPTIONS}
     options = _checked(options | wording)
+    if "condition" in options:
+        options["condition"] = condition_of(options["condition"])
     members = _members(specs)
     tasks = [_configured(_create(member, options, data, split), options) for member in members]
     names = [task.name for task in tasks]
@@ -98,6 +102,8 @@ def task_of_run(
     options = _checked(
         dict(record["task_options"]) | {"answer": answer} | factories.given(overrides)
     )
+    if "condition" in options:
+        options["condition"] = stored_condition(str(options["condition"]))
     if isinstance(spec, Task):
         task = spec
     elif spec is None and record.get("task_definition"):
@@ -192,7 +198,7 @@ def _ready(name: str, data: Any, split: str | None) -> Task:
 
 def _registered(name: str, options: Options) -> Task:
     factory = _factory(name)
-    own = {key: value for key, value in options.items() if key not in custom_prompts.OPTIONS}
+    own = {k: v for k, v in options.items() if k not in (*custom_prompts.OPTIONS, "condition")}
     taken = factories.accepted(factory, own)
     task = factory(**taken) if name in _BUILT_IN else factories.call_plugin(name, factory, **taken)
     if not isinstance(task, Task):
@@ -217,10 +223,12 @@ def _factory(name: str) -> Factory:
 
 
 def _configured(task: Task, options: Options) -> Task:
-    """Apply the user's wording, and ``--answer choices`` to a task with fixed choices."""
+    """Apply the user's wording and condition, and ``--answer choices`` where choices are fixed."""
     wording = {name: options[name] for name in custom_prompts.OPTIONS if name in options}
     if wording and wording.keys().isdisjoint(task.info.options):
         task = custom_prompts.reworded(task, **wording)
+    if "condition" in options:
+        task = under(task, options["condition"])
     prompt = task.prompt
     if not (options.get("answer") and prompt.answers.choices and prompt.allows_choice_scoring):
         return task

@@ -75,6 +75,8 @@ def read_response(row: Row, item_id: str, columns: tuple[str, ...]) -> Response:
         scores=scores if isinstance(scores := row.values.get("scores"), dict) else None,
         choice_scores=_choice_scores(row),
         audio_hash=row.text("audio_hash") or None,
+        audio_condition=row.text("audio_condition") or None,
+        condition_hash=row.text("condition_hash") or None,
         **_own_fields(row),
     )
 
