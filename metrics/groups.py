@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+UNKNOWN = "unknown"
+
 
 def positions_by(rows: Iterable[Mapping[str, Any]], column: str) -> dict[str, list[int]]:
     """Return the positions of the rows that have each value. An empty value is ``unknown``.
@@ -13,5 +15,5 @@ def positions_by(rows: Iterable[Mapping[str, Any]], column: str) -> dict[str, li
     """
     groups: dict[str, list[int]] = {}
     for position, row in enumerate(rows):
-        groups.setdefault(row.get(column) or "unknown", []).append(position)
+        groups.setdefault(row.get(column) or UNKNOWN, []).append(position)
     return groups

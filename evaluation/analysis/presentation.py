@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
+from vocaleval.evaluation.analysis.gaps import MAX_GROUPS, gap_tables
 from vocaleval.evaluation.core.display import (
     INTERVAL,
     Bars,
@@ -17,7 +18,7 @@ from vocaleval.evaluation.core.signature import INCOMPLETE
 from vocaleval.evaluation.core.task import Scorer
 from vocaleval.metrics.measures import measure_of
 
-_MAX_MATRIX_COLUMNS, _MAX_BREAKDOWN_ROWS = 12, 50
+_MAX_MATRIX_COLUMNS = 12
 
 
 def tables_of(scorer: Scorer, summary: Summary) -> list[Table]:
@@ -29,7 +30,8 @@ def tables_of(scorer: Scorer, summary: Summary) -> list[Table]:
         tables.append(_confusion_table(summary.metrics))
     elif "per_class" in summary.metrics:
         tables.append(_class_table(summary.metrics["per_class"]))
-    return [*tables, *(_breakdown_table(scorer, summary, name) for name in _columns(summary))]
+    tables += [_breakdown_table(scorer, summary, name) for name in _columns(summary)]
+    return [*tables, *gap_tables(summary.details)]
 
 
 def plots_of(scorer: Scorer, summary: Summary) -> list[Plot]:
@@ -113,7 +115,7 @@ def breakdown_plots(
         parts = summary.breakdowns.get(f"by_{column}", {})
         ends = summary.details.get(f"intervals_by_{column}", {})
         rows = [(n, s[metric], ends.get(n)) for n, s in parts.items() if s.get(metric) is not None]
-        if 0 < len(rows) <= _MAX_BREAKDOWN_ROWS:
+        if 0 < len(rows) <= MAX_GROUPS:
             note = "The line marks chance." if chance else ""
             plots.append(Bars(f"{metric} by {column}", rows, chance, note, metric))
     return plots
@@ -168,7 +170,7 @@ def _breakdown_table(scorer: Scorer, summary: Summary, column: str) -> Table:
     headings = [column, *scorer.shown]
     rows = [
         [name, *(format_metric(key, scores.get(key)) for key in scorer.shown)]
-        for name, scores in parts[:_MAX_BREAKDOWN_ROWS]
+        for name, scores in parts[:MAX_GROUPS]
     ]
     if intervals:
         headings.insert(2, INTERVAL)
@@ -177,4 +179,5 @@ def _breakdown_table(scorer: Scorer, summary: Summary, column: str) -> Table:
     note = ""
     if len(parts) > len(rows):
         note = f"{len(rows)} of {len(parts):,} values are shown. The result's breakdowns has all."
+        note += " So many groups get no gaps."
     return Table(headings, [rows], note)

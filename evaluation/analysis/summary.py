@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from vocaleval.evaluation.analysis import official
 from vocaleval.evaluation.analysis.diagnostics import diagnose
+from vocaleval.evaluation.analysis.gaps import gaps_of
 from vocaleval.evaluation.analysis.intervals import uncertainty_of
 from vocaleval.evaluation.analysis.outcomes import Outcomes
 from vocaleval.evaluation.analysis.request_notes import request_notes
@@ -31,6 +32,8 @@ def summarise(task: Task, dataset: Dataset, predictions: Predictions, scores: Sc
     )
     details = {"prompt": predictions.prompt} | scores.details | outcomes.counts()
     details |= uncertainty.details | notes.details
+    if not signature.is_incomplete:
+        details |= gaps_of(scores)
     if predictions.precision:
         details["precision"] = predictions.precision
     details["diagnosis"] = {"findings": [*diagnostics.findings], **diagnostics.figures}

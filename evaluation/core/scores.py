@@ -137,6 +137,8 @@ class Scores:
         statistics: The sufficient statistics of each metric that gets an interval.
         groups: By column, the positions of the items with each value. Each group gets an
             interval and diagnostics of its own.
+        item_metric: The metric that is a mean of the items' own scores, if groups get gaps in it.
+        strata: For those gaps, each item's label, or the band of the scale that it lies in.
         breakdowns: The metrics for parts of the data, as ``by_<column>``.
         details: Figures that are not official keys.
         warnings: What a reader should know.
@@ -151,6 +153,8 @@ class Scores:
     items: dict[str, ItemScore]
     statistics: dict[str, ClusteredStatistics] = field(default_factory=dict)
     groups: Mapping[str, Mapping[str, Sequence[int]]] = field(default_factory=dict)
+    item_metric: str | None = None
+    strata: Sequence[object] = ()
     breakdowns: dict[str, Any] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
     warnings: Sequence[str] = ()

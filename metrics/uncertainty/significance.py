@@ -10,6 +10,7 @@ from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics, Floats,
 from vocaleval.metrics.uncertainty.intervals import in_parts
 
 LEVEL = 0.05
+BETTER, WORSE, TOO_LITTLE_DATA = "better", "worse", "too little data to tell"
 _PERMUTATIONS = 9999
 _MAX_ENUMERATED = 14
 _TAIL_DRAWS = 5  # The fewest random swaps that decide a test at its corrected level.
@@ -104,6 +105,20 @@ def paired_test(
         min(statistics.trials, baseline.trials),
         statistics.span,
     )
+
+
+def verdict_of(gain: float, p_value: float | None) -> str:
+    """Say what a corrected test found. It has no p-value if it could not have found anything.
+
+    Examples:
+        >>> verdict_of(-0.2, 0.01), verdict_of(-0.2, 0.3)
+        ('worse', 'no clear difference')
+    """
+    if p_value is None:
+        return TOO_LITTLE_DATA
+    if p_value > LEVEL:
+        return "no clear difference"
+    return BETTER if gain > 0 else WORSE
 
 
 def clusters_needed(level: float) -> int:

@@ -34,6 +34,8 @@ class AnswerType(ABC):
     meanings: ClassVar[dict[str, str]]
     #: What an unparsed reply lacks, and what follows from that, to end "N replies ...".
     unparsed: ClassVar[str] = "name no single choice, so they are unparsed and count as wrong"
+    #: The metric that is a mean of the rows' own scores. Gaps between groups are measured in it.
+    item_metric: ClassVar[str] = "accuracy"
     #: The columns whose proportions a sample keeps.
     stratify_by: ClassVar[tuple[str, ...]] = ()
     #: True if the order of the choices is arbitrary, so that the audit may reverse it.
@@ -92,6 +94,10 @@ class AnswerType(ABC):
             if score.correct or score.label in (score.prediction, text):
                 return True
         return False
+
+    def stratum(self, item: Item) -> object:
+        """Return what an item must share with those of another group that it is compared with."""
+        return self.item_score(None, item).label
 
     @abstractmethod
     def guesses(self, items: Sequence[Item]) -> tuple[str, ...]:

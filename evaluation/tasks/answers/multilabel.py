@@ -34,6 +34,7 @@ class MultiLabel(AnswerType):
     """An item's ``label`` is a list in the order of the choices, and may be empty."""
 
     meanings = _METRICS
+    item_metric = "exact_match"
     unparsed = "give no list of labels, so they are unparsed and count as wrong"
 
     @classmethod

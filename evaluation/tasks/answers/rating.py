@@ -34,6 +34,7 @@ class Rating(AnswerType):
 
     meanings = _METRICS
     unparsed = "give no single rating on the scale, so they are unparsed and worsen every metric"
+    item_metric = "mae"
     is_reorderable = False
 
     @classmethod
@@ -63,6 +64,11 @@ class Rating(AnswerType):
     def settings(self) -> list[Any]:
         """The scale decides which replies are read."""
         return [self._scale]
+
+    def stratum(self, item: Item) -> object:
+        """Round the label to a tenth of the scale, since mean ratings are seldom equal."""
+        low, high = self._scale
+        return round(10 * (item.columns["label"] - low) / (high - low))
 
     def guesses(self, items: Sequence[Item]) -> tuple[str, ...]:
         """Start with the median, which is the constant with the least error."""

@@ -70,6 +70,8 @@ class Scoring:
             {i.id: kind.item_score(answer, i) for i, answer in zip(items, answers, strict=True)},
             statistics={n: clusters.statistics(statistics[n]) for n in names},
             groups=groups,
+            item_metric=kind.item_metric if groups else None,
+            strata=[kind.stratum(item) for item in items] if groups else (),
             breakdowns={
                 f"by_{column}": {
                     name: self._part(answers, items, at) for name, at in sorted(parts.items())
