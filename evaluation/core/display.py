@@ -103,7 +103,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class Curves:
-    """Accuracy along an axis, with named horizontal ``levels``.
+    """A ``metric`` along an axis, with named horizontal ``levels``.
 
     ``mark`` is a value of the axis to point out, with any interval.
     """
@@ -114,6 +114,7 @@ class Curves:
     levels: Sequence[tuple[str, float]] = ()
     note: str = ""
     mark: tuple[float, Sequence[float] | None] | None = None
+    metric: str = "accuracy"
     kind: str = "curves"
 
     @property

@@ -19,6 +19,7 @@ from matplotlib.ticker import PercentFormatter
 
 from vocaleval.evaluation.core.display import Bars, Curves, Heatmap, Plot
 from vocaleval.evaluation.report.text import printable
+from vocaleval.metrics.measures import measure_of
 
 _log = logging.getLogger("vocaleval")
 
@@ -184,12 +185,15 @@ def _curves(plot: Curves, colours: Sequence[str]) -> Figure:
         if plot.mark[1]:
             axes.axvspan(*plot.mark[1], color="black", alpha=0.1, lw=0, zorder=0)
     axes.set(xscale="log" if axis.is_log else "linear", xlim=(axis.low, axis.high))
-    quarters = _quarters(plot)
-    axes.set(ylim=(quarters[0], 1.03), yticks=quarters, ylabel="accuracy (%)")
+    if (measure := measure_of(plot.metric)).is_share:
+        quarters = _quarters(plot)
+        axes.set(ylim=(quarters[0], 1.03), yticks=quarters, ylabel=f"{plot.metric} (%)")
+        axes.yaxis.set_major_formatter(PercentFormatter(1, symbol=None))
+    else:
+        axes.set_ylabel(plot.metric + (" (lower is better)" if measure.lower_is_better else ""))
     axes.set(xlabel=axis.title, title=_label(plot.title, 40))
     axes.set_xticks([value for value, _ in axis.ticks], [label for _, label in axis.ticks])
     axes.minorticks_off()
-    axes.yaxis.set_major_formatter(PercentFormatter(1, symbol=None))
     figure.legend(loc="outside lower center", ncols=3, columnspacing=0.8, handlelength=1.6)
     return figure
 
