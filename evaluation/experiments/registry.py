@@ -54,6 +54,7 @@ EXPERIMENTS = {
     for experiment in (
         Experiment("audit", f"{_HERE}.audit", ".result:Audit", "audit.json"),
         Experiment("probe", f"{_HERE}.probe", ".result:Probes", "probe.json"),
+        Experiment("robustness", f"{_HERE}.robustness", ".result:Robustness", "robustness.json"),
         Experiment("threshold", f"{_HERE}.threshold", ".result:Thresholds", "thresholds.json"),
     )
 }

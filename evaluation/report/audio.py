@@ -78,7 +78,7 @@ class _Page:
         try:
             audio = load_audio(card.playable.audio, examples.dataset.source)
         except NotImportedError:
-            return "left out, since it was changed by your own function, which a report never runs"
+            return "left out, since it was changed by your own function, which is not stored"
         except InputError as error:
             if not (turn.has_warned or card.example.outcome == "failed"):
                 remedy = f"If the data has moved, pass {option('data')}."

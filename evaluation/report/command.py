@@ -119,6 +119,16 @@ def run_command(task: Task, record: RunRecord, summary: Summary | None, data: An
     return Command(task, record, options)
 
 
+def experiment_command(name: str, run: TaskRun | None, **options: Any) -> Command | None:
+    """Return the command of an experiment on a sample, given its run of the unchanged task."""
+    if run is None or run.record is None:
+        return None
+    limit = run.record["selection"]["limit"] or run.record["data"]["items"]
+    return Command(
+        run.task, run.record, {**moved_option(run.data), "limit": limit, **options}, name
+    )
+
+
 def moved_option(data: Any) -> dict[str, Any]:
     """Return the option that names data in its new place, if it has one."""
     if not isinstance(data, str | Path):

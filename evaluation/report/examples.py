@@ -11,6 +11,8 @@ from vocaleval._errors import InputError, RunError
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core.scores import ItemScore
 from vocaleval.evaluation.report.media import Media
+from vocaleval.evaluation.report.value import Twins
+from vocaleval.evaluation.tasks.conditioned import stored_condition
 from vocaleval.loaders.conditions import Condition
 from vocaleval.loaders.dataset import Dataset, Item
 from vocaleval.loaders.selection import balanced_order
@@ -115,6 +117,24 @@ def examples_of(run: ScoredRun, data: Any) -> Examples:
         prompt = run.task.prompt.question(playable[name]).text if has_prompt else None
         heard = _changed(playable[name], run.task.condition)
         found.cards.append(Card(rows[positions[name]], positions[name], heard, prompt))
+    return found
+
+
+def twins_of(twins: Twins) -> Examples | None:
+    """Make a card of each version of an item, unless its run can no longer be read."""
+    try:
+        run = twins.run.open()
+    except (InputError, RunError) as error:
+        _log.warning("The clips of %s cannot be played: %s", twins.run.label, error)
+        return None
+    found = Examples(run, _with_audio_files(run, twins.run.data), [])
+    item = next((item for item in found.dataset.items if item.id == twins.item), None)
+    if item is None or (score := run.scores.items.get(item.id)) is None:
+        return None
+    for at, (name, answer) in enumerate(twins.versions):
+        example = Example(item, score._replace(prediction=answer), "answered", "")
+        heard = _changed(item, stored_condition(name) if name else None)
+        found.cards.append(Card(example, at, heard, None))
     return found
 
 

@@ -14,7 +14,7 @@ from vocaleval.evaluation.report import html
 from vocaleval.evaluation.report.audio import add_audio
 from vocaleval.evaluation.report.boards.board import Board
 from vocaleval.evaluation.report.contents import Contents
-from vocaleval.evaluation.report.examples import examples_of
+from vocaleval.evaluation.report.examples import examples_of, twins_of
 from vocaleval.evaluation.report.search import share_text
 
 # Replies may take this much of a page. Audio gets whatever is then left.
@@ -39,11 +39,18 @@ def write_page(
     runs = [run for board in boards for run in board.runs]
     anchors = {run: f"run-{number}" for number, run in enumerate(runs, 1)}
     examples = {anchors[run]: examples_of(run.scored, run.data) for run in runs if run.scored}
+    twins = {
+        (topic.name, at): (report.twins.versions, found)
+        for topic, reports in contents.experiments.items()
+        for at, report in enumerate(reports)
+        if audio and report.twins and (found := twins_of(report.twins))
+    }
     rivals = {
         run: {anchors[other]: other for other in board.runs if other is not run and other.scored}
         for board in boards
         for run in board.runs
     }
+    tasks = [*(run.task for run in runs), *(found.run.task for _, found in twins.values())]
     script = html.asset("parts.js") + html.asset("examples.js")
     render = partial(
         html.render,
@@ -55,7 +62,8 @@ def write_page(
         search=share_text(examples, _TEXT_BYTES).document(),
         notes=contents.notes,
         experiments=contents.experiments,
-        credits=dict.fromkeys(filter(None, (run.task.info.credit for run in runs))),
+        twins=twins,
+        credits=dict.fromkeys(filter(None, (task.info.credit for task in tasks))),
         bibliography=contents.bibliography,
         all_audio=all_audio,
         style=html.asset("parts.css") + html.asset("report.css"),
@@ -65,6 +73,7 @@ def write_page(
     )
     page = render().encode("utf-8", "replace")
     if audio:
-        add_audio(list(examples.values()), _PAGE_BYTES - len(page), all_audio=all_audio)
+        playing = [*(found for _, found in twins.values()), *examples.values()]
+        add_audio(playing, _PAGE_BYTES - len(page), all_audio=all_audio)
         page = render().encode("utf-8", "replace")
     write_atomically(out, page)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from vocaleval.evaluation.core.display import Plot, Table
 from vocaleval.evaluation.core.signature import Signature
 from vocaleval.evaluation.report.command import Command
+from vocaleval.evaluation.runs.load import TaskRun
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,14 @@ class Verdict(NamedTuple):
     is_favourable: bool
 
 
+class Twins(NamedTuple):
+    """An item of a clean run, and each condition to play it under, if any, with its answer."""
+
+    run: TaskRun
+    item: str
+    versions: Sequence[tuple[str | None, str | None]]
+
+
 @dataclass(frozen=True)
 class Report:
     """A result, laid out.
@@ -49,6 +58,7 @@ class Report:
         meanings: A sentence on each metric in the first table.
         leads_with_plots: A page shows the plots first, and folds long tables away.
         command: What repeats the work.
+        twins: Versions of one clip, which a page plays side by side.
     """
 
     title: str
@@ -62,6 +72,7 @@ class Report:
     meanings: Mapping[str, str] = field(default_factory=dict)
     leads_with_plots: bool = False
     command: Command | None = None
+    twins: Twins | None = None
 
     @property
     def task(self) -> str:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from vocaleval.evaluation.core.requests import Reply, Request
     from vocaleval.evaluation.experiments.audit import audit
     from vocaleval.evaluation.experiments.probe import probe
+    from vocaleval.evaluation.experiments.robustness import robustness
     from vocaleval.evaluation.experiments.threshold import threshold
     from vocaleval.evaluation.models.protocol import Model
     from vocaleval.evaluation.models.transformers.small_lm import small_audio_lm
@@ -54,6 +55,7 @@ __all__ = [
     "rating_task",
     "read_audio",
     "report",
+    "robustness",
     "run",
     "score",
     "segment_consensus",
@@ -83,6 +85,7 @@ _MODULES = {
     "probe": "vocaleval.evaluation.experiments.probe",
     "read_audio": "vocaleval.loaders.audio",
     "report": "vocaleval.evaluation.api.reports",
+    "robustness": "vocaleval.evaluation.experiments.robustness",
     "segment_consensus": "vocaleval.metrics.vocalcoach.consensus",
     "small_audio_lm": "vocaleval.evaluation.models.transformers.small_lm",
     "threshold": "vocaleval.evaluation.experiments.threshold",

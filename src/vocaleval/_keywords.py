@@ -40,7 +40,8 @@ def option(name: str, value: object = None) -> str:
 
 def flag(name: str, value: object = None) -> str:
     """Spell an option as the command line does, whoever is reading."""
-    name = (name.removesuffix("s") if name.endswith("_args") else name).replace("_", "-")
+    is_repeated = name.endswith("_args") or name == "conditions"
+    name = (name.removesuffix("s") if is_repeated else name).replace("_", "-")
     if isinstance(value, dict):
         ((key, entry),) = value.items()
         return f"--{name} {key}={json.dumps(entry)}"

@@ -142,6 +142,7 @@ function setUp(block) {
 }
 
 document.querySelectorAll(".examples").forEach(setUp);
+document.querySelectorAll(".twins").forEach(addPlayers);
 
 // Paper cannot unfold anything. Long prompts and the list of runs stay folded.
 {
