@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from vocaleval._errors import InputError
 from vocaleval._keywords import option
-from vocaleval.evaluation.analysis.paired import WORSE, Comparison
+from vocaleval.evaluation.analysis.paired import Comparison
 from vocaleval.evaluation.core.display import format_metric
 from vocaleval.metrics.measures import measure_of
+from vocaleval.metrics.uncertainty.significance import WORSE
 
 #: Without a margin, the drop that the data must rule out, in points. Two equal models rule it out
 #: at least 19 times in 20 on each official set, the smallest of which has 262 items.

@@ -16,14 +16,13 @@ from vocaleval.metrics.groups import positions_by
 from vocaleval.metrics.measures import measure_of
 from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics
 from vocaleval.metrics.uncertainty.significance import (
-    LEVEL,
     clusters_needed,
     holm,
     holm_levels,
     paired_test,
+    verdict_of,
 )
 
-BETTER, WORSE, TOO_LITTLE_DATA = "better", "worse", "too little data to tell"
 _MAX_GROUPS = 100
 
 
@@ -172,11 +171,7 @@ def tested(parts: Sequence[Pairing]) -> Findings:
     out_of_reach = None
     for at, test, p, level in zip(sides, tests, holm(p_values), holm_levels(p_values), strict=True):
         (ours, theirs), ends = sides[at], test.interval(level)
-        if p <= LEVEL:
-            gain = measure_of(comparisons[at].metric).gain(test.difference)
-            verdict = BETTER if gain > 0 else WORSE
-        else:
-            verdict = "no clear difference" if ends else TOO_LITTLE_DATA
+        gain = measure_of(comparisons[at].metric).gain(test.difference)
         comparisons[at] = replace(
             comparisons[at],
             baseline_value=ours.value,
@@ -185,7 +180,7 @@ def tested(parts: Sequence[Pairing]) -> Findings:
             interval=ends,
             p_value=p,
             p_unadjusted=test.p_value,
-            verdict=verdict,
+            verdict=verdict_of(gain, p if ends else None),
             span=ours.span,
         )
         if not (ends or out_of_reach):

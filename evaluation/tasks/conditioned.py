@@ -1,6 +1,5 @@
 """``--condition``, which changes the audio of any task."""
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -31,7 +30,7 @@ class NotImportedError(InputError):
 
 def stored_condition(name: str) -> Condition:
     """Read a name that a folder holds. A user's function is not imported, so it cannot be run."""
-    if re.search(r"(^|\+)\s*(own-|python\s*:)", name, re.IGNORECASE):
+    if "python" in name.lower() or "own-" in name:
         return Condition((Step(name, function=_not_imported),))
     return condition_of(name)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from vocaleval._errors import InputError, RunError
 from vocaleval._keywords import option
-from vocaleval.evaluation.analysis.paired import BETTER, WORSE, Comparison, paired, tested
+from vocaleval.evaluation.analysis.paired import Comparison, paired, tested
 from vocaleval.evaluation.analysis.presentation import chance_of
 from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.experiments.driver import run_conditions
@@ -22,6 +22,7 @@ from vocaleval.evaluation.runs.plan import Plan
 from vocaleval.evaluation.tasks.conditioned import under
 from vocaleval.loaders.conditions import Condition, condition_of
 from vocaleval.metrics.measures import measure_of
+from vocaleval.metrics.uncertainty.significance import BETTER, WORSE
 
 _log = logging.getLogger("vocaleval")
 

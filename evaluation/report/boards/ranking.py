@@ -5,10 +5,11 @@ from dataclasses import replace
 from itertools import combinations
 from string import ascii_lowercase
 
-from vocaleval.evaluation.analysis.paired import BETTER, TOO_LITTLE_DATA, WORSE, Comparison
+from vocaleval.evaluation.analysis.paired import Comparison
 from vocaleval.evaluation.core.display import format_p
 from vocaleval.evaluation.report.boards.board import REFERENCE, BoardEntry
 from vocaleval.metrics.measures import measure_of
+from vocaleval.metrics.uncertainty.significance import BETTER, TOO_LITTLE_DATA, WORSE
 
 _UNTESTED = "not tested, since its replies or its data could not be read"
 
