@@ -119,6 +119,7 @@ class Result(Summary, _KeepsRun):
                 change,
             )
         frame = pandas.DataFrame(_item_rows(run))
+        frame["latency_seconds"] = frame["latency_seconds"].astype(float)
         if frame["correct"].isna().any():
             frame["correct"] = frame["correct"].astype("boolean")
         return frame
@@ -300,6 +301,7 @@ def _item_rows(run: ScoredRun) -> Iterable[dict[str, Any]]:
         own: dict[str, Any] = {"id": item.id, "response": row.response}
         own |= {"prediction": score.prediction, "label": score.label, "correct": score.correct}
         own |= {key: getattr(row, key) for key in (*_ROW_COLUMNS, *optional)}
+        own["latency_seconds"] = None if row.model_seconds is None else row.latency_seconds
         data = {key: value for key, value in item.columns.items() if key != "label"}
         if "prompt" in data and run.record and item.audio and not run.task.info.definition:
             data |= {"prompt": run.task.prompt.question(item).text}  # A variant changes it.

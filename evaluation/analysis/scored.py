@@ -40,7 +40,8 @@ class ScoredRun:
     @cached_property
     def summary(self) -> Summary:
         """The signed result."""
-        return summarise(self.task, self.dataset, self.predictions, self.scores)
+        prices = self.record.get("prices") if self.record else None
+        return summarise(self.task, self.dataset, self.predictions, self.scores, prices)
 
     @property
     def signature(self) -> Signature:

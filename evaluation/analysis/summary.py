@@ -1,21 +1,29 @@
 """A run's signed summary."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from vocaleval.evaluation.analysis import official
 from vocaleval.evaluation.analysis.diagnostics import diagnose
+from vocaleval.evaluation.analysis.expense import cost_of, speed_of
 from vocaleval.evaluation.analysis.gaps import gaps_of
 from vocaleval.evaluation.analysis.intervals import uncertainty_of
 from vocaleval.evaluation.analysis.outcomes import Outcomes
 from vocaleval.evaluation.analysis.request_notes import request_notes
 from vocaleval.evaluation.analysis.signing import sign
+from vocaleval.evaluation.core.prices import Price
 from vocaleval.evaluation.core.scores import Predictions, Scores, Summary
 from vocaleval.evaluation.core.task import Task
 from vocaleval.loaders.dataset import Dataset
 
 
-def summarise(task: Task, dataset: Dataset, predictions: Predictions, scores: Scores) -> Summary:
+def summarise(
+    task: Task,
+    dataset: Dataset,
+    predictions: Predictions,
+    scores: Scores,
+    prices: Mapping[str, Price] | None = None,
+) -> Summary:
     """Add intervals, diagnostics, the signature and the protocol deviations to scores."""
     outcomes = Outcomes(predictions)
     is_whole = official.covers_all(task, dataset, predictions)
@@ -34,6 +42,7 @@ def summarise(task: Task, dataset: Dataset, predictions: Predictions, scores: Sc
     details |= uncertainty.details | notes.details
     if not signature.is_incomplete:
         details |= gaps_of(scores)
+    details |= speed_of(outcomes.replies) | cost_of(outcomes.replies, prices)
     if predictions.precision:
         details["precision"] = predictions.precision
     details["diagnosis"] = {"findings": [*diagnostics.findings], **diagnostics.figures}

@@ -72,7 +72,7 @@ def run(
             for each benchmark by its name. Rows that were filtered or changed are custom data.
         out: Where to store the run. Repeating a call resumes it. Without it, replies are kept only
             if the model is hosted or the run fails, under ``~/.local/state/vocaleval``.
-        dry_run: Send nothing, and return each task's ``requests`` and ``audio_minutes``.
+        dry_run: Send nothing, and return each task's ``requests``, ``audio_minutes`` and ``cost``.
         **options: Each is described where ``RunOptions`` declares it.
 
     Returns:
@@ -106,6 +106,8 @@ def run(
         ]
         resolved = get_model(model, **model_options)
         plans = [plan.for_model(resolved, max_new_tokens) for plan in plans]
+        if judges and options.get("max_cost") is not None:
+            _log.warning("%s does not count or limit what the judge costs.", option("max_cost"))
         if dry_run:
             return estimates(plans, resolved, folder, partial=partial)
         with place_for(folder, resolved, *(plan.key for plan in plans)) as place:

@@ -99,7 +99,8 @@ def with_options(owner: Any = None) -> Callable[[Command], Command]:
 
 def with_arguments(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Turn each repeated ``KEY=VALUE`` option into a dict."""
-    return {k: _arguments(k, v) if k in controls.CONTROLS else v for k, v in keywords.items()}
+    pairs = (*controls.CONTROLS, "price")
+    return {k: _arguments(k, v) if k in pairs else v for k, v in keywords.items()}
 
 
 def _arguments(option: str, given: list[str] | None) -> dict[str, Any]:

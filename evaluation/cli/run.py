@@ -1,7 +1,6 @@
 """``vocaleval run``."""
 
 import sys
-from dataclasses import asdict
 from typing import Annotated, Any
 
 import typer
@@ -14,6 +13,7 @@ from vocaleval.evaluation.core.options import (
     ModelSpec,
     RunOptions,
 )
+from vocaleval.evaluation.core.prices import format_cost
 
 
 @options.with_options(RunOptions)
@@ -22,7 +22,7 @@ def run(
     model: ModelSpec,
     data: options.Sources = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Count requests and minutes of audio; send nothing.")
+        bool, typer.Option("--dry-run", help="Count requests and audio, and estimate the cost.")
     ] = False,
     as_json: options.Json = False,
     **keywords: Any,
@@ -53,11 +53,22 @@ def run(
 
 
 def _show_estimates(estimates: dict[str, Any], as_json: bool) -> None:
+    is_priced = any(estimate.cost_note for estimate in estimates.values())
     if as_json:
-        show_json({name: asdict(estimate) for name, estimate in estimates.items()})
+        keys = ("requests", "audio_minutes", *(("cost", "cost_note") if is_priced else ()))
+        show_json({name: {key: getattr(e, key) for key in keys} for name, e in estimates.items()})
         return
     rows = [(name, e.requests, e.audio_minutes) for name, e in estimates.items()]
     rows.append(("all", sum(row[1] for row in rows), sum(row[2] for row in rows)))
     cells = [[name, f"{requests:,}", f"{minutes:,.1f}"] for name, requests, minutes in rows]
-    show_table(["task", "requests", "minutes of audio"], cells[:-1], cells[-1:])
+    columns = ["task", "requests", "minutes of audio"]
+    if is_priced:
+        costs = [estimate.cost for estimate in estimates.values()]
+        costs.append(None if None in costs else sum(costs))
+        cells = [[*row, format_cost(cost)] for row, cost in zip(cells, costs, strict=True)]
+        columns.append("estimated cost")
+    show_table(columns, cells[:-1], cells[-1:])
     print("\nNothing was sent. Stored and shared replies, retries and a judge are not counted.")
+    for name, estimate in estimates.items():
+        if estimate.cost_note:
+            print(f"{name}: {estimate.cost_note}")

@@ -123,7 +123,19 @@ class Curves:
         return any(series.style == "line" and len(series.points) > 16 for series in self.series)
 
 
-Plot = Bars | Heatmap | Curves
+@dataclass(frozen=True)
+class Scatter:
+    """Labelled points: a metric with any intervals, against what ``across`` names."""
+
+    title: str
+    across: str
+    metric: str
+    points: Sequence[Point]
+    note: str = ""
+    kind: str = "scatter"
+
+
+Plot = Bars | Heatmap | Curves | Scatter
 
 
 @dataclass(frozen=True)

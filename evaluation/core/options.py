@@ -3,16 +3,18 @@
 This module imports nothing heavy, because a command's help is made from it.
 """
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
-from vocaleval._errors import InputError
+from vocaleval._errors import InputError, unknown_name
 from vocaleval._keywords import option
 from vocaleval.evaluation.core import controls
 from vocaleval.evaluation.core.declaration import Option
+from vocaleval.evaluation.core.prices import RATES
 
 Place = str | os.PathLike[str]
 Places = Place | Sequence[Place] | None
@@ -64,6 +66,23 @@ def _share(name: str, value: Any) -> Any:
     if not (isinstance(value, Real) and 0 < float(value) <= 1):
         raise InputError(f"{option(name)} is {value!r}. Give a number above 0, up to 1.")
     return value
+
+
+def _dollars(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+        raise InputError(
+            f"{option(name)} has {value!r:.80}. Give a number of dollars, such as 2.5."
+        )
+    return float(value)
+
+
+def _rates(name: str, value: Any) -> dict[str, float]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"{option(name)} is {value!r:.80}. Give rates, such as {{'input': 2.5}}.")
+    for key in value:
+        if str(key).removeprefix("asr_") not in RATES:
+            raise unknown_name("rate", key, RATES)
+    return {key: _dollars(name, rate) for key, rate in value.items()}
 
 
 def _arguments(text: str, panel: str) -> Option:
@@ -358,6 +377,26 @@ class ModelOptions(LocalModelOptions, total=False):
     reasoning_effort: Annotated[
         str | None,
         Option("Such as low or high; Gemini's thinking level.", panel=_HOSTED, is_recorded=True),
+    ]
+    price: Annotated[
+        Mapping[str, float] | None,
+        Option(
+            "US dollars for a million input, audio, cached, cached_audio or output tokens, or for "
+            "an audio_minute. An ASR's keys start with asr_. Default: from genai-prices.",
+            "KEY=VALUE",
+            _HOSTED,
+            check=_rates,
+            is_repeated=True,
+        ),
+    ]
+    max_cost: Annotated[
+        float | None,
+        Option(
+            "Stop once this command has spent so many US dollars. A judge is not counted.",
+            "DOLLARS",
+            _HOSTED,
+            check=_dollars,
+        ),
     ]
 
 

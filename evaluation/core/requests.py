@@ -27,7 +27,7 @@ SAMPLING = "sampling"
 PROVIDERS_OWN = "provider"
 # The keys that a row has only where they apply.
 _OPTIONAL_KEYS = (
-    *("audio_condition", "condition_hash"),
+    *("audio_condition", "condition_hash", "model_seconds", "asr_usage", "shared"),
     *("reasoning", "reasoning_budget", "caveat", "spans", "served_model", "ignored"),
 )
 #: The keys of a row of ``responses.jsonl``. Add to them freely, and never rename one.
@@ -247,6 +247,8 @@ class Reply:
         served_model: The model that a server says it answered with.
         ignored: The settings that did not hold, such as ``seed``, or ``sampling`` for temperature
             and top_p. A result's signature gives each as ``provider``, and it is not official.
+        latency_seconds: How long the request took. vocaleval measures it, and sets it itself.
+        asr_usage: A cascade's counts for its transcript, with ``reused`` if it was made earlier.
 
     Examples:
         >>> reply = vocaleval.Reply("It incr", "length", usage={"output_tokens": 2})
@@ -266,11 +268,18 @@ class Reply:
     caveat: str | None = None
     served_model: str | None = None
     ignored: list[str] | None = None
+    latency_seconds: float | None = None
+    asr_usage: dict[str, int] | None = None
 
 
 @dataclass(frozen=True)
 class Response:
-    """One row of ``responses.jsonl``: an item's reply, or the reason that it has none."""
+    """One row of ``responses.jsonl``: an item's reply, or the reason that it has none.
+
+    ``latency_seconds`` is the time of the attempt that brought the reply, if it was made alone.
+    ``model_seconds`` is the row's share of the model's time, over all its attempts. A ``shared``
+    row was copied from another task, and has neither.
+    """
 
     id: str
     response: str | None
@@ -296,6 +305,9 @@ class Response:
     spans: list[list[float | None] | None] | None = None
     served_model: str | None = None
     ignored: list[str] | None = None
+    model_seconds: float | None = None
+    asr_usage: dict[str, int] | None = None
+    shared: bool | None = None
 
     def stored(self) -> dict[str, Any]:
         """Return the row as it is stored."""

@@ -47,7 +47,7 @@ class RequestJob:
         """Return the row of a request that got no reply."""
         return replace(self.row, error=error, heard_seconds=0.0, usage=self.spent)
 
-    def answered(self, reply: Reply, seconds: float) -> Response:
+    def answered(self, reply: Reply) -> Response:
         """Return the row of a reply."""
         values = {name: getattr(reply, name) for name in _STORED_AS_THEY_ARE}
         heard = self.row.supplied_seconds if reply.heard_seconds is None else reply.heard_seconds
@@ -56,7 +56,6 @@ class RequestJob:
             response=reply.text,
             heard_seconds=heard,
             usage=summed(self.spent, reply.usage),
-            latency_seconds=round(seconds, 6),
             **values,
         )
 

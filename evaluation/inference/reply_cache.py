@@ -32,6 +32,7 @@ class ReplyCache:
             key = question.request_hash(work.source, work.decoding)
             row, precision = self._rows.get(key, (None, None))
             if row and not has_changed(work.source, question, row):
-                # Its tokens are counted once.
-                replies.append((replace(row, id=question.id, usage={}), precision))
+                # Its tokens and its time are counted once.
+                copy = replace(row, usage={}, latency_seconds=None, model_seconds=None, shared=True)
+                replies.append((replace(copy, id=question.id), precision))
         return replies

@@ -1,5 +1,6 @@
 """From loaded jobs to their final rows, with the protocol's retry."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
@@ -31,6 +32,7 @@ class Responder:
             self._ask_alone, work.reasoning_budget, sees_prompt=model.sees_chat_template
         )
         self._begun: dict[str, Attempts] = {}
+        self._seconds: defaultdict[str, float] = defaultdict(float)
 
     def responses(self, window: Window) -> Iterator[Response]:
         """Start on each job in a window, and yield the final rows that come meanwhile."""
@@ -39,6 +41,8 @@ class Responder:
         for batch in self._batcher.batches(jobs):
             if self._model.stopping.is_set():
                 return
+            # Only here, so that no reply is paid for and then lost for want of its retry.
+            self._model.budget.check()
             self._begun.update((job.row.id, self._attempts(job)) for job in batch)
             yield from self._final_rows([next(self._begun[job.row.id]) for job in batch])
 
@@ -82,14 +86,15 @@ class Responder:
                 further.append(self._begun[job.row.id].send(self._row(job, outcome, seconds)))
             except StopIteration as end:
                 del self._begun[job.row.id]
-                yield end.value
+                yield replace(end.value, model_seconds=round(self._seconds.pop(job.row.id), 6))
 
     def _ask_alone(self, job: RequestJob) -> Response:
         (outcome,) = self._batcher.outcomes([job], self._model.generate)
         return self._row(*outcome)
 
     def _row(self, job: RequestJob, outcome: Reply | str, seconds: float) -> Response:
+        self._seconds[job.row.id] += seconds
         if isinstance(outcome, str):
             return job.failed(outcome)
         self._model.require_served_as(outcome.served_model)
-        return job.answered(outcome, seconds)
+        return job.answered(outcome)

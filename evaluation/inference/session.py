@@ -44,6 +44,7 @@ class Session:
     ) -> None:
         self.model, self.ranks, self._quiet = model, ranks or Ranks(), quiet
         self.cache = cache or ReplyCache()
+        model.budget.ranks = max(model.budget.ranks, self.ranks.size)
         self.precision: str | None = None
         self.settings: dict[str, Any] = {}
         self._started_for: str | None = None

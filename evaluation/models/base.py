@@ -2,8 +2,10 @@
 
 import json
 import threading
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +13,7 @@ from vocaleval._errors import InputError
 from vocaleval._keywords import option
 from vocaleval.evaluation.core.batching import RunningBatch
 from vocaleval.evaluation.core.layers import LayerReader
+from vocaleval.evaluation.core.prices import MODEL, Budget, Price
 from vocaleval.evaluation.core.requests import Reply, Request, Response
 
 #: The shortcuts that a model may have to do without, as keys of ``Backend.fallbacks``.
@@ -45,6 +48,7 @@ class Backend(ABC):
         has_layers: True if ``layer_reader`` works, so that the model can be probed.
         is_judge: True if the model is given text alone.
         audio_recurs: True if the run will play some recording more than once.
+        price: Its rates, of which there may be none. It is None if nobody charges for replies.
     """
 
     name: str
@@ -67,6 +71,34 @@ class Backend(ABC):
     has_layers = False
     is_judge = False
     audio_recurs = False
+    price: Price | None = None
+
+    @property
+    def parts(self) -> Mapping[str, "Backend"]:
+        """The models that do the work, each at its own price."""
+        return {MODEL: self}
+
+    @cached_property
+    def budget(self) -> Budget:
+        """What the command has spent. ``pricing.apply_prices`` shares one among all the parts."""
+        return Budget()
+
+    def listed_price(self) -> Price | None:
+        """Look up what the provider charges."""
+        return None
+
+    def metered(
+        self, requests: Sequence[Request], call: Callable[[], Sequence[Reply]]
+    ) -> list[Reply]:
+        """Make one attempt, and charge it to the budget. Time it, unless the model batches."""
+        started = time.perf_counter()
+        replies = call()
+        seconds = round(time.perf_counter() - started, 6) if self.batch_size == 1 else None
+        for request, reply in zip(requests, replies, strict=True):
+            if self.price and (reply.usage or reply.finish_reason != "blocked"):
+                audio_seconds = sum(clip.duration_seconds for clip in request.audio)
+                self.budget.charge(self.price, reply.usage, audio_seconds)
+        return [replace(reply, latency_seconds=seconds) for reply in replies]
 
     @cached_property
     def fallbacks(self) -> dict[str, str]:

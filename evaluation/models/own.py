@@ -64,6 +64,9 @@ class OwnBackend(Backend):
 
     def generate(self, requests: Sequence[Request]) -> list[Reply]:
         """Call the user's code, and check what it returns."""
+        return self.metered(requests, lambda: self._replies(requests))
+
+    def _replies(self, requests: Sequence[Request]) -> list[Reply]:
         # A list could be sorted in place, and the replies would then go to the wrong items.
         copies = tuple(map(_with_copied_audio, requests))
         try:

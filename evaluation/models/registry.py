@@ -15,6 +15,7 @@ from vocaleval.evaluation.models import protocol
 from vocaleval.evaluation.models.base import FAST_PATH, Backend
 from vocaleval.evaluation.models.hosted import settings
 from vocaleval.evaluation.models.own import OwnBackend, imported_model, is_own_model
+from vocaleval.evaluation.models.pricing import apply_prices
 from vocaleval.evaluation.models.wrappers import without_wrappers
 
 #: The group of entry points in which other packages add a spec's prefix.
@@ -57,6 +58,7 @@ def get_model(spec: Any, *, judge: bool = False, probed: bool = False, **options
     options = {k: v for k, v in options.items() if not _is_empty(k, v)}
     name, batch_size = options.pop("name", None), options.pop("batch_size", None)
     fast_path, accept_changes = options.pop("fast_path", True), options.pop("accept_changes", False)
+    price, max_cost = options.pop("price", None), options.pop("max_cost", None)
     recorded = controls.recorded({c: options[c] for c in controls.CONTROLS if c in options})
     if "processor" in options and not _is_loaded(spec):
         raise InputError("processor= goes with a loaded Transformers model. Leave it out.")
@@ -86,6 +88,7 @@ def get_model(spec: Any, *, judge: bool = False, probed: bool = False, **options
     model.requested_batch_size, model.accept_changes = batch_size, accept_changes
     if not fast_path:
         model.fallbacks[FAST_PATH] = "--no-fast-path was given"
+    apply_prices(model, price, max_cost)
     return model
 
 

@@ -15,9 +15,9 @@ from typing import Any
 
 import matplotlib.style
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
-from vocaleval.evaluation.core.display import Bars, Curves, Heatmap, Plot
+from vocaleval.evaluation.core.display import Bars, Curves, Heatmap, Plot, Scatter
 from vocaleval.evaluation.report.text import printable
 from vocaleval.metrics.measures import measure_of
 
@@ -52,10 +52,7 @@ def drawn(plot: Plot) -> dict[str, bytes]:
     """Return a plot's files for a paper, by their suffixes."""
     files = {}
     with _our_style() as caught:
-        if isinstance(plot, Bars):
-            figure = _bars(plot)
-        else:
-            figure = _heatmap(plot) if isinstance(plot, Heatmap) else _curves(plot, _ON_PAPER)
+        figure = _figure(plot, _ON_PAPER)
         for suffix, metadata in _METADATA.items():
             figure.savefig(file := io.BytesIO(), format=suffix, metadata=metadata)
             files[suffix] = file.getvalue()
@@ -65,11 +62,11 @@ def drawn(plot: Plot) -> dict[str, bytes]:
     return files
 
 
-def inline_svg(plot: Curves) -> str:
+def inline_svg(plot: Curves | Scatter) -> str:
     """Return an ``svg`` element without a title. Its black is the colour of the text around it."""
     no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
     with _our_style():
-        figure = _curves(replace(plot, title=""), _ON_SCREEN)
+        figure = _figure(replace(plot, title=""), _ON_SCREEN)
         figure.savefig(file := io.StringIO(), format="svg", transparent=True, metadata=no_metadata)
     attributes = file.getvalue().partition("<svg ")[2]
     attributes = re.sub(r"(fill|stroke): #000000", r"\1: currentColor", attributes)
@@ -87,6 +84,14 @@ def _our_style() -> Iterator[list[warnings.WarningMessage]]:
     ):
         warnings.simplefilter("always")
         yield caught
+
+
+def _figure(plot: Plot, colours: Sequence[str]) -> Figure:
+    if isinstance(plot, Bars):
+        return _bars(plot)
+    if isinstance(plot, Heatmap):
+        return _heatmap(plot)
+    return _scatter(plot, colours[0]) if isinstance(plot, Scatter) else _curves(plot, colours)
 
 
 def _axes(width: float, height: float) -> tuple[Figure, Any]:
@@ -154,6 +159,31 @@ def _heatmap(plot: Heatmap) -> Figure:
     axes.set_title(f"{plot.title} (%)" if is_share else plot.title, loc="right")
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
+    return figure
+
+
+def _scatter(plot: Scatter, colour: str) -> Figure:
+    """Number the points, and name them below, since long names beside them would overlap."""
+    names = [_label(f"{at}  {point.label}", 52) for at, point in enumerate(plot.points, 1)]
+    figure, axes = _axes(_COLUMN, 2.2 + 0.14 * len("\n".join(names).splitlines()))
+    for at, (point, name) in enumerate(zip(plot.points, names, strict=True), 1):
+        axes.plot(point.x, point.y, "o", color=colour, markersize=4, label=name, clip_on=False)
+        axes.annotate(str(at), (point.x, point.y), (4, 2), textcoords="offset points")
+        if point.ends:
+            axes.plot([point.x] * 2, point.ends, color=colour, linewidth=0.6, clip_on=False)
+    xs, measure = [point.x for point in plot.points], measure_of(plot.metric)
+    if max(xs) > 20 * min(xs) > 0:
+        axes.set(xscale="log", xmargin=0.1)
+    else:
+        axes.set_xlim(0, 1.1 * max(xs) or 1)
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    if measure.is_share:
+        axes.yaxis.set_major_formatter(PercentFormatter(1, symbol=None))
+    direction = "lower is better" if measure.lower_is_better else ""
+    key = "; ".join(filter(None, (measure.unit, direction)))
+    axes.set_ylabel(_label(f"{plot.metric} ({key})" if key else plot.metric, 34))
+    axes.set(xlabel=plot.across, title=_label(plot.title, 40))
+    figure.legend(loc="outside lower left", handlelength=0, markerscale=0, labelspacing=0.2)
     return figure
 
 

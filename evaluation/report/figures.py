@@ -12,8 +12,9 @@ from vocaleval._errors import InputError
 from vocaleval._keywords import option
 from vocaleval._util.files import write_atomically
 from vocaleval._util.progress import progress_bar
-from vocaleval.evaluation.core.display import Bars, Curves, Plot
+from vocaleval.evaluation.core.display import Bars, Curves, Plot, Scatter
 from vocaleval.evaluation.report.boards.board import Board
+from vocaleval.evaluation.report.boards.expense import expense_plots
 from vocaleval.evaluation.report.boards.tables import board_plot
 from vocaleval.evaluation.report.contents import Contents
 from vocaleval.evaluation.report.names import run_title
@@ -58,7 +59,8 @@ def _plots(contents: Contents, boards: Sequence[Board]) -> Iterator[tuple[str, P
     """Yield what each plot is of, the plot, and the signature of its numbers."""
     for board in boards:
         subject = f"leaderboard {board.task.folder_name}" if board.runs else board.title
-        yield subject, board_plot(board), " ".join(board.signatures)
+        plots: list[Plot] = [board_plot(board), *expense_plots(board)]
+        yield from ((subject, plot, " ".join(board.signatures)) for plot in plots)
     for run in contents.runs:
         laid_out, unranked = report_of(run), why_unranked(run)
         for plot in laid_out.plots if laid_out else ():
@@ -82,6 +84,8 @@ def _numbers(plot: Plot) -> list[dict[str, Any]]:
     """Return a row for each bar, point or cell."""
     if isinstance(plot, Bars):
         return [{"name": name, "value": value, **_ends(ends)} for name, value, ends in plot.rows]
+    if isinstance(plot, Scatter):
+        return [{"name": p.label, "x": p.x, "value": p.y, **_ends(p.ends)} for p in plot.points]
     if not isinstance(plot, Curves):
         return [
             {"row": name, "column": column, "value": cell and cell.value}

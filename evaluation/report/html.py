@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vocaleval.evaluation.analysis.presentation import status_of
-from vocaleval.evaluation.core.display import Curves, format_interval, format_metric
+from vocaleval.evaluation.core.display import Curves, Scatter, format_interval, format_metric
+from vocaleval.evaluation.report.boards.expense import expense_columns, expense_plots
 from vocaleval.evaluation.report.boards.tables import category_table
 from vocaleval.evaluation.report.command import command_of
 from vocaleval.evaluation.report.comparison import comparison_pairs
@@ -35,7 +36,7 @@ def asset(name: str) -> str:
     return (_FOLDER / name).read_text("utf-8")
 
 
-def _inline_svg(plot: Curves) -> str:
+def _inline_svg(plot: Curves | Scatter) -> str:
     from vocaleval.evaluation.report.drawing import inline_svg  # Loads Matplotlib.
 
     return inline_svg(plot)
@@ -57,6 +58,8 @@ def _environment() -> "jinja2.Environment":
     environment.globals |= {
         "comparison_pairs": comparison_pairs,
         "category_table": category_table,
+        "expense_columns": expense_columns,
+        "expense_plots": expense_plots,
         "inline_svg": _inline_svg,
         "format_metric": format_metric,
         "format_interval": format_interval,

@@ -9,6 +9,7 @@ from vocaleval.evaluation.analysis.presentation import plots_of, status_of, tabl
 from vocaleval.evaluation.core.display import Bars, Heatmap, HeatmapCell, Plot, format_metric
 from vocaleval.evaluation.core.scores import ItemScore, Scores, Summary, signature_of
 from vocaleval.evaluation.core.task import Task
+from vocaleval.evaluation.report.expense import expense_notes
 from vocaleval.evaluation.report.standing import change_of_score
 from vocaleval.evaluation.report.value import Report
 from vocaleval.evaluation.runs.load import TaskRun
@@ -38,7 +39,7 @@ def run_report(task: Task, summary: Summary, plots: Sequence[Plot] = ()) -> Repo
         signature_of(summary),
         [replace(first, note=note), *others],
         plots,
-        notes=list(_notes(summary)),
+        notes=[*_notes(summary), *expense_notes(summary.details, has_judge=bool(task.judge))],
         warnings=summary.warnings,
         meanings=task.scorer.meanings,
     )

@@ -11,11 +11,13 @@ from vocaleval._errors import InputError, RunError
 from vocaleval._keywords import option
 from vocaleval.evaluation.analysis.outcomes import Outcomes, scorable
 from vocaleval.evaluation.analysis.scored import ScoredRun
+from vocaleval.evaluation.core.prices import BudgetSpentError
 from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.core.task import JudgeStep
 from vocaleval.evaluation.inference.ranks.group import Ranks
 from vocaleval.evaluation.inference.session import Session
 from vocaleval.evaluation.models.base import Backend
+from vocaleval.evaluation.models.pricing import record_prices
 from vocaleval.evaluation.runs.folders import (
     Folders,
     check_audio,
@@ -85,6 +87,7 @@ def execute(
             locks.enter_context(folder.held())
         for plan, folder in folders.items():
             check_audio(plan, folder)
+            record_prices(model, folder.record, folder.earlier)
             folder.record["selection"]["partial"] = partial
             if out:
                 folder.attachments[layout.ITEMS] = _items(plan, folder)
@@ -135,6 +138,8 @@ def _answer(plan: Plan, folder: RunFolder, session: Session, *, partial: bool) -
         journal.extend(unplayed)
     try:
         session.ask(plan.workload, folder)
+    except BudgetSpentError:
+        raise
     except RunError as error:
         if session.ranks.size > 1 or not (partial and journal.replies):
             raise

@@ -13,6 +13,7 @@ from typing import Any, NotRequired, TypedDict, cast
 from vocaleval import __version__
 from vocaleval._errors import InputError
 from vocaleval._util import files
+from vocaleval.evaluation.core.prices import Price
 from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.storage import layout, migrate
 from vocaleval.loaders.sources import Source
@@ -88,6 +89,7 @@ class RunRecord(TypedDict):
     caveats: list[str]
     identity: NotRequired[Mapping[str, str]]
     resume_caveats: NotRequired[list[str]]
+    prices: NotRequired[dict[str, Price]]
     invocations: list[dict[str, Any]]
     selection: SelectionRecord
 

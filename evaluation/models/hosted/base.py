@@ -9,12 +9,14 @@ from typing import Any, Literal
 from vocaleval._errors import RunError
 from vocaleval._keywords import option
 from vocaleval._util.secrets import scrub, scrub_reply
+from vocaleval.evaluation.core.prices import Price
 from vocaleval.evaluation.core.requests import SAMPLING, Reply, Request, Response
 from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.models.hosted import gemini_versions, keys, settings, timeouts
 from vocaleval.evaluation.models.hosted.audio_proof import AudioProof
 from vocaleval.evaluation.models.hosted.audio_usage import AudioUsage
 from vocaleval.evaluation.models.hosted.failures import ProviderError, refuses_effort
+from vocaleval.evaluation.models.hosted.listed_prices import listed_price
 from vocaleval.evaluation.models.hosted.retries import Retries, asks_too_long_a_wait
 from vocaleval.loaders.audio import Clip
 
@@ -60,6 +62,10 @@ class HostedModel(Backend):
             "content": f"{self.provider}:{self._model}{effort}",
             "clues": {"address": address, "audio format": self.audio_format},
         }
+
+    def listed_price(self) -> Price | None:
+        """Go by the address as well as the name, which any server may use."""
+        return listed_price(self._url, self._model)
 
     def _key_variables(self) -> list[str]:
         """Name the variables whose keys may be sent to this address."""
@@ -124,10 +130,11 @@ class HostedModel(Backend):
         return self._audio_usage.checked(reply, durations, added)
 
     def _send_with_retries(self, request: Request) -> Reply:
+        def attempt() -> Reply:
+            return self.metered([request], lambda: [self._send(request)])[0]
+
         try:
-            return self._retries.call(
-                lambda: self._send(request), self.attempts, self.stopping, self.is_judge
-            )
+            return self._retries.call(attempt, self.attempts, self.stopping, self.is_judge)
         except ProviderError as error:
             if error.is_blocked:
                 return Reply("", "blocked", raw=error.summary)

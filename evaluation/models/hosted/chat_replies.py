@@ -142,9 +142,16 @@ def _usage(usage: dict[str, Any]) -> dict[str, int]:
     if not audio and (by_modality := prompt.get("multimodal_tokens")):
         audio = by_modality.get("audio", 0)
     written = usage.get("completion_tokens_details") or {}
-    return base.token_counts(
+    counts = base.token_counts(
         input_tokens=usage.get("prompt_tokens"),
         output_tokens=usage.get("completion_tokens"),
         audio_tokens=audio,
         reasoning_tokens=written.get("reasoning_tokens", usage.get("reasoning_tokens")),
+        cached_tokens=prompt.get("cached_tokens") or None,
+        output_audio_tokens=written.get("audio_tokens") or None,
     )
+    # OpenAI's completion includes the reasoning. Another server's total may show that its does not.
+    terms = [counts.get(f"{kind}_tokens", 0) for kind in ("input", "output", "reasoning")]
+    if terms[2] and sum(terms) == usage.get("total_tokens"):
+        counts["output_tokens"] = terms[1] + terms[2]
+    return counts

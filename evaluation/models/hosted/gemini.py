@@ -191,8 +191,9 @@ def _own_config(arguments: Mapping[str, Any] | None) -> dict[str, Any]:
 
 def _read(response: types.GenerateContentResponse) -> Reply:
     counts = response.usage_metadata or types.GenerateContentResponseUsageMetadata()
-    audio = sum(
-        d.token_count or 0 for d in counts.prompt_tokens_details or () if d.modality == "AUDIO"
+    audio, cached_audio = (
+        sum(d.token_count or 0 for d in details or () if d.modality == "AUDIO")
+        for details in (counts.prompt_tokens_details, counts.cache_tokens_details)
     )
     # Thinking is billed as output, as OpenAI's completion_tokens also count it.
     written = (counts.candidates_token_count or 0) + (counts.thoughts_token_count or 0)
@@ -201,6 +202,8 @@ def _read(response: types.GenerateContentResponse) -> Reply:
         output_tokens=written,
         audio_tokens=audio,
         reasoning_tokens=counts.thoughts_token_count,
+        cached_tokens=counts.cached_content_token_count or None,
+        cached_audio_tokens=cached_audio or None,
     )
     blocked = response.prompt_feedback and response.prompt_feedback.block_reason
     if blocked and blocked.value != "BLOCKED_REASON_UNSPECIFIED":

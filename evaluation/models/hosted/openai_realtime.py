@@ -186,10 +186,13 @@ def _read(response: Event) -> Reply:
     # A model that reasons may say what it is about to do, which is no part of its answer.
     asides = [item for item in messages if item.get("phase") == "commentary"]
     counts = response.get("usage") or {}
+    given = counts.get("input_token_details") or {}
     usage = base.token_counts(
         input_tokens=counts.get("input_tokens"),
         output_tokens=counts.get("output_tokens"),
-        audio_tokens=(counts.get("input_token_details") or {}).get("audio_tokens"),
+        audio_tokens=given.get("audio_tokens"),
+        cached_tokens=given.get("cached_tokens") or None,
+        cached_audio_tokens=(given.get("cached_tokens_details") or {}).get("audio_tokens") or None,
         reasoning_tokens=(counts.get("output_token_details") or {}).get("reasoning_tokens"),
     )
     return Reply(

@@ -97,6 +97,8 @@ def _board(group: groups.Group, title: str) -> Board:
         notes.append(_NO_INTERVAL)
     plots = filter(None, map(_category_plot, group.runs))
     by_category = next((plot.title for plot in plots), "")
+    if task.judge and any("cost" in run.summary.details for run in group.runs):
+        notes.append("Costs leave out the judge.")
     if not scorer.is_ranked:
         notes.append("No value is better than another, so there is no ranking.")
         return Board(task, title, metrics, entries, (), by_category, notes)

@@ -25,7 +25,7 @@ _MAY_DIFFER = (
     "version",
 )
 # These are known only once a run is finished and judged.
-_OF_REPLIES = ("replies", "clips", "audio", "doubtful", "judge", "unit")
+_OF_REPLIES = ("replies", "clips", "audio", "doubtful", "judge", "unit", "samples")
 _PROMPTS = {"official": "", "ours": "vocaleval's own prompt", "unknown": "prompt not recorded"}
 
 
@@ -112,6 +112,8 @@ def _title(run: TaskRun) -> str:
         name.append(f"{task.info.protocol} protocol")
     if task.scores_choices:
         name.append("choice scoring")
+    if condition := run.signature.get("condition"):
+        name.append(f"under {condition}")
     facts = [_data(run), _selection(run)]
     if not (prompt := run.signature.get("prompt")).startswith("own-"):
         facts.append(_PROMPTS.get(prompt, f"prompt {prompt}"))

@@ -11,6 +11,7 @@ from vocaleval.evaluation.core.display import (
     format_metric,
 )
 from vocaleval.evaluation.report.boards.board import Board, BoardEntry, BoardScore
+from vocaleval.evaluation.report.boards.expense import expense_columns, expense_of
 from vocaleval.evaluation.report.text import markdown, markdown_text, printable
 
 
@@ -26,8 +27,8 @@ def board_table(board: Board, *, intervals: bool) -> Table:
     columns = ["rank", "model"]
     for metric in board.metrics:
         columns += [metric, INTERVAL] if intervals and board.runs else [metric]
-    rows = []
-    for entry in board.entries:
+    rows, expenses = [], expense_columns(board)
+    for at, entry in enumerate(board.entries):
         marks = board.marks_of(entry)
         row = [board.rank_of(entry), f"{entry.name} ({', '.join(marks)})" if marks else entry.name]
         for metric in board.metrics:
@@ -36,10 +37,11 @@ def board_table(board: Board, *, intervals: bool) -> Table:
             if intervals and board.runs:
                 row.append(format_interval(score.interval if score else None, "", metric=metric))
         if board.runs:
-            row += [_coverage(entry), entry.unranked.reason if entry.unranked else entry.verdict]
+            row += [_coverage(entry), *(cells[at] for cells in expenses.values())]
+            row.append(entry.unranked.reason if entry.unranked else entry.verdict)
         rows.append(row)
     if board.runs:
-        columns += ["coverage", "verdict"]
+        columns += ["coverage", *expenses, "verdict"]
     return Table(columns, [rows], "\n".join(_notes(board)))
 
 
@@ -142,7 +144,7 @@ def _row(board: Board, entry: BoardEntry, by_category: bool) -> dict[str, Any]:
     if by_category:
         for name in board.categories:
             row |= _columns(f"{board.category_metric}/{name}", entry.by_category.get(name))
-    return row
+    return row | expense_of(entry)
 
 
 def _columns(name: str, score: BoardScore | None) -> dict[str, float | None]:
