@@ -36,7 +36,7 @@ def why_unknown(price: Price, role: str = MODEL, *, has_audio: bool) -> str | No
     return f"No rate is known for {keys}. {remedy}" if keys else None
 
 
-def dollars(price: Price, usage: Mapping[str, int], seconds: float) -> dict[str, float] | None:
+def dollars(price: Price, usage: Mapping[str, float], seconds: float) -> dict[str, float] | None:
     """Split a request's cost into ``input``, ``audio`` and ``output``, if it can be known.
 
     Input tokens include the audio's and the cached ones, and output tokens include reasoning.

@@ -82,7 +82,7 @@ def _cost(
         heard = seconds if has_audio else 0.0
         text, written = (0, spoken) if role == ASR else (prompt + spoken, reply)
         usage = {"input": text + rate * heard, "audio": rate * heard, "output": written}
-        amounts = dollars(price, {f"{k}_tokens": round(n) for k, n in usage.items()}, heard)
+        amounts = dollars(price, {f"{k}_tokens": n for k, n in usage.items()}, heard)
         if questions and amounts is None:
             return None, "The cost is unknown, since no rate is listed for such requests."
         total += len(questions) * sum((amounts or {}).values())
