@@ -53,6 +53,7 @@ def leaderboard(
 
 
 def _show_board(board: "Board", *, intervals: bool, by_category: bool) -> None:
+    from vocaleval.evaluation.report.boards.expense import expense_table
     from vocaleval.evaluation.report.boards.tables import board_table, category_table, footnotes
 
     print(printable(board.title), end="\n\n")
@@ -61,5 +62,8 @@ def _show_board(board: "Board", *, intervals: bool, by_category: bool) -> None:
     if by_category and (categories := category_table(board, intervals=intervals)):
         print()
         show_table(categories.columns, *categories.sections)
+    if expenses := expense_table(board):
+        print()
+        show_table(expenses.columns, *expenses.sections)
     lines = [*table.note.splitlines(), *(" ".join(pair) for pair in footnotes(board))]
     print("", *map(printable, lines), sep="\n")

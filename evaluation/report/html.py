@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from vocaleval.evaluation.analysis.presentation import status_of
 from vocaleval.evaluation.core.display import Curves, Scatter, format_interval, format_metric
-from vocaleval.evaluation.report.boards.expense import expense_columns, expense_plots
+from vocaleval.evaluation.report.boards.expense import expense_plots, expense_table
 from vocaleval.evaluation.report.boards.tables import category_table
 from vocaleval.evaluation.report.command import command_of
 from vocaleval.evaluation.report.comparison import comparison_pairs
@@ -58,7 +58,7 @@ def _environment() -> "jinja2.Environment":
     environment.globals |= {
         "comparison_pairs": comparison_pairs,
         "category_table": category_table,
-        "expense_columns": expense_columns,
+        "expense_table": expense_table,
         "expense_plots": expense_plots,
         "inline_svg": _inline_svg,
         "format_metric": format_metric,

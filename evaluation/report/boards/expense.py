@@ -1,8 +1,8 @@
-"""A board's cost and speed: as columns, and plotted against its score."""
+"""A board's cost and speed: as a table, and plotted against its score."""
 
 from typing import Any
 
-from vocaleval.evaluation.core.display import Point, Scatter
+from vocaleval.evaluation.core.display import Point, Scatter, Table
 from vocaleval.evaluation.core.prices import format_cost
 from vocaleval.evaluation.report.boards.board import Board, BoardEntry
 from vocaleval.evaluation.report.expense import format_seconds
@@ -27,14 +27,15 @@ def expense_of(entry: BoardEntry) -> dict[str, Any]:
     return {k: details[topic][n] for k, (_, topic, n, _) in _FIGURES.items() if topic in details}
 
 
-def expense_columns(board: Board) -> dict[str, list[str]]:
-    """Return each entry's cell, under the headings that apply to some entry."""
-    found = list(map(expense_of, board.entries))
-    return {
-        heading: [shown(own[key]) if key in own else "" for own in found]
-        for key, (heading, _, _, shown) in _FIGURES.items()
-        if any(key in own for own in found)
-    }
+def expense_table(board: Board) -> Table | None:
+    """Lay out the figures that apply to some entry, if any does."""
+    found = [(entry.name, own) for entry in board.entries if (own := expense_of(entry))]
+    keys = [key for key in _FIGURES if any(key in own for _, own in found)]
+    rows = [
+        [name, *(_FIGURES[key][-1](own[key]) if key in own else "-" for key in keys)]
+        for name, own in found
+    ]
+    return Table(["cost and speed", *(_FIGURES[key][0] for key in keys)], [rows]) if rows else None
 
 
 def expense_plots(board: Board) -> list[Scatter]:

@@ -11,7 +11,7 @@ from vocaleval.evaluation.core.display import (
     format_metric,
 )
 from vocaleval.evaluation.report.boards.board import Board, BoardEntry, BoardScore
-from vocaleval.evaluation.report.boards.expense import expense_columns, expense_of
+from vocaleval.evaluation.report.boards.expense import expense_of, expense_table
 from vocaleval.evaluation.report.text import markdown, markdown_text, printable
 
 
@@ -27,8 +27,8 @@ def board_table(board: Board, *, intervals: bool) -> Table:
     columns = ["rank", "model"]
     for metric in board.metrics:
         columns += [metric, INTERVAL] if intervals and board.runs else [metric]
-    rows, expenses = [], expense_columns(board)
-    for at, entry in enumerate(board.entries):
+    rows = []
+    for entry in board.entries:
         marks = board.marks_of(entry)
         row = [board.rank_of(entry), f"{entry.name} ({', '.join(marks)})" if marks else entry.name]
         for metric in board.metrics:
@@ -37,11 +37,10 @@ def board_table(board: Board, *, intervals: bool) -> Table:
             if intervals and board.runs:
                 row.append(format_interval(score.interval if score else None, "", metric=metric))
         if board.runs:
-            row += [_coverage(entry), *(cells[at] for cells in expenses.values())]
-            row.append(entry.unranked.reason if entry.unranked else entry.verdict)
+            row += [_coverage(entry), entry.unranked.reason if entry.unranked else entry.verdict]
         rows.append(row)
     if board.runs:
-        columns += ["coverage", *expenses, "verdict"]
+        columns += ["coverage", "verdict"]
     return Table(columns, [rows], "\n".join(_notes(board)))
 
 
@@ -74,6 +73,8 @@ def board_markdown(board: Board, *, intervals: bool, by_category: bool) -> str:
     blocks = [f"### {markdown_text(board.title)}", markdown(table.columns, *table.sections)]
     if by_category and (categories := category_table(board, intervals=intervals)):
         blocks.append(markdown(categories.columns, *categories.sections))
+    if expenses := expense_table(board):
+        blocks.append(markdown(expenses.columns, *expenses.sections))
     blocks.append(" ".join(map(markdown_text, table.note.splitlines())))
     for text, code in footnotes(board):
         blocks += [markdown_text(text), *([f"    {printable(code)}"] if code else [])]
