@@ -68,6 +68,14 @@ class Result(Summary, _KeepsRun):
         ('baseline:acoustic', 432, False)
     """
 
+    def __eq__(self, other: object) -> bool:
+        """Compare all but the timings, which no two runs share."""
+        if not isinstance(other, Result):
+            return NotImplemented
+        untimed = {"latency": None, "throughput": None}
+        ours, theirs = (vars(one) | {"details": one.details | untimed} for one in (self, other))
+        return ours == theirs
+
     def to_dict(self) -> dict[str, Any]:
         """Return the document that ``results.json`` holds.
 
