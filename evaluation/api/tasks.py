@@ -39,6 +39,7 @@ def choice_task(
     *,
     prompt: str,
     label: str = "label",
+    words_label: str | None = None,
     choices: Sequence[str] | None = None,
     options: str | Sequence[str] | None = None,
     aliases: Mapping[str, str | Sequence[str]] | None = None,
@@ -65,6 +66,8 @@ def choice_task(
         prompt: The text before each recording. ``{choices}`` lists the choices, and ``{column}``
             is the row's value in any column but the label's.
         label: The column of labels. A row that lists several accepts any of them.
+        words_label: A second column, of the label that the words alone imply. ``audit`` reports
+            which of the two the model follows where they conflict.
         choices: The allowed labels. By default a ``ClassLabel``'s names, or the labels found.
         options: If each row has options of its own, their column of lists, or a list of columns.
             By default, a column of lists that is named ``choices`` or ``options``.

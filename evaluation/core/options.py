@@ -360,6 +360,15 @@ class ModelOptions(LocalModelOptions, total=False):
     base_url: Annotated[
         str | None, Option("The address of the model's server.", "URL", _HOSTED, is_recorded=True)
     ]
+    asr_url: Annotated[
+        str | None,
+        Option(
+            "The address of the speech recogniser's server, if it is another.",
+            "URL",
+            _HOSTED,
+            is_recorded=True,
+        ),
+    ]
     concurrency: Annotated[
         int | None,
         Option("Requests in flight. Default: 8, or 1 for a function.", panel=_HOSTED, least=1),

@@ -25,10 +25,11 @@ MISSING_AUDIO = "missing_audio"
 SAMPLING = "sampling"
 #: The value, in a signature, of a setting that the provider ignored.
 PROVIDERS_OWN = "provider"
+_NO_WORDS = "Transcript of the audio: (no words)"
 # The keys that a row has only where they apply.
 _OPTIONAL_KEYS = (
     *("audio_condition", "condition_hash", "model_seconds", "asr_usage", "shared"),
-    *("reasoning", "reasoning_budget", "caveat", "spans", "served_model", "ignored"),
+    *("reasoning", "reasoning_budget", "caveat", "spans", "served_model", "ignored", "transcript"),
 )
 #: The keys of a row of ``responses.jsonl``. Add to them freely, and never rename one.
 RESPONSE_KEYS = (
@@ -249,6 +250,7 @@ class Reply:
             and top_p. A result's signature gives each as ``provider``, and it is not official.
         latency_seconds: How long the request took. vocaleval measures it, and sets it itself.
         asr_usage: A cascade's counts for its transcript, with ``reused`` if it was made earlier.
+        transcript: The words that a cascade heard, with a line for each clip.
 
     Examples:
         >>> reply = vocaleval.Reply("It incr", "length", usage={"output_tokens": 2})
@@ -270,6 +272,7 @@ class Reply:
     ignored: list[str] | None = None
     latency_seconds: float | None = None
     asr_usage: dict[str, int] | None = None
+    transcript: str | None = None
 
 
 @dataclass(frozen=True)
@@ -308,6 +311,7 @@ class Response:
     model_seconds: float | None = None
     asr_usage: dict[str, int] | None = None
     shared: bool | None = None
+    transcript: str | None = None
 
     def stored(self) -> dict[str, Any]:
         """Return the row as it is stored."""
@@ -332,6 +336,12 @@ class Response:
         if self.failed or supplied is None or self.heard_seconds is None:
             return False
         return self.heard_seconds < supplied
+
+
+def in_words(parts: Iterable[object], transcripts: Iterable[str]) -> tuple[str]:
+    """Return a prompt's parts as one text, with each clip's transcript in the clip's place."""
+    quoted = (f'Transcript of the audio: "{text}"' if text else _NO_WORDS for text in transcripts)
+    return ("\n".join(part if isinstance(part, str) else next(quoted) for part in parts),)
 
 
 def _joined_text(parts: Iterable[object]) -> str:

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError
@@ -49,6 +50,7 @@ class Backend(ABC):
         is_judge: True if the model is given text alone.
         audio_recurs: True if the run will play some recording more than once.
         price: Its rates, of which there may be none. It is None if nobody charges for replies.
+        out: Where the run is stored, if anywhere. A cascade keeps its transcripts there.
     """
 
     name: str
@@ -72,6 +74,7 @@ class Backend(ABC):
     is_judge = False
     audio_recurs = False
     price: Price | None = None
+    out: Path | None = None
 
     @property
     def parts(self) -> Mapping[str, "Backend"]:

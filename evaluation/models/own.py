@@ -1,11 +1,8 @@
 """The user's own function, or their own ``Model``, as a back end."""
 
 import functools
-import importlib
 import inspect
 import json
-import os
-import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -15,6 +12,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from vocaleval._errors import InputError, RunError, describe, whole_number
+from vocaleval._util.imports import imported
 from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.requests import Reply, Request
 from vocaleval.evaluation.models.base import Backend
@@ -110,25 +108,10 @@ def is_own_model(candidate: object) -> bool:
 
 def imported_model(path: str, *, concurrency: int | None = None) -> OwnBackend:
     """Import ``module:name``, looking in the working directory first."""
-    module_name, _, name = path.rpartition(":")
-    if not module_name or not name or module_name.endswith(".py") or "/" in module_name:
-        raise InputError(
-            f"Cannot read 'python:{path}'. Write python:module:function, as in "
-            "python:my_model:answer for a file my_model.py in the working directory."
-        )
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
-    importlib.invalidate_caches()
-    try:
-        own = functools.reduce(getattr, name.split("."), importlib.import_module(module_name))
-    except (Exception, SystemExit) as error:
-        raise InputError(
-            f"Cannot load {name!r} from {module_name!r}: {describe(error)}. Check that "
-            f"`from {module_name} import {name}` works in the working directory."
-        ) from None
+    own = imported(path)
     if not is_own_model(own):
         raise InputError(
-            f"{module_name}.{name} is not a function. Name one that takes a request, or a "
+            f"{path.replace(':', '.')} is not a function. Name one that takes a request, or a "
             "vocaleval.Model."
         )
     return OwnBackend(own, concurrency=concurrency)

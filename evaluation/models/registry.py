@@ -2,8 +2,9 @@
 
 import difflib
 import os
+import re
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from vocaleval._errors import InputError, unknown_name
 from vocaleval._keywords import option
@@ -13,10 +14,15 @@ from vocaleval.evaluation.core.factories import Factory, Options
 from vocaleval.evaluation.core.options import ModelOptions, RunOptions
 from vocaleval.evaluation.models import protocol
 from vocaleval.evaluation.models.base import FAST_PATH, Backend
+from vocaleval.evaluation.models.cascade.model import Cascade
+from vocaleval.evaluation.models.cascade.transcriber import Transcriber
 from vocaleval.evaluation.models.hosted import settings
 from vocaleval.evaluation.models.own import OwnBackend, imported_model, is_own_model
 from vocaleval.evaluation.models.pricing import apply_prices
 from vocaleval.evaluation.models.wrappers import without_wrappers
+
+if TYPE_CHECKING:
+    from vocaleval.evaluation.models.hosted.base import HostedModel
 
 #: The group of entry points in which other packages add a spec's prefix.
 ENTRY_POINTS = "vocaleval.models"
@@ -30,6 +36,7 @@ _PROVIDERS = {
     "modal": f"{_MODELS}.hosted.openai_chat:Modal",
     "oruk": f"{_MODELS}.hosted.oruk:Oruk",
 }
+_TRANSCRIPTION = f"{_MODELS}.hosted.openai_transcription:OpenAITranscription"
 _BASELINES = {
     "majority": f"{_MODELS}.baselines:MajorityBaseline",
     "random": f"{_MODELS}.baselines:RandomBaseline",
@@ -41,6 +48,13 @@ _ALIASES = {
     "modal_inkling": "modal:thinkingmachines/Inkling-NVFP4",
     "oruk_resonance_2": "oruk:resonance-2",
 }
+
+
+# The options that a cascade's recogniser may take. Any other is for its text model alone.
+_FOR_ASR = ("dtype", "device_map", "trust_remote_code", "base_url", "concurrency", "audio_part")
+_FOR_ANY = ("batch_size", "fast_path", "accept_changes")
+# An `openai:` recogniser with such a name has no transcription endpoint, and is asked in a chat.
+_CHAT_NAME = re.compile("audio|omni|gemini", re.IGNORECASE)
 
 
 def get_model(spec: Any, *, judge: bool = False, probed: bool = False, **options: Any) -> Backend:
@@ -56,13 +70,12 @@ def get_model(spec: Any, *, judge: bool = False, probed: bool = False, **options
     settings.hide_dotenv_keys()
     options = checked(ModelOptions, options.pop("model_options", {}) | options)
     options = {k: v for k, v in options.items() if not _is_empty(k, v)}
-    name, batch_size = options.pop("name", None), options.pop("batch_size", None)
-    fast_path, accept_changes = options.pop("fast_path", True), options.pop("accept_changes", False)
     price, max_cost = options.pop("price", None), options.pop("max_cost", None)
+    name, common = options.pop("name", None), {k: options.pop(k) for k in _FOR_ANY if k in options}
     recorded = controls.recorded({c: options[c] for c in controls.CONTROLS if c in options})
     if "processor" in options and not _is_loaded(spec):
         raise InputError("processor= goes with a loaded Transformers model. Leave it out.")
-    factory, description = _factory_of(spec, judge, probed)
+    factory, description = _factory_of(spec, judge, probed, common=common)
     for unused in sorted(options.keys() - factories.accepted(factory, options).keys()):
         if unused not in declared(ModelOptions):
             near = difflib.get_close_matches(unused, declared(RunOptions).keys() - {unused}, n=1)
@@ -85,11 +98,77 @@ def get_model(spec: Any, *, judge: bool = False, probed: bool = False, **options
         name = name or declared(ModelOptions)["name"].checked(own_name)
     model.options, model.is_judge = _recorded(options), judge
     model.controls, model.label = recorded, name
-    model.requested_batch_size, model.accept_changes = batch_size, accept_changes
-    if not fast_path:
-        model.fallbacks[FAST_PATH] = "--no-fast-path was given"
     apply_prices(model, price, max_cost)
+    return _with_common(model, common)
+
+
+def get_model_and_transcriber(spec: Any, asr: Any, options: Options) -> tuple[Backend, Transcriber]:
+    """Return a model, and a speech recogniser that works beside it with the options that apply."""
+    options = factories.given(options) | {"fast_path": options.get("fast_path", True)}
+    if isinstance(spec, str) and spec.startswith(f"cascade:{asr}+"):  # It is loaded only once.
+        cascade = cast(Cascade, get_model(spec, **options))
+        cascade.transcriber.budget = cascade.budget
+        return cascade, cascade.transcriber
+    price, max_cost = options.pop("price", None), options.pop("max_cost", None)
+    transcriber, taken = _transcriber(asr, options)
+    own = factories.accepted(_factory_of(spec, False, False)[0], options).keys() - {"asr_url"}
+    model = get_model(spec, **{k: v for k, v in options.items() if k in own or k not in taken})
+    apply_prices(model, price, max_cost, asr=transcriber.asr)
+    for payer in (transcriber, *model.parts.values()):
+        payer.budget = model.budget
+    return model, transcriber
+
+
+def _with_common(model: Backend, options: Options) -> Backend:
+    model.requested_batch_size = options.get("batch_size")
+    model.accept_changes = options.get("accept_changes", False)
+    if options.get("fast_path") is False:
+        model.fallbacks[FAST_PATH] = "--no-fast-path was given"
     return model
+
+
+def _part(spec: Any, part: str, offered: Options, common: Options) -> tuple[Backend, set[str]]:
+    """Return a part of a cascade, and the names of the offered options that it takes."""
+    if str(spec).startswith(("cascade:", "baseline:", "oruk:")):
+        raise InputError(
+            f"{spec} neither transcribes nor reads text. Name a speech recogniser or a text "
+            "model, as in cascade:openai/whisper-tiny+HuggingFaceTB/SmolLM2-135M-Instruct."
+        )
+    factory = _factory_of(spec, False, False, part)[0]
+    taken = factories.accepted(factory, offered)
+    model: Backend = factory(**taken)
+    model.name = spec if isinstance(spec, str) else model.name
+    return _with_common(model, common), set(taken)
+
+
+def _transcriber(spec: Any, options: Options) -> tuple[Transcriber, set[str]]:
+    offered = factories.given({name: options.get(name) for name in _FOR_ASR})
+    if own_url := options.get("asr_url"):
+        offered["base_url"] = own_url
+    asr, taken = _part(spec, "asr", offered, options)
+    if own_url:
+        if not asr.is_hosted:
+            raise InputError(f"{option('asr_url')} does not apply to {asr.name}. Leave it out.")
+        cast("HostedModel", asr).has_asr_url = True
+        taken = taken - {"base_url"} | {"asr_url"}
+    return Transcriber(asr), taken
+
+
+def _cascade(parts: str, common: Options, /, **options: Any) -> Backend:
+    """Split ``ASR+LLM``, of which either may be a folder with a plus in its name."""
+    splits = [(parts[:at], parts[at + 1 :]) for at, mark in enumerate(parts) if mark == "+"]
+    first, second = max(splits, key=lambda pair: sum(map(os.path.exists, pair)), default=("", ""))
+    if not (first.strip() and second.strip()):
+        raise InputError(
+            f"Cannot read 'cascade:{parts}'. Name a speech recogniser and a text model, as in "
+            "cascade:openai/whisper-tiny+HuggingFaceTB/SmolLM2-135M-Instruct."
+        )
+    transcriber, taken = _transcriber(first.strip(), {**common, **options})
+    offered = {k: v for k, v in options.items() if k not in ("asr_url", "audio_part", "label_map")}
+    llm, also = _part(second.strip(), "llm", offered, common)
+    for unused in sorted(options.keys() - taken - also):
+        raise InputError(f"{option(unused)} applies to neither part of the cascade. Leave it out.")
+    return Cascade(transcriber, llm)
 
 
 def _is_empty(name: str, value: Any) -> bool:
@@ -104,7 +183,9 @@ def _is_pipeline(spec: Any) -> bool:
     return any(kind.__module__ == "transformers.pipelines.base" for kind in type(spec).__mro__)
 
 
-def _factory_of(spec: Any, judge: bool, probed: bool) -> tuple[Factory, str]:
+def _factory_of(
+    spec: Any, judge: bool, probed: bool, part: str | None = None, common: Options | None = None
+) -> tuple[Factory, str]:
     """Return the factory with the spec bound to it, and what messages call the model."""
     if isinstance(spec, protocol.Model):
         return partial(OwnBackend, spec), "your own model"
@@ -123,7 +204,9 @@ def _factory_of(spec: Any, judge: bool, probed: bool) -> tuple[Factory, str]:
     spec = os.fspath(spec)
     prefix, colon, name = _ALIASES.get(spec, spec).partition(":")
     if not colon or os.path.exists(spec):
-        return partial(_transformers("from_checkpoint"), spec, judge, probed), spec
+        return partial(_transformers("from_checkpoint"), spec, judge, probed, part), spec
+    if prefix == "cascade":
+        return partial(_cascade, name, common or {}), spec
     if prefix == "python":
         return partial(imported_model, name), spec
     if prefix == "baseline":
@@ -131,13 +214,15 @@ def _factory_of(spec: Any, judge: bool, probed: bool) -> tuple[Factory, str]:
             raise unknown_name("baseline", name, _BASELINES)
         return factories.load_object(_BASELINES[name]), spec
     if prefix in _PROVIDERS and name:
-        return partial(_provider(prefix, spec), name), spec
+        is_endpoint = (prefix, part) == ("openai", "asr") and not _CHAT_NAME.search(name)
+        path = _TRANSCRIPTION if is_endpoint else _PROVIDERS[prefix]
+        return partial(_provider(path, spec), name), spec
     if plugin := factories.load_plugin(ENTRY_POINTS, prefix):
         return partial(_from_plugin, plugin, spec), spec
     prefixes = [*_PROVIDERS, *factories.plugin_names(ENTRY_POINTS)]
     raise InputError(
         f"Unknown model {spec!r}. Give a Hub id, an existing folder, baseline:NAME, "
-        f"python:module:function, or a model's name after {':, '.join(prefixes)}:."
+        f"cascade:ASR+LLM, python:module:function, or a model's name after {':, '.join(prefixes)}:."
     )
 
 
@@ -145,9 +230,9 @@ def _transformers(name: str) -> Any:
     return factories.load_object(f"{_MODELS}.transformers.factories:{name}")
 
 
-def _provider(prefix: str, spec: str) -> Any:
+def _provider(path: str, spec: str) -> Any:
     try:
-        return factories.load_object(_PROVIDERS[prefix])
+        return factories.load_object(path)
     except ImportError as error:
         raise InputError(
             f"{spec} needs the package {error.name!r}, from vocaleval's `api` extra. "
@@ -180,6 +265,6 @@ def _recorded(options: Options) -> dict[str, Any]:
             recorded[name] = value
         elif value is not None and not isinstance(value, dict):
             recorded[name] = str(value).removeprefix("torch.") if name == "dtype" else str(value)
-    if url := recorded.get("base_url"):
-        recorded["base_url"] = settings.safe_url(url)
+    for name in recorded.keys() & {"base_url", "asr_url"}:
+        recorded[name] = settings.safe_url(recorded[name])
     return recorded

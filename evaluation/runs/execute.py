@@ -77,7 +77,7 @@ def execute(
     """
     judges, ranks = judges or {}, ranks or Ranks()
     clips = Counter(clip for plan in plans for item in plan.playable for clip in item.audio)
-    model.audio_recurs = clips.total() > len(clips)
+    model.audio_recurs, model.out = clips.total() > len(clips), out
     folders = checked_folders(plans, model, out, ranks, partial=partial)
     if ranks.rank:
         _answer_shards(folders, Session(model, ranks))

@@ -27,6 +27,7 @@ _ONLY_FOR = {
     "choices": ("choice", "multilabel"),
     "aliases": ("choice", "multilabel"),
     "options": ("choice",),
+    "words_label": ("choice",),
     "scale": ("rating",),
     "system": ("rating",),
 }
@@ -109,6 +110,7 @@ class Keys(BaseModel, extra="forbid", frozen=True, defer_build=True):
     data: Any = None
     prompt: Text = Field(description="text, in quotes if it starts with a brace")
     label: Column = Field("label", description="the name of a column")
+    words_label: Column | None = Field(None, description="the name of a column")
     choices: Annotated[list[Text], Field(min_length=2), BeforeValidator(_in_order)] | None = Field(
         None, description="a list of two labels or more, as in [calm, angry, 'other: unsure']"
     )
@@ -145,7 +147,7 @@ class Keys(BaseModel, extra="forbid", frozen=True, defer_build=True):
     @property
     def answer_columns(self) -> list[str]:
         """The columns beside the label that the answers need."""
-        return [*self.options, *filter(None, [self.system_column])]
+        return [*self.options, *filter(None, [self.system_column, self.words_label])]
 
     @classmethod
     def validated(cls, values: Mapping[str, Any], place: Callable[[str], str]) -> Self:
@@ -178,6 +180,8 @@ class Keys(BaseModel, extra="forbid", frozen=True, defer_build=True):
             yield "type", "A rating needs its scale. Add one, as in `scale: [1, 5]`."
         if self.options and (self.choices or self.aliases):
             yield "options", "Rows with options share no labels. Remove choices and aliases."
+        if self.words_label == self.label:
+            yield "words_label", "words_label is the label's own column. Name a second one."
         choices = set(map(label_key, self.choices or ()))
         labels = choices | set(map(label_key, self.aliases.values()))
         for alias, label in self.aliases.items():

@@ -14,7 +14,7 @@ from vocaleval.evaluation.core.task import DatasetLoader, Prompt, Task, TaskInfo
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.storage.items import read_items
 from vocaleval.evaluation.storage.record import RunRecord
-from vocaleval.evaluation.tasks import checks, given_rows, ready_tasks, templates
+from vocaleval.evaluation.tasks import checks, given_rows, ready_tasks, templates, words_label
 from vocaleval.evaluation.tasks.answers import AnswerType, answer_type
 from vocaleval.evaluation.tasks.answers.options import unnamed_options
 from vocaleval.evaluation.tasks.answers.rating import unnamed_system
@@ -55,6 +55,7 @@ def task_of(definition: Definition, *, has_new_data: bool = False) -> Task:
         references, choices = answer_type(definition).read(definition, listing)
         dataset = dataset_of(listing, definition.columns, references, audio=False)
         kind = answer_type(definition)(definition, choices)
+        words_label.check_column(definition, listing, choices)
         checks.check_prompt(definition, kind, dataset.items, listing.audio_columns)
         found = _Found(
             listing.audio_column,

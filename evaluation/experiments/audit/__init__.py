@@ -1,6 +1,6 @@
-"""The listening audit: the same questions with the real audio, and under three controls."""
+"""The listening audit: the same questions with the real audio, and under several controls."""
 
-from typing import TYPE_CHECKING, Annotated, Unpack
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from vocaleval._errors import InputError
 from vocaleval._keywords import option
@@ -37,12 +37,22 @@ def audit(
     limit: Annotated[int | None, Option("The size of the sample.", "N", least=2)] = 216,
     category: Category = None,
     seed: Annotated[int, Option("Decides whose audio each item is given.", least=0)] = 0,
+    asr: Annotated[
+        Any,
+        Option(
+            "Test tone against words, with this speech recogniser's transcripts, or with "
+            "column:NAME. Default: a column named transcript, if every item has one.",
+            "SPEC",
+        ),
+    ] = None,
     partial: Annotated[
         bool, Option("Leave out the items that get no reply under some condition.")
     ] = False,
     **options: Unpack[AuditOptions],
 ) -> "Audit":
     """Test whether a model listens: ask again with silence, with other audio, and in reverse order.
+
+    With transcripts, also test whether it goes by the voice or by the words.
 
     Args:
         task: As for ``load_dataset``. A task that needs a judge has a control of its own.
@@ -60,7 +70,8 @@ def audit(
         (False, 'changes_nothing')
     """
     from vocaleval.evaluation.experiments.audit.run import run_audit
-    from vocaleval.evaluation.models.registry import get_model
+    from vocaleval.evaluation.experiments.audit.transcripts import column_named
+    from vocaleval.evaluation.models.registry import get_model, get_model_and_transcriber
     from vocaleval.evaluation.runs.plan import Plan
     from vocaleval.evaluation.tasks.registry import data_for, get_task
 
@@ -72,6 +83,10 @@ def audit(
             f"{option('judge', 'SPEC')} and {option('mismatched', True)}."
         )
     plan = Plan.of(chosen, chosen.dataset.load(data_for(chosen, data), True), category, limit)
-    resolved = get_model(model, **model_options)
+    source: Any = column_named(asr, plan)
+    if source or asr is None:
+        resolved = get_model(model, **model_options)
+    else:
+        resolved, source = get_model_and_transcriber(model, asr, model_options)
     plan = plan.for_model(resolved, **budget)
-    return run_audit(plan, resolved, as_path(out), seed, partial=partial)
+    return run_audit(plan, resolved, as_path(out), seed, source, partial=partial)

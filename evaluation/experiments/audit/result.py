@@ -1,5 +1,7 @@
 """What ``audit`` returns, and its table and plot."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -23,13 +25,15 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 REAL, SILENCE, OTHER, ORDER = "real", "silence", "other_audio", "other_order"
-CLIPS = "reversed_clips"
+CLIPS, TRANSCRIPT, NO_WORDS = "reversed_clips", "transcript", "no_words"
 _TITLES = {
     REAL: "as it is",
     SILENCE: "silence",
     OTHER: "another item's audio",
     ORDER: "the other order",
     CLIPS: "the clips reversed",
+    TRANSCRIPT: "the transcript alone",
+    NO_WORDS: "the words removed",
 }
 
 
@@ -56,6 +60,17 @@ class Audit(ExperimentResult):
             ``changed_answers``, ``loss`` and ``p_value``. A positive loss is a worse score,
             whatever the metric's direction. Reversed clips have neither of the last two.
         warnings: What a reader should know.
+        asr: Where the transcripts came from, if there are any: a spec, or ``column:NAME``.
+        transcripts: Each item's transcripts by its id, one for each clip.
+        goes_by: ``voice``, ``words``, ``both``, ``neither`` or ``cannot_tell``. It needs
+            transcripts, or a task's ``words_label``.
+        tone_or_words: That finding in words, with its limits.
+        following: The corrected p-value of each test behind it.
+        kappa: Cohen's kappa between the answers to the audio and to the transcript alone. It is
+            None if all of them are one answer.
+        no_words_error_rate: The recogniser's mean word error rate once the words are removed.
+        conflicts: The ``items`` whose words imply another label, and the share of their answers
+            that follow the ``voice`` and the ``words``, each with its interval.
     """
 
     topic = Topic("audit", "Listening audit")
@@ -77,6 +92,14 @@ class Audit(ExperimentResult):
     clip_order: str | None = None
     conditions: dict[str, dict[str, Any]]
     warnings: list[str]
+    asr: str | None = None
+    transcripts: dict[str, list[str]] | None = None
+    goes_by: str | None = None
+    tone_or_words: str | None = None
+    following: dict[str, float] | None = None
+    kappa: float | None = None
+    no_words_error_rate: float | None = None
+    conflicts: dict[str, Any] | None = None
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -102,11 +125,29 @@ class Audit(ExperimentResult):
             Signature.parse(self.signature),
             [self._table()],
             [Bars(f"{self.metric} under each condition", bars, metric=self.metric)],
-            Verdict(self.verdict, self.uses_audio),
-            list(filter(None, (self.position, self.clip_order))),
+            Verdict(" ".join(filter(None, (self.verdict, self.tone_or_words))), self.uses_audio),
+            [*self._about_words(), *filter(None, (self.position, self.clip_order))],
             self.warnings,
             command=self._command(),
         )
+
+    def _about_words(self) -> Iterator[str]:
+        if TRANSCRIPT in self.conditions:
+            kappa = "undefined, as no answer differs" if self.kappa is None else f"{self.kappa:.2f}"
+            yield f"Agreement with the answers to the transcript alone: Cohen's κ is {kappa}."
+        if (rate := self.no_words_error_rate) is not None:
+            yield f"With the words removed, {self.asr} has a word error rate of {rate:.0%}."
+        if self.conflicts and self.conflicts["items"]:
+            voice, words = (
+                f"{share['value']:.1%} ({format_interval(share['interval'])})"
+                for share in (self.conflicts["voice"], self.conflicts["words"])
+            )
+            yield (
+                f"Conflicts: of {self.conflicts['items']:,} answers where the words imply another "
+                f"label, {voice} follow the voice, and {words} the words."
+            )
+        elif self.conflicts:
+            yield "Conflicts: in no item of this sample do the words imply another label."
 
     def _table(self) -> Table:
         rows, metric, measure = [], self.metric, measure_of(self.metric)
@@ -123,12 +164,16 @@ class Audit(ExperimentResult):
 
     def _command(self) -> Command | None:
         real = kept_run(self)
-        if real is None or real.record is None:
+        if (
+            real is None
+            or real.record is None
+            or re.match("python:.*(<|__main__:)", self.asr or "")
+        ):
             return None
         limit = real.record["selection"]["limit"] or real.record["data"]["items"]
         return Command(
             real.task,
             real.record,
-            {**moved_option(real.data), "limit": limit, "seed": self.seed},
+            {**moved_option(real.data), "limit": limit, "seed": self.seed, "asr": self.asr},
             "audit",
         )

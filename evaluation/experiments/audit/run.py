@@ -4,12 +4,10 @@ import functools
 import hashlib
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
-
-import numpy as np
 
 from vocaleval._errors import InputError, RunError
 from vocaleval._keywords import option
@@ -17,14 +15,34 @@ from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.scores import Scores
 from vocaleval.evaluation.core.task import Task
-from vocaleval.evaluation.experiments.audit.result import CLIPS, ORDER, OTHER, REAL, SILENCE, Audit
+from vocaleval.evaluation.experiments.audit.result import (
+    CLIPS,
+    NO_WORDS,
+    ORDER,
+    OTHER,
+    REAL,
+    SILENCE,
+    TRANSCRIPT,
+    Audit,
+)
+from vocaleval.evaluation.experiments.audit.tone_or_words import Answered, Evidence
+from vocaleval.evaluation.experiments.audit.transcripts import (
+    Transcripts,
+    from_column,
+    transcribed,
+    why_unread,
+)
 from vocaleval.evaluation.experiments.driver import run_conditions
 from vocaleval.evaluation.models.base import Backend
+from vocaleval.evaluation.models.cascade.model import Cascade
+from vocaleval.evaluation.models.cascade.transcriber import Transcriber
 from vocaleval.evaluation.result import keeping
 from vocaleval.evaluation.runs.load import TaskRun
 from vocaleval.evaluation.runs.plan import Plan
-from vocaleval.loaders.audio import Clip
-from vocaleval.loaders.dataset import AudioFile, Item
+from vocaleval.evaluation.tasks.conditioned import under
+from vocaleval.evaluation.tasks.words_label import implied_label
+from vocaleval.loaders.conditions import condition_of
+from vocaleval.loaders.dataset import Item
 from vocaleval.loaders.selection import derangement
 from vocaleval.metrics.measures import Measure, measure_of
 from vocaleval.metrics.uncertainty.intervals import interval
@@ -36,21 +54,19 @@ _log = logging.getLogger("vocaleval")
 Options = Mapping[str, tuple[str, ...]]
 
 
-@dataclass(frozen=True, slots=True)
-class _Silence(AudioFile):
-    def crop(self, whole: Clip) -> Clip:
-        clip = AudioFile.crop(self, whole)
-        return Clip(np.zeros_like(clip.samples), clip.sample_rate)
-
-
-def _silenced(clip: AudioFile) -> AudioFile:
-    return _Silence(**{field.name: getattr(clip, field.name) for field in fields(AudioFile)})
-
-
-def run_audit(plan: Plan, model: Backend, out: Path | None, seed: int, *, partial: bool) -> Audit:
+def run_audit(
+    plan: Plan,
+    model: Backend,
+    out: Path | None,
+    seed: int,
+    asr: Transcriber | str | None,
+    *,
+    partial: bool,
+) -> Audit:
     """Run a plan's sample under each condition, and test whether the audio earns the score.
 
-    With ``out``, each condition is stored as a run of its own, and resumes.
+    With ``out``, each condition is stored as a run of its own, and resumes. ``asr`` is a
+    speech recogniser, or a column of transcripts.
     """
     task = plan.task
     if notice := plan.missing_notice("are left out"):
@@ -61,11 +77,27 @@ def run_audit(plan: Plan, model: Backend, out: Path | None, seed: int, *, partia
             f"An audit needs audio for two {task.info.noun} or more. Raise {option('limit')}, or "
             f"see `vocaleval data check {task.name}` for what is missing."
         )
-    conditions, assess = _conditions(plan, seed), functools.partial(_assess, seed)
+    words, warnings = None, []
+    if isinstance(asr, str):
+        words = from_column(asr, plan)
+    elif asr:
+        model.check_credentials()
+        words = transcribed(asr, plan, out, partial=partial)
+        kept = task.sampling.complete([item for item in plan.items if item.id in words.texts])
+        if len(kept) < 2:
+            raise RunError(f"{asr.name} transcribed too few {task.info.noun}. Rerun to try again.")
+        if lost := len(plan.items) - len(kept):
+            warnings.append(f"--partial leaves out {lost} {task.info.noun} with no transcript.")
+        plan = replace(plan, items=kept)
+    conditions = _conditions(plan, seed, words)
+    if words and (reason := why_unread(model, conditions[TRANSCRIPT])):
+        del conditions[TRANSCRIPT]
+        warnings.append(f"The model was not given the transcripts alone, since {reason}.")
+    assess = functools.partial(_assess, seed, words, not isinstance(model, Cascade), warnings)
     return run_conditions("audit", conditions, assess, model, out, partial=partial, key=[seed])
 
 
-def _conditions(plan: Plan, seed: int) -> dict[str, Plan]:
+def _conditions(plan: Plan, seed: int, words: Transcripts | None) -> dict[str, Plan]:
     """Return each condition's plan, which has a folder of its own."""
 
     def control(task: Task, items: list[Item], name: str) -> Plan:
@@ -79,15 +111,18 @@ def _conditions(plan: Plan, seed: int) -> dict[str, Plan]:
         place = f"{name}/{task.folder_name}"
         return replace(plan, task=task, dataset=dataset, items=items, place=place)
 
+    def changed_by(condition: str, name: str) -> Plan:
+        task = under(plan.task, condition_of(condition))
+        return replace(plan, task=task, place=f"{name}/{task.folder_name}")
+
     items = {item.id: item for item in plan.items}
-    silent = [replace(item, audio=tuple(map(_silenced, item.audio))) for item in plan.items]
     partners = derangement(items, seed)
     swapped = [replace(item, audio=items[partners[name]].audio) for name, item in items.items()]
     # Another limit or seed pairs the items differently, and so gets another folder.
     pairing = digest(sorted(partners.items()))[:7]
     conditions = {
         REAL: replace(plan, place=f"{REAL}/{plan.task.folder_name}"),
-        SILENCE: control(plan.task, silent, SILENCE),
+        SILENCE: changed_by("silence", SILENCE),
         OTHER: control(plan.task, swapped, f"{OTHER}-{pairing}"),
     }
     if plan.task.reordered and (reordered := plan.task.reordered()):
@@ -99,10 +134,20 @@ def _conditions(plan: Plan, seed: int) -> dict[str, Plan]:
     if plan.task.info.definition and plan.task.dataset.clips > 1:
         backwards = [replace(item, audio=item.audio[::-1]) for item in plan.items]
         conditions[CLIPS] = control(plan.task, backwards, CLIPS)
+    if words:
+        name = f"{TRANSCRIPT}-{digest(sorted(words.texts.items()))[:7]}"
+        conditions[TRANSCRIPT] = control(words.task_in_words(plan.task), plan.items, name)
+        conditions[NO_WORDS] = changed_by("no-words", NO_WORDS)
     return conditions
 
 
-def _assess(seed: int, runs: Mapping[str, ScoredRun]) -> Audit:
+def _assess(
+    seed: int,
+    words: Transcripts | None,
+    hears: bool,
+    warnings: list[str],
+    runs: Mapping[str, ScoredRun],
+) -> Audit:
     task, real_run = runs[REAL].task, runs[REAL].predictions
     asked = real_run.asked or real_run.items
     answered = (i for i in asked if all(run.predictions.has_reply(i) for run in runs.values()))
@@ -117,7 +162,10 @@ def _assess(seed: int, runs: Mapping[str, ScoredRun]) -> Audit:
 
     # Whether the labels hold for reversed clips is not known, so that control has no loss to test.
     names = [name for name in statistics if name not in (REAL, CLIPS)]
-    p_values = holm([paired_test(real, statistics[name]).p_value for name in names])
+    evidence = Evidence([_answered(task, item, scores, words) for item in items], hears)
+    following = evidence.p_values()
+    tests = {name: paired_test(real, statistics[name]).p_value for name in names} | following
+    p_values = dict(zip(tests, holm(list(tests.values())), strict=True))
     conditions: dict[str, dict[str, Any]] = {}
     for name, control in statistics.items():
         ends = interval(control)
@@ -127,7 +175,7 @@ def _assess(seed: int, runs: Mapping[str, ScoredRun]) -> Audit:
         if name in names:
             conditions[name] |= {
                 "loss": measure.gain(real.value - control.value) + 0.0,  # Never -0.0.
-                "p_value": p_values[names.index(name)],
+                "p_value": p_values[name],
             }
     controls = [conditions[SILENCE], conditions[OTHER]]
     uses_audio = all(c["loss"] > 0 and c["p_value"] <= LEVEL for c in controls)
@@ -135,7 +183,10 @@ def _assess(seed: int, runs: Mapping[str, ScoredRun]) -> Audit:
     finding, verdict = _finding(uses_audio, controls, detectable, measure)
     options = {item.id: task.prompt.question(item).answers.choices for item in items}
     first = _first_option_share(options, scores) if ORDER in scores else None
-    warnings = []
+    tone_or_words = {}
+    if following or words:
+        corrected = {name: p_values[name] for name in following}
+        tone_or_words = evidence.found(corrected, uses_audio=uses_audio)
     if lost := len(asked) - len(items):
         noun = task.info.noun
         warnings.append(f"--partial leaves out {lost} {noun} that failed under some condition.")
@@ -156,8 +207,27 @@ def _assess(seed: int, runs: Mapping[str, ScoredRun]) -> Audit:
         clip_order=_clip_order(conditions.get(CLIPS)),
         conditions=conditions,
         warnings=warnings,
+        asr=words.source if words else None,
+        transcripts={item.id: list(words.texts[item.id]) for item in items} if words else None,
+        **tone_or_words,
     )
     return keeping(found, TaskRun.of(runs[REAL]))
+
+
+def _answered(
+    task: Task, item: Item, scores: Mapping[str, Scores], words: Transcripts | None
+) -> Answered:
+    answers = {name: found.items[item.id].prediction or "" for name, found in scores.items()}
+    question = task.prompt.question(item)
+    return Answered(
+        (question.system, question.text),
+        scores[REAL].items[item.id],
+        answers.get(TRANSCRIPT),
+        answers.get(NO_WORDS),
+        " ".join(words.texts[item.id]) if words else None,
+        words.error_rates.get(item.id) if words else None,
+        implied_label(task, item),
+    )
 
 
 def _changed_share(real: Scores, control: Scores) -> float:

@@ -34,6 +34,7 @@ class HostedModel(Backend):
         key_issuers: The services whose keys such a model may need.
         audio_format: How a request carries its audio.
         attempts: The most attempts at one request. A rate limit uses none.
+        has_asr_url: True if it is a speech recogniser on another server than the text model.
     """
 
     provider: str
@@ -41,6 +42,7 @@ class HostedModel(Backend):
     audio_format: str
     attempts = 6
     is_hosted = True
+    has_asr_url = False
 
     def __init__(
         self, model: str, url: str, concurrency: int | None, reasoning_effort: str | None = None
@@ -72,7 +74,8 @@ class HostedModel(Backend):
         trusted = (issuer for issuer in self.key_issuers if issuer.is_trusted_with_key(self._url))
         names = [name for issuer in trusted for name in issuer.variables]
         if self.is_opaque:
-            names.append(keys.OWN_JUDGE_KEY if self.is_judge else keys.OWN_KEY)
+            own = keys.OWN_ASR_KEY if self.has_asr_url else keys.OWN_KEY
+            names.append(keys.OWN_JUDGE_KEY if self.is_judge else own)
         return names
 
     def _key(self) -> str:
@@ -142,17 +145,21 @@ class HostedModel(Backend):
             if reason := self._reason_to_stop(error):
                 raise RunError(f"{self.name} {reason} The provider says: {error.summary}") from None
             if not self._retries.has_reached_server:
-                address = option("judge_url" if self.is_judge else "base_url")
+                address = self._address_option()
                 raise RunError(
                     f"Cannot reach {settings.safe_url(self._url)} ({error.summary}). "
                     f"Check {address}, and that the server is up."
                 ) from None
             raise
 
+    def _address_option(self) -> str:
+        own = "asr_url" if self.has_asr_url else "base_url"
+        return option("judge_url" if self.is_judge else own)
+
     def _reason_to_stop(self, error: ProviderError) -> str | None:
         """Say why no further request can succeed for now, if that is so."""
         if error.status == 404:
-            address = option("judge_url" if self.is_judge else "base_url")
+            address = self._address_option()
             return f"cannot be used. Check its name, any {address}, and the account's access to it."
         if error.is_fatal:
             variable = " or ".join(self._key_variables())

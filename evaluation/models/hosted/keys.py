@@ -12,6 +12,8 @@ from vocaleval.evaluation.models.hosted.settings import setting
 
 #: The keys of any other server. A judge has its own, since it is often on another one.
 OWN_KEY, OWN_JUDGE_KEY = "VOCALEVAL_API_KEY", "VOCALEVAL_JUDGE_API_KEY"
+#: The key of a speech recogniser that has an address of its own.
+OWN_ASR_KEY = "VOCALEVAL_ASR_API_KEY"
 _KEY_HEADERS = ("Authorization", "x-goog-api-key", "Modal-Key", "Modal-Secret")
 
 

@@ -17,6 +17,7 @@ from vocaleval.evaluation.models.base import BATCHING, FAST_PATH, Backend
 from vocaleval.evaluation.models.transformers import arguments, sizes
 from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint
 from vocaleval.evaluation.models.transformers.checks import StartupChecks
+from vocaleval.evaluation.models.transformers.choices import chosen
 from vocaleval.evaluation.models.transformers.devices import input_device
 from vocaleval.evaluation.models.transformers.families import family_of
 from vocaleval.evaluation.models.transformers.generation import Generator
@@ -189,32 +190,15 @@ class TransformersModel(Backend):
         rows: list[Any] = [request.prepared or self.prepare(request) for request in requests]
         engine = None if isinstance(rows[0], dict) else self._engine
         if isinstance(requests[0].decoding, ChoiceDecoding):
-            answers = list(map(self._plain.tokens_of, requests[0].answers.scored))
-            likelihoods = _without_longer(
-                (engine or self._plain).likelihoods(rows, answers), answers
-            )
-            replies = self._chosen(rows, requests[0].answers.choices, likelihoods)
+            replies = chosen(rows, requests[0].answers, self._plain, engine)
+            if self._skips_reasoning:
+                replies = [replace(reply, reasoning="") for reply in replies]
         elif engine:
             prepared = [replace(r, prepared=row) for r, row in zip(requests, rows, strict=True)]
             return self._continuous_batch().replies(prepared)
         else:
             replies = self._plain.replies(rows, requests)
         return list(map(self._completed, requests, replies))
-
-    def _chosen(self, rows: list[Any], choices: Sequence[str], likelihoods: Any) -> list[Reply]:
-        if not likelihoods.isfinite().all():
-            raise ValueError(
-                f"a likelihood is not finite; try {option('dtype', 'bfloat16')} or float32"
-            )
-        replies = []
-        for row, values in zip(rows, likelihoods.tolist(), strict=True):
-            scores = dict(zip(choices, values, strict=True))
-            tokens = row["input_ids"].shape[1] if isinstance(row, dict) else len(row)
-            best = max(scores, key=scores.__getitem__)
-            usage = {"input_tokens": tokens}
-            reasoning = "" if self._skips_reasoning else None
-            replies.append(Reply(best, usage=usage, choice_scores=scores, reasoning=reasoning))
-        return replies
 
     def _choose_path(
         self, model: Any, checks: StartupChecks, example: Request, own: Iterable[Request]
@@ -263,17 +247,3 @@ class TransformersModel(Backend):
     def _fast_logits(self, requests: Sequence[Request], tokens: list[int]) -> Any:
         prompts: list[Any] = list(map(self.prepare, requests))
         return self._engine and self._engine.logits(prompts, tokens)
-
-
-def _without_longer(likelihoods: Any, answers: Sequence[list[int]]) -> Any:
-    """Take from each answer the probability of those that start with it, as "10" does with "1".
-
-    Otherwise the longer answer could never be the likelier one.
-    """
-    own = likelihoods.double()
-    for at in sorted(range(len(answers)), key=lambda at: -len(answers[at])):
-        start = answers[at]
-        if longer := [n for n, a in enumerate(answers) if a != start and a[: len(start)] == start]:
-            taken = (own[:, longer].logsumexp(1) - own[:, at]).clamp(max=-1e-9)
-            own[:, at] += (-taken.expm1()).log()
-    return own

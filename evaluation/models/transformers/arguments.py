@@ -62,7 +62,8 @@ def require_fitting_decoding(arguments: Mapping[str, Any], decoding: Decoding) -
 
 def require_used_by_template(arguments: Mapping[str, Any], processor: Any, name: str) -> None:
     """Refuse an argument that the chat template never reads. Jinja would ignore it."""
-    template = processor.chat_template or getattr(processor.tokenizer, "chat_template", None)
+    tokenizer = getattr(processor, "tokenizer", processor)
+    template = processor.chat_template or getattr(tokenizer, "chat_template", None)
     for key in arguments:
         if not re.search(rf"\b{re.escape(key)}\b", str(template or "")):
             raise InputError(

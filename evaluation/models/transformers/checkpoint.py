@@ -55,11 +55,13 @@ class Checkpoint:
         trust_remote_code: bool = False,
         judge: bool = False,
         probed: bool = False,
+        part: str | None = None,
         model_args: Mapping[str, Any] | None = None,
     ) -> None:
         self.name, self._model_args = spec, checked_model_args(model_args or {})
         self._asked_revision, self._asked_device_map = revision, device_map
         self._trust_remote_code, self._is_judge = trust_remote_code, judge
+        self._reads_only = judge or part == "llm"
         self._path = Path(spec).expanduser()
         self._is_folder = self._path.is_dir()
         if (dtype := str(dtype or "auto").removeprefix("torch.")) not in _DTYPES:
@@ -89,7 +91,7 @@ class Checkpoint:
             routes.require_class(settings, self._location, revision)
             require_scorable(kind := settings.get("model_type", ""), spec)
             _compat.require_readable_config(settings, spec, is_listed=kind in FAMILIES)
-            if kind not in transformers.CONFIG_MAPPING and not (trust_remote_code or judge):
+            if not (kind in transformers.CONFIG_MAPPING or trust_remote_code or self._reads_only):
                 self._require_processor_for_own_code(settings)
             self.config = self._read_config()
         self._quantisation = precision.quantisation_of(self.config)
@@ -100,16 +102,24 @@ class Checkpoint:
         self.is_classifier = is_classifier(self.config, self.config.architectures or ())
         self._loaded: tuple[Any, Any] | None = None
         self.is_encoder = probed and (self.is_classifier or is_encoder(self.config))
+        self.is_recogniser = part == "asr" and _is_recogniser(self.config)
         self._is_text_only = not (
-            self.is_classifier or self.is_encoder or _takes_audio(self.config)
+            self.is_classifier or self.is_encoder or self.is_recogniser or _takes_audio(self.config)
         )
-        if self._is_text_only and not (trust_remote_code or judge):
+        if part == "asr" and not (self.is_recogniser or self.config.model_type in FAMILIES):
+            raise InputError(
+                f"{spec} does not transcribe speech. Name a Whisper or CTC model, such as "
+                "openai/whisper-tiny. In a cascade it comes first: cascade:ASR+LLM."
+            )
+        if self._reads_only and (self.is_classifier or is_encoder(self.config)):
+            raise InputError(f"{spec} cannot read text. Name a language model in its place.")
+        if self._is_text_only and not (trust_remote_code or self._reads_only):
             raise InputError(
                 f"{spec} is a {self.config.model_type!r} model: text-only, or at least not one "
                 "that takes audio with a prompt. Use an audio language model, or an audio "
-                f"classifier. {routes.serving_advice()}"
+                f"classifier, or make it a part of cascade:ASR+LLM. {routes.serving_advice()}"
             )
-        self._is_text_only &= judge
+        self._is_text_only &= self._reads_only
 
         self._dtype = _DTYPES[dtype]
         if self._dtype == "auto" and (stored := _compat.stored_dtype(self.config)) is not None:
@@ -208,7 +218,7 @@ class Checkpoint:
 
     def _find_own_adapter(self) -> str | None:
         """Return the subfolder of the adapter that a family needs for audio. The top one is ''."""
-        if self._is_judge or not needs_audio_adapter(self.config):
+        if self._reads_only or not needs_audio_adapter(self.config):
             return None
         subfolder = family_of(self.config).audio_adapter or ""
         file = f"{subfolder}/{ADAPTER_CONFIG}".lstrip("/")
@@ -229,8 +239,11 @@ class Checkpoint:
         return thinker
 
     def _model_class(self) -> Any:
+        is_seq2seq = self.config.is_encoder_decoder
         if self._is_text_only:
-            return transformers.AutoModelForCausalLM
+            return getattr(transformers, f"AutoModelFor{'Seq2SeqLM' if is_seq2seq else 'CausalLM'}")
+        if self.is_recogniser:
+            return getattr(transformers, f"AutoModelFor{'SpeechSeq2Seq' if is_seq2seq else 'CTC'}")
         if self.is_classifier:
             return transformers.AutoModelForAudioClassification
         if self.is_encoder:
@@ -308,6 +321,12 @@ def is_encoder(config: Any) -> bool:
     kinds = transformers.models.auto.feature_extraction_auto.FEATURE_EXTRACTOR_MAPPING_NAMES
     has_prompt = config.model_type in FAMILIES or hasattr(config, "text_config")
     return config.model_type in kinds and not has_prompt
+
+
+def _is_recogniser(config: Any) -> bool:
+    classes = config.architectures or ()
+    writes = any(name.endswith(("ForCTC", "ForConditionalGeneration")) for name in classes)
+    return writes and is_encoder(config)
 
 
 def speech_encoder(model: Any) -> Any:

@@ -105,6 +105,12 @@ class StartupChecks:
             return "its encoder hears the padding in a batch"
         return self._fault(self._unequal_probes(), self.plain_logits, "padding in a batch")
 
+    def text_batching_fault(self) -> str | None:
+        """Say how a batch of unequal texts differs from the same texts alone, if it does."""
+        texts = ("Which?", "Which of these is it? " * 5)
+        requests = [Request((text,), Decoding(1)) for text in texts]
+        return self._fault(requests, self.plain_logits, "padding in a batch")
+
     def shortcut_fault(self, own: Iterable[Request], logits: Logits) -> str | None:
         """Say how the fast path differs from the plain one on the run's own clips, if it does."""
         usable = filter(is_batchable, own)

@@ -29,6 +29,8 @@ class Classifier(Backend):
     mask, so padding would change their answers.
     """
 
+    reads_text = False
+
     def __init__(self, weights: Checkpoint | InMemory, label_map: LabelMap) -> None:
         self.name = weights.name
         self._weights, self._labels = weights, Labels(label_map)

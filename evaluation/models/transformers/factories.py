@@ -1,4 +1,4 @@
-"""Choosing how to run a Transformers model: as an audio LM, classifier, encoder or judge."""
+"""Choosing how to run a Transformers model: as an audio LM, a classifier, and so on."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -16,6 +16,7 @@ from vocaleval.evaluation.models.transformers.classifier import Classifier
 from vocaleval.evaluation.models.transformers.in_memory import InMemory
 from vocaleval.evaluation.models.transformers.layers.encoder import BareEncoder
 from vocaleval.evaluation.models.transformers.opening import open_checkpoint
+from vocaleval.evaluation.models.transformers.recogniser import Recogniser
 from vocaleval.evaluation.models.transformers.text import TextModel
 
 Arguments = Mapping[str, Any] | None
@@ -25,6 +26,7 @@ def from_checkpoint(
     spec: str,
     judge: bool,
     probed: bool,
+    part: str | None,
     *,
     dtype: Any = None,
     device_map: str | None = None,
@@ -44,10 +46,13 @@ def from_checkpoint(
         trust_remote_code=trust_remote_code,
         judge=judge,
         probed=probed,
+        part=part,
         model_args=model_args,
     )
-    if judge:
-        return TextModel(weights)
+    if weights.is_recogniser:
+        return Recogniser(weights)
+    if (judge or part == "llm") and not label_map:
+        return TextModel(weights, chat_template_args, generation_args)
     return _audio_model(weights, label_map, chat_template_args, generation_args)
 
 

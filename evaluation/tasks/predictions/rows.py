@@ -95,8 +95,8 @@ def _own_fields(row: Row) -> dict[str, Any]:
     if "request_hash" not in row.values:
         return {}
     kinds = {"reasoning": str, "reasoning_budget": int, "caveat": str, "spans": list}
-    kinds |= {"served_model": str, "ignored": list}
     kinds |= {"latency_seconds": float, "model_seconds": float, "asr_usage": dict, "shared": bool}
+    kinds |= {"served_model": str, "ignored": list, "transcript": str}
     return {n: row.values[n] for n, kind in kinds.items() if type(row.values.get(n)) is kind}
 
 

@@ -15,8 +15,8 @@ from vocaleval.evaluation.core.requests import (
     Question,
     Response,
 )
-from vocaleval.evaluation.experiments.audit.run import _Silence
 from vocaleval.loaders.audio import Clip
+from vocaleval.loaders.conditions import condition_of
 from vocaleval.loaders.dataset import AudioFile
 from vocaleval.loaders.sources import Source
 
@@ -60,7 +60,15 @@ def test_the_cache_key_tells_apart_whatever_a_reply_can_depend_on():
 
     ones = np.ones(4, np.float32)
     clips = [Clip(ones, 8000), Clip(ones, 16_000), Clip(ones / 2, 8000)]
-    keys = [key(audio) for audio in (AudioFile("a"), AudioFile("b"), _Silence("a"), *clips)]
+    keys = [
+        key(audio)
+        for audio in (
+            AudioFile("a"),
+            AudioFile("b"),
+            AudioFile("a", condition=condition_of("silence")),
+            *clips,
+        )
+    ]
     keys += [key(AudioFile("a"), "calm", "angry"), key(AudioFile("a"), "calm", "sad")]
     keys += [key(AudioFile("a", (0.5, 1.25))), key(AudioFile("a", None, 30.0))]
     assert len(set(keys)) == len(keys)

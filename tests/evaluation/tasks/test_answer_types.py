@@ -13,7 +13,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 import vocaleval
 from support import cli
 from vocaleval import InputError
-from vocaleval.evaluation.models.transformers.adapter import _without_longer
+from vocaleval.evaluation.models.transformers.choices import _without_longer
 from vocaleval.evaluation.tasks.definition import Definition
 from vocaleval.evaluation.tasks.task_files import task_file_text
 

@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import soundfile
 
-from support.providers import chat, gemini, oruk, realtime
+from support.providers import chat, gemini, oruk, realtime, transcription
 
 
 @dataclass
@@ -120,9 +120,11 @@ class _Handler(BaseHTTPRequestHandler):
             form = email.message_from_bytes(
                 f"Content-Type: {self.headers['Content-Type']}\r\n\r\n".encode() + data
             )
-            (part,) = form.get_payload()
+            *fields, part = form.get_payload()
             call.body = {"field": part.get_param("name", header="content-disposition")}
             call.body["filename"] = part.get_filename()
+            for own in fields:
+                call.body[own.get_param("name", header="content-disposition")] = own.get_payload()
             call.clips.append(soundfile.read(io.BytesIO(part.get_payload(decode=True))))
             return call
         call.body = json.loads(data)
@@ -140,6 +142,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self, call, provider):
         if "generateContent" in call.path:
             return gemini.answer(call, provider)
+        if call.path.endswith("/audio/transcriptions"):
+            return transcription.answer(call, provider)
         return (oruk if "/v1/audio/" in call.path else chat).answer(call, provider)
 
     def _trickle(self):

@@ -1,0 +1,1 @@
+"""``cascade:ASR+LLM``: a speech recogniser, and then a text model."""
