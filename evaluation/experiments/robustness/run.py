@@ -134,7 +134,10 @@ def _lead(clean: ScoredRun, metric: str) -> float:
     """Return the score's lead over guessing and a constant answer, or 0 if it is not clear."""
     summary, gain = clean.summary, measure_of(metric).gain
     majority = summary.details.get("majority_baseline", {}).get(metric)
-    known = [gain(x) for x in (majority, chance_of(clean.task.scorer, summary)) if x is not None]
+    chance, choices = chance_of(clean.task.scorer, summary), clean.task.prompt.answers.choices
+    if chance is None and choices and measure_of(metric).is_share:
+        chance = 1 / len(choices)  # The most that guessing gets of a macro-F1.
+    known = [gain(value) for value in (majority, chance) if value is not None]
     best, ends = max(known, default=0.0), summary.intervals.get(metric)
     if ends and min(map(gain, ends)) <= best:
         return 0.0

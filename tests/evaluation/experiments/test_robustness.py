@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 import vocaleval
 from support.calls import MOODS, call_rows, hears_mood, mood_of, write_calls
+from support.other_releases import write_tone
 from support.scripted import blocks
 from vocaleval import InputError
 from vocaleval.evaluation.cli import app
@@ -76,6 +77,14 @@ def test_a_constant_answer_is_not_robust(many_calls):
     found = vocaleval.robustness(many_calls, "baseline:majority", conditions="gain:-3")
     assert found.finding == "no_score_to_lose"
     assert found.conditions[0]["verdict"] == "cannot tell"
+
+
+def test_a_guesser_has_no_macro_f1_to_lose(speakers, tmp_path):
+    for number in range(12):
+        write_tone(tmp_path / f"sources/s{number}_001.wav", 200 + number, 1)
+    options = {"data": speakers, "variant": "ternary", "audio_dir": tmp_path / "sources"}
+    found = vocaleval.robustness("vocalgrad", "baseline:random", conditions="gain:0", **options)
+    assert found.finding == "no_score_to_lose"
 
 
 @pytest.mark.parametrize("metric", ["mae", "pearson"])

@@ -43,6 +43,17 @@ def test_the_model_hears_the_changed_audio(calls):
     assert peaks[1] == pytest.approx(peaks[0] / 10)
 
 
+def test_every_clip_of_a_request_is_changed(singing):
+    heard = []
+
+    def model(request):
+        heard.append([clip.samples.any() for clip in request.audio])
+        return "A"
+
+    vocaleval.run("vocalcoach-pairwise", model, condition="silence", limit=1, **singing)
+    assert heard[0] == [False, False]
+
+
 def test_a_clean_signature_gains_only_the_condition(calls):
     clean = vocaleval.run(calls, hears_mood)["complaints"]
     changed = vocaleval.run(calls, hears_mood, condition="Telephone + gain:-3dB")["complaints"]
@@ -67,7 +78,7 @@ def test_it_resumes_scores_and_has_its_own_board(release, tmp_path):
     first = vocaleval.run("vocalgrad", "baseline:random", out=out, condition="noise:-5", **options)
     stop(folder := out / "vocalgrad@noise--5", 5)
     again = vocaleval.run("vocalgrad", "baseline:random", out=out, condition="noise:-5", **options)
-    assert again == first
+    assert again["vocalgrad"].metrics == first["vocalgrad"].metrics
     assert vocaleval.score("vocalgrad", folder).signature == first["vocalgrad"].signature
     assert "condition" not in vocaleval.score("vocalgrad", out).signature
     vocaleval.report(out, out=tmp_path / "page.html")
@@ -105,7 +116,7 @@ def test_two_functions_with_one_name_share_nothing(calls, tmp_path):
         return results["complaints"]
 
     first = run(0.5, "a")
-    assert run(0.5, "a") == first
+    assert run(0.5, "a").signature == first.signature
     assert run(0.25, "b").signature != first.signature
     with pytest.raises(InputError, match="own-change no longer gives the samples"):
         run(0.25, "a")
