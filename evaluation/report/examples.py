@@ -61,6 +61,7 @@ class Card:
         row: Its position among the run's examples.
         playable: Its item with the audio's files, which scoring did not need.
         prompt: The prompt, if the task still gives the one that was sent.
+        transcript: What a cascade heard, unless the audio may not be shared.
         players: Its audio, once there is room for it.
         no_audio: Otherwise, the reason.
     """
@@ -69,6 +70,7 @@ class Card:
     row: int
     playable: Item
     prompt: str | None
+    transcript: str | None = None
     players: Sequence[Player] = ()
     no_audio: str = ""
 
@@ -78,6 +80,7 @@ class Card:
         score = self.example.score
         texts = (
             self.prompt,
+            self.transcript,
             self.example.reply,
             score.statements or [score.prediction, score.label],
         )
@@ -116,7 +119,8 @@ def examples_of(run: ScoredRun, data: Any) -> Examples:
     for name in [*first, *then][:_MAX_CARDS]:
         prompt = run.task.prompt.question(playable[name]).text if has_prompt else None
         heard = _changed(playable[name], run.task.condition)
-        found.cards.append(Card(rows[positions[name]], positions[name], heard, prompt))
+        words = run.predictions.rows[name].transcript if run.task.dataset.may_share(heard) else None
+        found.cards.append(Card(rows[positions[name]], positions[name], heard, prompt, words))
     return found
 
 

@@ -164,3 +164,19 @@ def test_cards_play_what_the_model_heard(calls, tmp_path, condition):
     clips = re.findall('data:audio/flac;base64,([^"]+)', (tmp_path / "page.html").read_text())
     assert len(clips) == 2
     assert not any(soundfile.read(io.BytesIO(base64.b64decode(clip)))[0].any() for clip in clips)
+
+
+def says_whether_silent(request):
+    return "I am angry" if request.audio[0].samples.any() else ""
+
+
+def repeats_the_words(request):
+    return "angry" if "I am angry" in request.text else "calm"
+
+
+def test_a_cascade_transcribes_the_changed_audio(calls, tmp_path):
+    model = f"cascade:python:{__name__}:says_whether_silent+python:{__name__}:repeats_the_words"
+    for condition, shown in ((None, "I am angry"), ("silence", "(no words)")):
+        results = vocaleval.run(calls, model, out=tmp_path / "out", condition=condition, limit=2)
+        page = vocaleval.report(results, tmp_path / "page.html").read_text()
+        assert page.count(f"Transcript</p><pre>{shown}</pre>") == 2
