@@ -263,6 +263,7 @@ def is_batchable(request: Request) -> bool:
     """Tell whether a request may share a batch, or take any shortcut.
 
     A clip shorter than an encoder's own chunk is padded differently in company (Qwen3-Omni),
-    and one of a single audio token takes another code path (Qwen2-Audio).
+    and one of a single audio token takes another code path (Qwen2-Audio). No shortcut is checked
+    on a request without audio.
     """
-    return all(clip.duration_seconds >= _MIN_BATCHED_SECONDS for clip in request.audio)
+    return min((c.duration_seconds for c in request.audio), default=0) >= _MIN_BATCHED_SECONDS

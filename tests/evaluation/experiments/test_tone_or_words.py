@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import vocaleval
-from support import cli, speaking, tiny_models
+from support import cli, read_rows, speaking, tiny_models
 from support.speaking import AGREEING, CONFLICTING, SAME_WORDS, asr, by_voice, by_words, spoken
 from vocaleval.metrics.dependence import following_p_value, word_error_rate
 
@@ -145,13 +145,22 @@ def test_a_server_is_not_asked_to_prove_that_it_hears_a_transcript(provider, tmp
     assert found.conditions["transcript"]["changed_answers"] == 1
 
 
-@pytest.mark.parametrize("family", tiny_models.ALL)
-def test_an_audio_lm_answers_without_audio(family, tmp_path):
+@pytest.mark.parametrize("family", (*tiny_models.FAMILIES, "granite_speech", "phi4_multimodal"))
+def test_an_audio_lm_answers_without_audio(family, tmp_path, caplog):
     model, processor = tiny_models.build(family, tmp_path)
-    task = spoken(tmp_path / "data", rows=2)
+    task = spoken(tmp_path / "data", AGREEING, rows=2, prompt="Angry or sad?")
+    options = {"processor": processor, "asr": asr, "max_new_tokens": 3, "out": tmp_path / "out"}
     with tiny_models.no_vision_libraries():
-        found = vocaleval.audit(task, model, processor=processor, asr=asr, max_new_tokens=2)
-    assert "transcript" in found.conditions
+        vocaleval.audit(task, model, **options)
+    (path,) = (tmp_path / "out").glob("*/transcript-*/*/responses.jsonl")
+    replies = [row["response"] for row in read_rows(path)]
+    assert None not in replies
+
+    path.unlink()  # So that the model starts on a request without audio.
+    with tiny_models.no_vision_libraries():
+        vocaleval.audit(task, model, **options)
+    assert [row["response"] for row in read_rows(path)] == replies
+    assert "slower path, because the fast path fails" not in caplog.text
 
 
 def test_the_permutation_test_is_fishers_on_one_table():
