@@ -83,6 +83,8 @@ def run_audit(
     elif asr:
         model.check_credentials()
         words = transcribed(asr, plan, out, partial=partial)
+        if asr.asr not in model.parts.values():
+            asr.release()
         kept = task.sampling.complete([item for item in plan.items if item.id in words.texts])
         if len(kept) < 2:
             raise RunError(f"{asr.name} transcribed too few {task.info.noun}. Rerun to try again.")

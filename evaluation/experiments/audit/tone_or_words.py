@@ -5,12 +5,15 @@ that goes by the words scores at chance. So each test asks whether the answers f
 among items on which the other source is the same.
 """
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import sqrt
 from statistics import fmean
 from typing import Any
+
+from scipy.stats import binom
 
 from vocaleval.evaluation.core.scores import ItemScore
 from vocaleval.metrics.agreement import agreement
@@ -22,6 +25,7 @@ from vocaleval.metrics.uncertainty.significance import LEVEL
 _KEPT_BELOW = 0.75
 # "Neither" is a claim too. It needs so many items, and agreement that is surely below so much.
 _LEAST_ITEMS, _SLIGHT_KAPPA = 20, 0.3
+_HIGH_KAPPA = 0.8
 _FINDINGS = {(True, True): "both", (True, False): "voice", (False, True): "words"}
 _VERDICTS = {
     "both": "The model goes by both the voice and the words: its answers follow each where the "
@@ -83,22 +87,17 @@ class Evidence:
     def p_values(self) -> dict[str, float]:
         """Return each test that the items allow. Its name starts with what it would show."""
         items, hears = self.items, self.hears
-        wordless = [i for i in items if i.muffled is not None and not i.kept_words]
         implying = [i for i in items if i.implied]
         # If each label always meets the same other one, no two items differ in one source alone.
         pairs = {(i.real.label, i.implied) for i in implying}
         is_crossed = len(dict(pairs)) < len(pairs) or any(a == b for a, b in pairs)
         tests = {
-            "words_by_transcript": _test(
-                [i for i in items if i.read is not None], lambda i: (i.read, hears and i.muffled)
-            ),
+            "words_by_transcript": self._by_transcript(),
             "words_by_label": _test(implying, lambda i: (i.implied, is_crossed and i.real.label)),
         }
         if hears:
             tests |= {
-                "voice_by_no_words": _test(
-                    [] if self._is_leaky else wordless, lambda i: (i.muffled, i.read)
-                ),
+                "voice_by_no_words": self._by_no_words(),
                 "voice_by_same_words": _test(
                     [i for i in items if i.words], lambda i: (i.real.label, i.words)
                 ),
@@ -116,15 +115,46 @@ class Evidence:
             finding = "neither"
         text = _VERDICTS[finding] if finding else self._cannot_tell()
         rates = [i.error_rate for i in self.items if i.error_rate is not None and i.words]
-        kappa = _kappa([(i.answer, i.read) for i in self.items if i.read is not None])
         return {
             "goes_by": finding or "cannot_tell",
             "tone_or_words": " ".join([text, *self._limits(finding)]),
             "following": dict(p_values),
-            "kappa": kappa,
+            "kappa": _kappa(self._with_read),
             "no_words_error_rate": fmean(rates) if rates else None,
             "conflicts": self._conflicts(),
         }
+
+    def _by_transcript(self) -> float | None:
+        """Hold the label fixed too: the low-passed answer is too noisy to stand for the voice.
+
+        That leaves nothing to test in a model that is always right. So it is not needed where the
+        transcript gives nearly all the answers, and the voice hardly any.
+        """
+        is_plain = (_kappa(self._with_read) or 0) >= _HIGH_KAPPA
+        is_plain &= (_kappa(self._with_muffled) or 0) < _SLIGHT_KAPPA
+        read = [i for i in self.items if i.read is not None]
+        if is_plain or not self.hears:
+            return _test(read, lambda i: (i.read, self.hears and i.muffled))
+        return _test(read, lambda i: (i.read, (i.muffled, i.real.label)))
+
+    def _by_no_words(self) -> float | None:
+        """Also ask that the voice's answers agree more with the real ones than with the words'.
+
+        Otherwise tone that merely goes with the words would pass for tone that is used.
+        """
+        items = [i for i in self.items if i.muffled is not None and not i.kept_words]
+        if self._is_leaky or (follows := _test(items, lambda i: (i.muffled, i.read))) is None:
+            return None
+        closer = Counter((i.answer == i.muffled) - (i.read == i.muffled) for i in items)
+        return max(follows, float(binom.sf(closer[1] - 1, closer[1] + closer[-1], 0.5)))
+
+    @property
+    def _with_read(self) -> list[tuple[str, str]]:
+        return [(i.answer, i.read) for i in self.items if i.read is not None]
+
+    @property
+    def _with_muffled(self) -> list[tuple[str, str]]:
+        return [(i.answer, i.muffled) for i in self.items if i.muffled is not None]
 
     @property
     def _is_leaky(self) -> bool:
@@ -150,9 +180,7 @@ class Evidence:
             return False
         if len({(i.prompt, i.answer) for i in items}) == len({i.prompt for i in items}):
             return True
-        voice = [(i.answer, i.muffled) for i in items if i.muffled is not None]
-        words = [(i.answer, i.read) for i in items if i.read is not None]
-        return _is_slight(voice) and _is_slight(words)
+        return _is_slight(self._with_muffled) and _is_slight(self._with_read)
 
     def _cannot_tell(self) -> str:
         reason = "these answers follow neither significantly. A larger sample may settle it"
@@ -174,6 +202,9 @@ class Evidence:
             limits.append(f"Here {_SAME_WORDS}.")
         if first.muffled is None or not self.hears:
             return limits
+        others = {"voice": self._with_read, "words": self._with_muffled}.get(finding or "", [])
+        if (_kappa(others) or 0) >= _SLIGHT_KAPPA:
+            limits.append("The two often agree here, so it may use the other too.")
         if kept := sum(i.kept_words for i in items):
             unused = "that control is" if self._is_leaky else "those are"
             limits.append(

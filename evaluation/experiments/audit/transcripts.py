@@ -101,7 +101,6 @@ def transcribed(asr: Transcriber, plan: Plan, out: Path | None, *, partial: bool
 
     with place_for(out, asr, "transcripts", plan.key) as asr.out:
         clean, muffled = texts_of(plan.task), texts_of(under(plan.task, condition_of("no-words")))
-    session.release()
     texts = {name: own for name, own in clean.items() if name in muffled}
     rates = {n: word_error_rate(" ".join(own), " ".join(muffled[n])) for n, own in texts.items()}
     return Transcripts(asr.name, texts, rates)

@@ -53,6 +53,27 @@ def test_data_that_cannot_tell(kinds, rows, listener, reason, tmp_path):
     assert reason in found.tone_or_words
 
 
+def test_tone_that_only_goes_with_the_words_is_not_taken_for_used(tmp_path):
+    def noisy(listener):
+        def answer(request):  # It guesses on a quarter of the clips.
+            is_guess = request.audio and speaking.guessing(request) == "sad" and request.random_seed() % 2
+            return ("angry", "sad")[request.random_seed() // 2 % 2] if is_guess else listener(request)
+
+        return answer
+
+    task = spoken(tmp_path, [*AGREEING * 3, *CONFLICTING], rows=200)
+    assert vocaleval.audit(task, noisy(by_voice), asr=asr).goes_by == "voice"
+    assert vocaleval.audit(task, noisy(by_words), asr=asr).goes_by == "words"
+
+
+def test_words_that_give_every_answer_where_the_voice_gives_none(tmp_path):
+    def reader(request):
+        text = asr(request) if request.audio else request.text
+        return "angry" if "hate" in text else "sad"
+
+    assert vocaleval.audit(spoken(tmp_path, AGREEING), reader, asr=asr).goes_by == "words"
+
+
 def test_a_guesser_goes_by_neither_only_in_a_large_sample(tmp_path):
     task = spoken(tmp_path, rows=200, words_label="implied")
     assert vocaleval.audit(task, speaking.guessing, asr=asr).goes_by == "neither"
