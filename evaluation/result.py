@@ -30,7 +30,7 @@ Kind = TypeVar("Kind", bound="_KeepsRun")
 
 # The keys of a stored row that ``to_pandas`` always shows, and those that it shows if any is set.
 _ROW_COLUMNS = ("error", "finish_reason", "audio_seconds", "heard_seconds")
-_OPTIONAL_ROW_COLUMNS = ("reasoning", "choice_scores", "raw", "scores")
+_OPTIONAL_ROW_COLUMNS = ("reasoning", "choice_scores", "raw", "scores", "transcript")
 
 
 class _KeepsRun:
@@ -302,7 +302,7 @@ def _with_run(kind: type[Kind], values: dict[str, Any], run: TaskRun | None) -> 
 
 def _item_rows(run: ScoredRun) -> Iterable[dict[str, Any]]:
     predictions, rows = run.predictions, run.predictions.rows.values()
-    optional = [key for key in _OPTIONAL_ROW_COLUMNS if any(getattr(row, key) for row in rows)]
+    optional = [k for k in _OPTIONAL_ROW_COLUMNS if any(getattr(r, k) is not None for r in rows)]
     for item in predictions.selection:
         row, score = predictions.row(item), run.scores.items.get(item.id)
         score = score or ItemScore(None, item.columns.get("label"), None)

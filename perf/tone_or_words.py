@@ -1,6 +1,6 @@
 """How often the audit's verdict on tone or words is right, for simulated listeners.
 
-    python perf/tone_or_words.py [--trials 200]
+    python perf/tone_or_words.py [--trials 100]
 
 Each item has one of four labels. Its words imply that label in 60% of items, and otherwise a
 random one, and no two items have the same words. A listener goes by its source, and guesses on
@@ -49,7 +49,7 @@ def finding(listener: str, size: int, rng: np.random.Generator) -> str:
 def main() -> None:
     """Print the share of each finding."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=200)
+    parser.add_argument("--trials", type=int, default=100)
     trials, rng = parser.parse_args().trials, np.random.default_rng(0)
     print("listener", "items", *FINDINGS, sep="\t")
     for listener in LISTENERS:

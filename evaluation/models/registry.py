@@ -113,6 +113,7 @@ def get_model_and_transcriber(spec: Any, asr: Any, options: Options) -> tuple[Ba
     transcriber, taken = _transcriber(asr, options)
     own = factories.accepted(_factory_of(spec, False, False)[0], options).keys() - {"asr_url"}
     model = get_model(spec, **{k: v for k, v in options.items() if k in own or k not in taken})
+    model.options = _recorded(options)  # The audit's command needs the recogniser's too.
     apply_prices(model, price, max_cost, asr=transcriber.asr)
     for payer in (transcriber, *model.parts.values()):
         payer.budget = model.budget

@@ -15,7 +15,7 @@ from vocaleval.evaluation.core.display import (
     format_p,
 )
 from vocaleval.evaluation.core.signature import Signature
-from vocaleval.evaluation.report.command import Command, moved_option
+from vocaleval.evaluation.report.command import Command, experiment_command
 from vocaleval.evaluation.report.value import Report, Topic, Verdict
 from vocaleval.evaluation.result import ExperimentResult, keeping, kept_run
 from vocaleval.evaluation.runs.load import find_runs
@@ -163,17 +163,6 @@ class Audit(ExperimentResult):
         return Table(["condition", metric, INTERVAL, "changed", loss, "p"], [rows])
 
     def _command(self) -> Command | None:
-        real = kept_run(self)
-        if (
-            real is None
-            or real.record is None
-            or re.match("python:.*(<|__main__:)", self.asr or "")
-        ):
+        if re.match("python:.*(<|__main__:)", self.asr or ""):  # Only Python has that function.
             return None
-        limit = real.record["selection"]["limit"] or real.record["data"]["items"]
-        return Command(
-            real.task,
-            real.record,
-            {**moved_option(real.data), "limit": limit, "seed": self.seed, "asr": self.asr},
-            "audit",
-        )
+        return experiment_command("audit", kept_run(self), seed=self.seed, asr=self.asr)

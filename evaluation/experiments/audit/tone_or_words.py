@@ -34,7 +34,8 @@ _VERDICTS = {
     "use of the words was found, which does not rule out a little.",
     "words": "The model goes by the words: its answers follow them where the voice says the same. "
     "No use of the voice was found, which does not rule out a little.",
-    "neither": "The model goes by neither the voice nor the words: its answers follow neither.",
+    "neither": "The model goes by neither the voice nor the words: its answers follow them "
+    "slightly at most.",
 }
 _SAME_WORDS = "the same words come with different labels, so the words do not give the answer"
 

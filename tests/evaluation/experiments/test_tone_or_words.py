@@ -56,8 +56,12 @@ def test_data_that_cannot_tell(kinds, rows, listener, reason, tmp_path):
 def test_tone_that_only_goes_with_the_words_is_not_taken_for_used(tmp_path):
     def noisy(listener):
         def answer(request):  # It guesses on a quarter of the clips.
-            is_guess = request.audio and speaking.guessing(request) == "sad" and request.random_seed() % 2
-            return ("angry", "sad")[request.random_seed() // 2 % 2] if is_guess else listener(request)
+            is_guess = (
+                request.audio and speaking.guessing(request) == "sad" and request.random_seed() % 2
+            )
+            return (
+                ("angry", "sad")[request.random_seed() // 2 % 2] if is_guess else listener(request)
+            )
 
         return answer
 
@@ -142,6 +146,22 @@ def test_a_second_label_is_checked_with_the_task(tmp_path):
         spoken(tmp_path, words_label="said")
 
 
+def test_a_second_label_may_be_a_class_label_or_an_alias(tmp_path):
+    rows = vocaleval.load_dataset(spoken(tmp_path)).select_columns(["audio", "label", "implied"])
+    rows = rows.class_encode_column("implied")
+    keys = {"prompt": speaking.PROMPT, "words_label": "implied", "aliases": {"angry": "cross"}}
+    found = vocaleval.audit(vocaleval.choice_task("t", rows, **keys), by_words)
+    assert found.conflicts["words"]["value"] == 1
+
+
+def test_a_hosted_recogniser_counts_towards_the_limit_on_cost(provider, tmp_path):
+    options = {"asr": "openai:whisper-1", "asr_url": f"{provider.url}/v1", "concurrency": 1}
+    price = {"asr_audio_minute": 240, "input": 0, "audio": 0, "output": 0}  # $1 for each clip.
+    with pytest.raises(vocaleval.RunError, match="Stopped at"):
+        vocaleval.audit(spoken(tmp_path), by_voice, price=price, max_cost=3, **options)
+    assert len(provider.calls) == 3
+
+
 def test_the_command_prints_stores_and_reports_the_verdict(tmp_path):
     spoken(tmp_path)
     keys = {"name": "feeling", "data": "rows.csv", "audio": "file", "words_label": "implied"}
@@ -166,7 +186,7 @@ def test_a_server_is_not_asked_to_prove_that_it_hears_a_transcript(provider, tmp
     assert found.conditions["transcript"]["changed_answers"] == 1
 
 
-@pytest.mark.parametrize("family", (*tiny_models.FAMILIES, "granite_speech", "phi4_multimodal"))
+@pytest.mark.parametrize("family", [*tiny_models.FAMILIES, "granite_speech", "phi4_multimodal"])
 def test_an_audio_lm_answers_without_audio(family, tmp_path, caplog):
     model, processor = tiny_models.build(family, tmp_path)
     task = spoken(tmp_path / "data", AGREEING, rows=2, prompt="Angry or sad?")
