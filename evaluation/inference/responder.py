@@ -86,7 +86,10 @@ class Responder:
                 further.append(self._begun[job.row.id].send(self._row(job, outcome, seconds)))
             except StopIteration as end:
                 del self._begun[job.row.id]
-                yield replace(end.value, model_seconds=round(self._seconds.pop(job.row.id), 6))
+                # Calls that overlap share the model's time, as the requests of a batch do.
+                threads = min(self._model.concurrency, len(self._work.questions))
+                share = round(self._seconds.pop(job.row.id) / threads, 6)
+                yield replace(end.value, model_seconds=share if self._model.is_timed else None)
 
     def _ask_alone(self, job: RequestJob) -> Response:
         (outcome,) = self._batcher.outcomes([job], self._model.generate)

@@ -49,6 +49,7 @@ class Backend(ABC):
         has_layers: True if ``layer_reader`` works, so that the model can be probed.
         is_judge: True if the model is given text alone.
         audio_recurs: True if the run will play some recording more than once.
+        is_timed: False if the speed of its replies says nothing, as with a guess.
         price: Its rates, of which there may be none. It is None if nobody charges for replies.
         out: Where the run is stored, if anywhere. A cascade keeps its transcripts there.
     """
@@ -73,6 +74,7 @@ class Backend(ABC):
     has_layers = False
     is_judge = False
     audio_recurs = False
+    is_timed = True
     price: Price | None = None
     out: Path | None = None
 

@@ -32,6 +32,7 @@ class MajorityBaseline(Baseline):
     """Always gives the task's most frequent answer."""
 
     name = "baseline:majority"
+    is_timed = False
 
     def _rule(self, request: Request) -> str:
         return request.answers.guesses[0]
@@ -41,6 +42,7 @@ class RandomBaseline(Baseline):
     """Gives a well-formed answer, drawn with the request's seed."""
 
     name = "baseline:random"
+    is_timed = False
 
     def _rule(self, request: Request) -> str:
         guesses = request.answers.guesses

@@ -85,7 +85,7 @@ class Cascade(Backend):
             transcriber.batch_size = min(transcriber.batch_size, self.batch_size)
         started = time.perf_counter()
         transcripts = transcriber.transcribe([clip for r in requests for clip in r.audio])
-        if self.batch_size == 1:  # This request alone has waited for a local recogniser.
+        if self.batch_size == self.concurrency == 1:  # It alone has waited for a local recogniser.
             share = (time.perf_counter() - started) / max(1, len(transcripts))
             transcripts = [_timed(transcript, share) for transcript in transcripts]
         found = iter(transcripts)

@@ -287,3 +287,16 @@ def test_boards_and_figures_keep_to_comparable_runs(run):
     assert line.split(",")[0] == "priced"
     assert float(line.split(",")[1]) == pytest.approx(1000 * TOTAL / CLIPS)
     assert len(list(Path("figures").glob("*against-latency.pdf"))) == 1
+
+
+def test_a_cascades_limit_covers_both_parts(provider, affect):
+    provider.say = lambda call: "neutral"
+    options = {"data": affect, "base_url": f"{provider.url}/v1", "concurrency": 1, "out": "run"}
+    options["price"] = {"asr_audio_minute": 60, "input": 0, "output": 500_000}
+    model = "cascade:openai:whisper-1+openai:m"
+    # The first clip lasts 1.5 s at $1 a second, and its reply has two tokens at $0.50.
+    with pytest.raises(RunError, match=r"spent \$2.50"):
+        vocaleval.run("vocalaffect", model, max_cost=2, **options)
+    cost = vocaleval.run("vocalaffect", model, **options)["vocalaffect"].details["cost"]
+    assert cost["usd_by_kind"]["asr"] == pytest.approx(7 * 2.5)
+    assert cost["usd"] == pytest.approx(7 * 2.5 + CLIPS)
