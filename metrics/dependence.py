@@ -4,7 +4,8 @@ import re
 from collections.abc import Hashable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+
+from vocaleval.metrics.groups import codes_of
 
 _DRAWS = 1999
 # Chinese, Japanese and Thai put no spaces between words, so each character counts as one.
@@ -25,9 +26,9 @@ def following_p_value(
         >>> following_p_value("abab" * 9, "abab" * 9, "xyxy" * 9)
         1.0
     """
-    groups = _codes(strata)
+    groups = codes_of(strata)
     order = np.argsort(groups, kind="stable")
-    (first, second), groups = _codes([*answers, *others]).reshape(2, -1)[:, order], groups[order]
+    (first, second), groups = codes_of([*answers, *others]).reshape(2, -1)[:, order], groups[order]
     rng, observed = np.random.default_rng(0), (first == second).sum()
     shuffles = (second[np.argsort(groups + rng.random(len(groups)))] for _ in range(_DRAWS))
     return (1 + sum(int((first == other).sum() >= observed) for other in shuffles)) / (1 + _DRAWS)
@@ -56,8 +57,3 @@ def word_error_rate(reference: str, hypothesis: str) -> float:
         edited = np.minimum(costs[1:] + 1, costs[:-1] + (found != word))
         costs = np.minimum.accumulate(np.r_[costs[0] + 1, edited] - steps) + steps
     return min(1.0, float(costs[-1]) / len(expected)) if expected else 1.0
-
-
-def _codes(values: Sequence[Hashable]) -> NDArray[np.int64]:
-    numbers: dict[Hashable, int] = {}
-    return np.array([numbers.setdefault(value, len(numbers)) for value in values], np.int64)

@@ -3,6 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 UNKNOWN = "unknown"
 
 
@@ -17,3 +20,14 @@ def positions_by(rows: Iterable[Mapping[str, Any]], column: str) -> dict[str, li
     for position, row in enumerate(rows):
         groups.setdefault(row.get(column) or UNKNOWN, []).append(position)
     return groups
+
+
+def codes_of(values: Iterable[object]) -> NDArray[np.intp]:
+    """Number the distinct values from 0, in the order in which they first come.
+
+    Examples:
+        >>> codes_of("baab").tolist()
+        [0, 1, 1, 0]
+    """
+    numbers: dict[object, int] = {}
+    return np.array([numbers.setdefault(value, len(numbers)) for value in values], np.intp)

@@ -1,13 +1,14 @@
 """Whether a model does worse for some group of a breakdown, and the table that shows it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from vocaleval.evaluation.core.display import INTERVAL, Table, format_p
+from vocaleval.evaluation.core.display import INTERVAL, Table, format_difference, format_p
 from vocaleval.evaluation.core.scores import Scores
-from vocaleval.metrics.groups import UNKNOWN
+from vocaleval.metrics.groups import UNKNOWN, codes_of
 from vocaleval.metrics.measures import measure_of
 from vocaleval.metrics.uncertainty.gaps import Gap, gap
 from vocaleval.metrics.uncertainty.significance import holm, holm_levels, verdict_of
@@ -35,11 +36,7 @@ def gap_tables(details: Mapping[str, Any]) -> list[Table]:
     if not (gaps := details.get("gaps")):
         return []
     metric, unit = gaps[0]["metric"], gaps[0]["unit"]
-    measure = measure_of(metric)
-
-    def signed(*values: float | None) -> str:
-        return " to ".join(measure.number(v, "+") for v in values if v is not None) or "-"
-
+    measure, signed = measure_of(metric), partial(format_difference, metric)
     rows = [
         [
             f"{row['column']}: {row['group']} against {row['against'] or 'the others'}",
@@ -62,7 +59,7 @@ def gap_tables(details: Mapping[str, Any]) -> list[Table]:
 def _gaps(scores: Scores, metric: str) -> Iterator[tuple[dict[str, Any], Gap | None]]:
     statistics = scores.statistics[metric]
     values = statistics.rows[:, 0, 0]
-    labels, clusters = _codes(scores.strata), _codes(statistics.members)
+    labels, clusters = codes_of(scores.strata), codes_of(statistics.members)
     for column, parts in scores.groups.items():
         names = sorted(parts.keys() - {UNKNOWN})
         if not 2 <= len(names) <= MAX_GROUPS:
@@ -82,8 +79,3 @@ def _gaps(scores: Scores, metric: str) -> Iterator[tuple[dict[str, Any], Gap | N
                 "unit": statistics.unit,
             }
             yield row, found
-
-
-def _codes(values: Sequence[object]) -> Any:
-    numbers: dict[object, int] = {}
-    return np.array([numbers.setdefault(value, len(numbers)) for value in values])

@@ -165,6 +165,11 @@ def format_interval(ends: Sequence[float] | None, absent: str = "-", *, metric: 
     return " to ".join(format_metric(metric, float(end)) for end in ends) if ends else absent
 
 
+def format_difference(metric: str, *values: float | None) -> str:
+    """Show a difference with its sign, or else the two ends of its interval."""
+    return " to ".join(measure_of(metric).number(v, "+") for v in values if v is not None) or "-"
+
+
 def format_p(p_value: float) -> str:
     """Show a p-value to three places."""
     return "<0.001" if p_value < 0.001 else f"{p_value:.3f}"

@@ -126,6 +126,10 @@ Category = Annotated[Names, Option("Take only this category, or these.", "NAME",
 Partial = Annotated[
     bool, Option("Leave out the items that get no reply, and score the others as a sample.")
 ]
+SampleSize = Annotated[int | None, Option("The size of the sample.", "N", least=2)]
+PartialConditions = Annotated[
+    bool, Option("Leave out the items that get no reply under some condition.")
+]
 
 
 class ProtocolOption(TypedDict, total=False):

@@ -1,8 +1,4 @@
-"""Asking an experiment's questions, and storing its work so that it resumes.
-
-An experiment either runs whole tasks under several conditions, or is a ``Procedure`` that makes
-up its questions round by round.
-"""
+"""Asking the questions that an experiment makes up round by round, so that it resumes."""
 
 import shlex
 from abc import ABC, abstractmethod
@@ -15,14 +11,13 @@ from typing import Any, Generic, TypeVar
 from vocaleval._errors import RunError
 from vocaleval._keywords import option
 from vocaleval._util.prefetch import prefetch
-from vocaleval.evaluation.analysis.scored import ScoredRun
 from vocaleval.evaluation.core.requests import Question, Response
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.experiments.registry import EXPERIMENTS
 from vocaleval.evaluation.inference.session import Session
 from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.result import ExperimentResult
-from vocaleval.evaluation.runs.execute import execute, place_for
+from vocaleval.evaluation.runs.execute import place_for
 from vocaleval.evaluation.runs.plan import Plan
 from vocaleval.evaluation.storage.folder import RunFolder, repeat_refused
 from vocaleval.evaluation.storage.record import RunRecord
@@ -86,7 +81,7 @@ def ask_in_rounds(
         place = top and experiment.folder(top, task.folder_name)
         with plan.folder(model, place).held() as folder:
             if place and _is_repeat(procedure, model, folder, name, place):
-                raise repeat_refused(place, model.name, _to_see(place))
+                raise repeat_refused(place, model.name, command_to_see(place))
             rows = dict(folder.journal.rows)
             for groups in procedure.rounds(rows):
                 questions = _questions(groups, model, folder)
@@ -104,38 +99,6 @@ def ask_in_rounds(
             result = procedure.result(rows, folder.record)
             if place:
                 result.write(place / experiment.file)
-    return result
-
-
-def run_conditions(
-    name: str,
-    conditions: Mapping[str, Plan],
-    assess: Callable[[Mapping[str, ScoredRun]], Found],
-    model: Backend,
-    out: Path | None,
-    *,
-    partial: bool = False,
-    key: Sequence[object] = (),
-) -> Found:
-    """Run each condition as a task of its own, and assess the runs.
-
-    Args:
-        name: The experiment's name, in the registry.
-        conditions: The plans, each with its own ``place``. The first is of the unchanged task.
-        assess: Takes each condition's run, and returns the result.
-        model: Whom to ask.
-        out: Where to store the work.
-        partial: Score the items that got a reply, where some did not.
-        key: What tells this work from other work on the same task, if there is no ``out``.
-    """
-    experiment, plans = EXPERIMENTS[name], list(conditions.values())
-    with place_for(out, model, name, plans[0].key, *key) as top:
-        place = top and experiment.folder(top, plans[0].task.folder_name)
-        to_see = _to_see(place) if place else None
-        runs = execute(plans, model, place, partial=partial, to_see=to_see)
-        result = assess(dict(zip(conditions, runs, strict=True)))
-        if place:
-            result.write(place / experiment.file)
     return result
 
 
@@ -162,5 +125,6 @@ def _is_repeat(
     return procedure.is_covered_by(experiment.result_class.read(path))
 
 
-def _to_see(place: Path) -> str:
+def command_to_see(place: Path) -> str:
+    """Return the command that shows a stored experiment."""
     return f"vocaleval report {shlex.quote(str(place))} --out report.html"

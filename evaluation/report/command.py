@@ -39,9 +39,10 @@ class Command:
         model = self.record["model"]
         spec = model.get("spec", model["name"])
         conditions = as_names({**self.task.info.options, **self.options}.get("condition"))
-        is_local_function = spec.startswith("python:") and ("<" in spec or ":__main__:" in spec)
-        if is_local_function or str(model.get("content")).startswith("weights "):
+        if _is_local_function(spec) or str(model.get("content")).startswith("weights "):
             return "Its model was an object in Python, so only the same Python call repeats it."
+        if _is_local_function(self.options.get("asr") or ""):
+            return "Its recogniser was a function in Python, so only the same call repeats it."
         if any(step.startswith("own-") for name in conditions for step in name.split("+")):
             return "Its condition was a function in Python, so only the same call repeats it."
         if stored_source(self.record).is_in_memory and "data" not in self.options:
@@ -135,3 +136,7 @@ def moved_option(data: Any) -> dict[str, Any]:
         return {}
     path = Path(data).expanduser()
     return {"data": str(path.resolve() if path.exists() else data)}
+
+
+def _is_local_function(spec: str) -> bool:
+    return spec.startswith("python:") and ("<" in spec or ":__main__:" in spec)

@@ -5,7 +5,13 @@ from dataclasses import asdict
 from typing import Any
 
 from vocaleval.evaluation.analysis.paired import Comparison
-from vocaleval.evaluation.core.display import INTERVAL, Table, format_metric, format_p
+from vocaleval.evaluation.core.display import (
+    INTERVAL,
+    Table,
+    format_difference,
+    format_metric,
+    format_p,
+)
 from vocaleval.metrics.measures import measure_of
 
 _COLUMNS = ("task and metric", "baseline", "candidate", "difference", INTERVAL, "p", "verdict")
@@ -60,15 +66,14 @@ def _note(comparisons: Sequence[Comparison]) -> str:
 
 
 def _cells(comparison: Comparison) -> list[str]:
-    ends, measure = comparison.interval, measure_of(comparison.metric)
     if comparison.difference is None or comparison.p_value is None:
         return [comparison.subject, *["-"] * 5, comparison.verdict]
     return [
         comparison.subject,
         format_metric(comparison.metric, comparison.baseline_value),
         format_metric(comparison.metric, comparison.candidate_value),
-        measure.number(comparison.difference, "+"),
-        " to ".join(measure.number(end, "+") for end in ends) if ends else "-",
+        format_difference(comparison.metric, comparison.difference),
+        format_difference(comparison.metric, *comparison.interval or ()),
         format_p(comparison.p_value),
         comparison.verdict,
     ]

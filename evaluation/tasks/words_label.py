@@ -31,14 +31,16 @@ def check_column(definition: Definition, listing: Listing, choices: Sequence[str
             )
 
 
-def implied_label(task: Task, item: Item) -> str | None:
-    """Return the label that an item's words imply, if its task says."""
+def implied_labels(task: Task, items: Sequence[Item]) -> dict[str, str | None]:
+    """Return by id the label that each item's words imply, where its task says."""
     if not (task.info.definition and task.info.definition.get("words_label")):
-        return None
+        return {}
     definition = Definition.from_stored(task.info.definition)
     column = item_column(definition.words_label or "", definition.columns)
-    text = cell_text(Row(dict(item.columns), Path(item.id), ""), column, is_needed=False)
-    return _labels(definition, task.prompt.answers.choices).get(bare_key(text)) if text else None
+    labels = _labels(definition, task.prompt.answers.choices)
+    rows = {item.id: Row(dict(item.columns), Path(item.id), "") for item in items}
+    texts = {name: cell_text(row, column, is_needed=False) for name, row in rows.items()}
+    return {name: labels.get(bare_key(text)) for name, text in texts.items() if text}
 
 
 def _labels(definition: Definition, choices: Sequence[str]) -> dict[str, str | None]:

@@ -14,6 +14,8 @@ from vocaleval.evaluation.core.options import (
     MaterialOptions,
     ModelSpec,
     Out,
+    PartialConditions,
+    SampleSize,
     TaskArgument,
     TaskOptions,
     as_path,
@@ -34,7 +36,7 @@ def audit(
     *,
     data: Data = None,
     out: Out = None,
-    limit: Annotated[int | None, Option("The size of the sample.", "N", least=2)] = 216,
+    limit: SampleSize = 216,
     category: Category = None,
     seed: Annotated[int, Option("Decides whose audio each item is given.", least=0)] = 0,
     asr: Annotated[
@@ -45,9 +47,7 @@ def audit(
             "SPEC",
         ),
     ] = None,
-    partial: Annotated[
-        bool, Option("Leave out the items that get no reply under some condition.")
-    ] = False,
+    partial: PartialConditions = False,
     **options: Unpack[AuditOptions],
 ) -> "Audit":
     """Test whether a model listens: ask again with silence, with other audio, and in reverse order.

@@ -1,6 +1,5 @@
 """What ``audit`` returns, and its table and plot."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,7 @@ from vocaleval.evaluation.core.display import (
     format_p,
 )
 from vocaleval.evaluation.core.signature import Signature
-from vocaleval.evaluation.report.command import Command, experiment_command
+from vocaleval.evaluation.report.command import experiment_command
 from vocaleval.evaluation.report.value import Report, Topic, Verdict
 from vocaleval.evaluation.result import ExperimentResult, keeping, kept_run
 from vocaleval.evaluation.runs.load import find_runs
@@ -128,7 +127,7 @@ class Audit(ExperimentResult):
             Verdict(" ".join(filter(None, (self.verdict, self.tone_or_words))), self.uses_audio),
             [*self._about_words(), *filter(None, (self.position, self.clip_order))],
             self.warnings,
-            command=self._command(),
+            command=experiment_command("audit", kept_run(self), seed=self.seed, asr=self.asr),
         )
 
     def _about_words(self) -> Iterator[str]:
@@ -161,8 +160,3 @@ class Audit(ExperimentResult):
             rows.append(row)
         loss = "points lost" if measure.is_share else "worse by"
         return Table(["condition", metric, INTERVAL, "changed", loss, "p"], [rows])
-
-    def _command(self) -> Command | None:
-        if re.match("python:.*(<|__main__:)", self.asr or ""):  # Only Python has that function.
-            return None
-        return experiment_command("audit", kept_run(self), seed=self.seed, asr=self.asr)

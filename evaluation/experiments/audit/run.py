@@ -2,16 +2,13 @@
 
 import functools
 import hashlib
-import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from vocaleval._errors import InputError, RunError
-from vocaleval._keywords import option
-from vocaleval.evaluation.analysis.scored import ScoredRun
+from vocaleval._errors import RunError
 from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.scores import Scores
 from vocaleval.evaluation.core.task import Task
@@ -32,7 +29,7 @@ from vocaleval.evaluation.experiments.audit.transcripts import (
     transcribed,
     why_unread,
 )
-from vocaleval.evaluation.experiments.driver import run_conditions
+from vocaleval.evaluation.experiments.conditions import ConditionRuns, run_conditions, with_audio
 from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.models.cascade.model import Cascade
 from vocaleval.evaluation.models.cascade.transcriber import Transcriber
@@ -40,15 +37,13 @@ from vocaleval.evaluation.result import keeping
 from vocaleval.evaluation.runs.load import TaskRun
 from vocaleval.evaluation.runs.plan import Plan
 from vocaleval.evaluation.tasks.conditioned import under
-from vocaleval.evaluation.tasks.words_label import implied_label
+from vocaleval.evaluation.tasks.words_label import implied_labels
 from vocaleval.loaders.conditions import condition_of
 from vocaleval.loaders.dataset import Item
 from vocaleval.loaders.selection import derangement
 from vocaleval.metrics.measures import Measure, measure_of
 from vocaleval.metrics.uncertainty.intervals import interval
 from vocaleval.metrics.uncertainty.significance import LEVEL, detectable_gap, holm, paired_test
-
-_log = logging.getLogger("vocaleval")
 
 #: Each item's choices by its id, in the order of the unchanged task.
 Options = Mapping[str, tuple[str, ...]]
@@ -68,15 +63,7 @@ def run_audit(
     With ``out``, each condition is stored as a run of its own, and resumes. ``asr`` is a
     speech recogniser, or a column of transcripts.
     """
-    task = plan.task
-    if notice := plan.missing_notice("are left out"):
-        _log.warning("%s", notice)
-    plan = replace(plan, items=task.sampling.complete(plan.playable))
-    if len(plan.items) < 2:
-        raise InputError(
-            f"An audit needs audio for two {task.info.noun} or more. Raise {option('limit')}, or "
-            f"see `vocaleval data check {task.name}` for what is missing."
-        )
+    task, plan = plan.task, with_audio(plan, "An audit")
     words, warnings = None, []
     if isinstance(asr, str):
         words = from_column(asr, plan)
@@ -148,23 +135,16 @@ def _assess(
     words: Transcripts | None,
     hears: bool,
     warnings: list[str],
-    runs: Mapping[str, ScoredRun],
+    common: ConditionRuns,
 ) -> Audit:
-    task, real_run = runs[REAL].task, runs[REAL].predictions
-    asked = real_run.asked or real_run.items
-    answered = (i for i in asked if all(run.predictions.has_reply(i) for run in runs.values()))
-    items = task.sampling.complete(list(answered))
-    if not items:
-        raise RunError("No item was answered under every condition. Rerun to ask them again.")
-    scores = {name: run.on_items(items).scores for name, run in runs.items()}
-    # A metric that leaves out unparsed replies would ignore "I hear nothing".
-    metric = task.scorer.strict_metric or task.scorer.primary[0]
+    task, items, metric = common.first.task, common.items, common.metric
+    scores = {name: run.scores for name, run in common.runs.items()}
     statistics = {name: found.statistics[metric].unclustered() for name, found in scores.items()}
     real, measure = statistics[REAL], measure_of(metric)
 
     # Whether the labels hold for reversed clips is not known, so that control has no loss to test.
     names = [name for name in statistics if name not in (REAL, CLIPS)]
-    evidence = Evidence([_answered(task, item, scores, words) for item in items], hears)
+    evidence = Evidence(list(_answered(task, items, scores, words)), hears)
     following = evidence.p_values()
     tests = {name: paired_test(real, statistics[name]).p_value for name in names} | following
     p_values = dict(zip(tests, holm(list(tests.values())), strict=True))
@@ -173,7 +153,7 @@ def _assess(
         ends = interval(control)
         conditions[name] = {"value": control.value, "interval": ends.ends if ends else None}
         if name != REAL:
-            conditions[name]["changed_answers"] = _changed_share(scores[REAL], scores[name])
+            conditions[name]["changed_answers"] = fmean(common.is_changed(name, i) for i in items)
         if name in names:
             conditions[name] |= {
                 "loss": measure.gain(real.value - control.value) + 0.0,  # Never -0.0.
@@ -189,13 +169,10 @@ def _assess(
     if following or words:
         corrected = {name: p_values[name] for name in following}
         tone_or_words = evidence.found(corrected, uses_audio=uses_audio)
-    if lost := len(asked) - len(items):
-        noun = task.info.noun
-        warnings.append(f"--partial leaves out {lost} {noun} that failed under some condition.")
     found = Audit(
         task=task.name,
-        model=runs[REAL].summary.model,
-        signature=runs[REAL].summary.signature,
+        model=common.first.summary.model,
+        signature=common.first.summary.signature,
         seed=seed,
         metric=metric,
         items=len(items),
@@ -208,32 +185,30 @@ def _assess(
         position=_position(options, first, conditions.get(ORDER)),
         clip_order=_clip_order(conditions.get(CLIPS)),
         conditions=conditions,
-        warnings=warnings,
+        warnings=[*warnings, *common.warnings],
         asr=words.source if words else None,
         transcripts={item.id: list(words.texts[item.id]) for item in items} if words else None,
         **tone_or_words,
     )
-    return keeping(found, TaskRun.of(runs[REAL]))
+    return keeping(found, TaskRun.of(common.first))
 
 
 def _answered(
-    task: Task, item: Item, scores: Mapping[str, Scores], words: Transcripts | None
-) -> Answered:
-    answers = {name: found.items[item.id].prediction or "" for name, found in scores.items()}
-    question = task.prompt.question(item)
-    return Answered(
-        (question.system, question.text),
-        scores[REAL].items[item.id],
-        answers.get(TRANSCRIPT),
-        answers.get(NO_WORDS),
-        " ".join(words.texts[item.id]) if words else None,
-        words.error_rates.get(item.id) if words else None,
-        implied_label(task, item),
-    )
-
-
-def _changed_share(real: Scores, control: Scores) -> float:
-    return fmean(s.prediction != control.items[name].prediction for name, s in real.items.items())
+    task: Task, items: list[Item], scores: Mapping[str, Scores], words: Transcripts | None
+) -> Iterator[Answered]:
+    implied = implied_labels(task, items)
+    for item in items:
+        answers = {name: found.items[item.id].prediction or "" for name, found in scores.items()}
+        question = task.prompt.question(item)
+        yield Answered(
+            (question.system, question.text),
+            scores[REAL].items[item.id],
+            answers.get(TRANSCRIPT),
+            answers.get(NO_WORDS),
+            " ".join(words.texts[item.id]) if words else None,
+            words.error_rates.get(item.id) if words else None,
+            implied.get(item.id),
+        )
 
 
 def _finding(

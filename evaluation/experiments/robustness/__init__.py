@@ -14,6 +14,8 @@ from vocaleval.evaluation.core.options import (
     ItemOptions,
     ModelSpec,
     Out,
+    PartialConditions,
+    SampleSize,
     TaskArgument,
     TaskOptions,
     as_path,
@@ -47,11 +49,9 @@ def robustness(
     ] = None,
     data: Data = None,
     out: Out = None,
-    limit: Annotated[int | None, Option("The size of the sample.", "N", least=2)] = 216,
+    limit: SampleSize = 216,
     category: Category = None,
-    partial: Annotated[
-        bool, Option("Leave out the items that get no reply under some condition.")
-    ] = False,
+    partial: PartialConditions = False,
     **options: Unpack[RobustnessOptions],
 ) -> "Robustness":
     """Test whether a score holds on a telephone line, in noise, and under other conditions.

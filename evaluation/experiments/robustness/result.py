@@ -11,6 +11,7 @@ from vocaleval.evaluation.core.display import (
     Point,
     Series,
     Table,
+    format_difference,
     format_metric,
     format_p,
 )
@@ -110,8 +111,8 @@ class Robustness(ExperimentResult):
             [
                 row["condition"],
                 format_metric(metric, float(row["score"])),
-                measure.number(row["difference"], "+"),
-                " to ".join(measure.number(end, "+") for end in row["interval"] or ()) or "-",
+                format_difference(metric, row["difference"]),
+                format_difference(metric, *row["interval"] or ()),
                 format_p(row["p_value"]),
                 f"{row['unchanged']:.1%}",
                 row["verdict"],

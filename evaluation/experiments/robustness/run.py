@@ -1,19 +1,18 @@
 """Running a task under each condition, and testing each against the clean run."""
 
 import functools
-import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from vocaleval._errors import InputError, RunError
+from vocaleval._errors import InputError
 from vocaleval._keywords import option
 from vocaleval.evaluation.analysis.paired import Comparison, paired, tested
 from vocaleval.evaluation.analysis.presentation import chance_of
 from vocaleval.evaluation.analysis.scored import ScoredRun
-from vocaleval.evaluation.experiments.driver import run_conditions
+from vocaleval.evaluation.experiments.conditions import ConditionRuns, run_conditions, with_audio
 from vocaleval.evaluation.experiments.robustness.result import CLEAN, RUNS, Robustness
 from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.result import keeping
@@ -23,8 +22,6 @@ from vocaleval.evaluation.tasks.conditioned import under
 from vocaleval.loaders.conditions import Condition, condition_of
 from vocaleval.metrics.measures import measure_of
 from vocaleval.metrics.uncertainty.significance import BETTER, WORSE
-
-_log = logging.getLogger("vocaleval")
 
 HOLDS, UNCLEAR = "holds", "cannot tell"
 # A score holds if the data rules out a loss of this part of the metric's range.
@@ -49,29 +46,19 @@ def run_robustness(
     plan: Plan, conditions: Sequence[Condition], model: Backend, out: Path | None, *, partial: bool
 ) -> Robustness:
     """Run a plan's sample clean and under each condition. Each is stored as a run, and resumes."""
-    task = plan.task
-    if notice := plan.missing_notice("are left out"):
-        _log.warning("%s", notice)
-    if not (items := task.sampling.complete(plan.playable)):
-        raise RunError(f"No audio was found for the selected items. {notice}")
+    task, plan = plan.task, with_audio(plan, "A test of robustness")
     tasks = {CLEAN: task} | {condition.name: under(task, condition) for condition in conditions}
     plans = {
-        name: replace(plan, task=one, items=items, place=f"{RUNS}/{one.folder_name}")
+        name: replace(plan, task=one, place=f"{RUNS}/{one.folder_name}")
         for name, one in tasks.items()
     }
     assess = functools.partial(_assess, conditions)
     return run_conditions("robustness", plans, assess, model, out, partial=partial)
 
 
-def _assess(conditions: Sequence[Condition], runs: Mapping[str, ScoredRun]) -> Robustness:
-    task, first = runs[CLEAN].task, runs[CLEAN].predictions
-    asked = first.asked or first.items
-    answered = (i for i in asked if all(run.predictions.has_reply(i) for run in runs.values()))
-    if not (items := task.sampling.complete(list(answered))):
-        raise RunError("No item was answered under every condition. Rerun to ask them again.")
-    clean, *others = (run.on_items(items) for run in runs.values())
-    # A metric that leaves out unparsed replies would ignore "I cannot hear this".
-    metric = task.scorer.strict_metric or task.scorer.primary[0]
+def _assess(conditions: Sequence[Condition], common: ConditionRuns) -> Robustness:
+    task, items, metric = common.first.task, common.items, common.metric
+    clean, *others = common.runs.values()
     tests = tested([paired(clean, run, (CLEAN, run.label), metrics=[metric]) for run in others])
     lead = _lead(clean, metric)
     margin = min(_SMALL_LOSS * tests.comparisons[0].span, lead / 2)
@@ -82,7 +69,7 @@ def _assess(conditions: Sequence[Condition], runs: Mapping[str, ScoredRun]) -> R
             "difference": test.difference,
             "interval": test.interval,
             "p_value": test.p_value,
-            "unchanged": fmean(_is_unchanged(clean, run, item.id) for item in items),
+            "unchanged": fmean(not common.is_changed(condition.name, item) for item in items),
             "verdict": _verdict(test, margin),
             "amount": condition.steps[-1].amount,
             "unit": condition.steps[-1].unit,
@@ -90,17 +77,13 @@ def _assess(conditions: Sequence[Condition], runs: Mapping[str, ScoredRun]) -> R
         }
         for condition, run, test in zip(conditions, others, tests.comparisons, strict=True)
     ]
-    warnings = list(tests.warnings)
-    if lost := len(asked) - len(items):
-        noun = task.info.noun
-        warnings.append(f"--partial leaves out {lost} {noun} that failed under some condition.")
     finding, verdict = _finding(rows, margin, metric)
     shown = max(
         items,
         key=lambda item: (
             task.dataset.may_share(item),
-            not all(_is_unchanged(clean, run, item.id) for run in others),
-            -(first.row(item).supplied_seconds or 0),
+            any(common.is_changed(name, item) for name in common.runs),
+            -(clean.predictions.row(item).supplied_seconds or 0),
         ),
     )
     found = Robustness(
@@ -117,17 +100,10 @@ def _assess(conditions: Sequence[Condition], runs: Mapping[str, ScoredRun]) -> R
         verdict=verdict,
         conditions=rows,
         example=shown.id,
-        answers={
-            name: run.scores.items[shown.id].prediction
-            for name, run in zip(runs, (clean, *others), strict=True)
-        },
-        warnings=warnings,
+        answers={name: run.scores.items[shown.id].prediction for name, run in common.runs.items()},
+        warnings=[*tests.warnings, *common.warnings],
     )
-    return keeping(found, TaskRun.of(runs[CLEAN]))
-
-
-def _is_unchanged(clean: ScoredRun, other: ScoredRun, name: str) -> bool:
-    return clean.scores.items[name].prediction == other.scores.items[name].prediction
+    return keeping(found, TaskRun.of(common.first))
 
 
 def _lead(clean: ScoredRun, metric: str) -> float:
