@@ -181,6 +181,11 @@ def read_bytes(path: Path) -> bytes:
         raise InputError(f"{path} cannot be read: {error.strerror}. Restore the file.") from None
 
 
+def silent_second() -> Clip:
+    """Return a clip for an example request."""
+    return Clip(np.zeros(16_000, np.float32), 16_000)
+
+
 def audio_hash(contents: Iterable[bytes]) -> str:
     """Hash the bytes of an item's audio files, to notice later that one has changed."""
     hashed = xxhash.xxh3_64()

@@ -57,8 +57,7 @@ def cost_of(replies: Sequence[Response], prices: Mapping[str, Price] | None) -> 
 def _dollars(row: Response, role: str, price: Price) -> dict[str, float] | None:
     seconds = row.supplied_seconds or 0.0
     if role == ASR:
-        usage = row.asr_usage or {}
-        return dollars(price, usage, usage.get("seconds", seconds)) if seconds else {}
+        return dollars(price, row.asr_usage or {}, seconds) if seconds else {}
     if row.finish_reason == "blocked" and not row.usage:  # The provider refused the request.
         return {}
     return dollars(price, row.usage, seconds * (1 + row.retried) if row.asr_usage is None else 0)

@@ -1,6 +1,7 @@
 """``vocaleval run``."""
 
 import sys
+from dataclasses import asdict
 from typing import Annotated, Any
 
 import typer
@@ -53,16 +54,14 @@ def run(
 
 
 def _show_estimates(estimates: dict[str, Any], as_json: bool) -> None:
-    is_priced = any(estimate.cost_note for estimate in estimates.values())
     if as_json:
-        keys = ("requests", "audio_minutes", *(("cost", "cost_note") if is_priced else ()))
-        show_json({name: {key: getattr(e, key) for key in keys} for name, e in estimates.items()})
+        show_json({name: asdict(estimate) for name, estimate in estimates.items()})
         return
     rows = [(name, e.requests, e.audio_minutes) for name, e in estimates.items()]
     rows.append(("all", sum(row[1] for row in rows), sum(row[2] for row in rows)))
     cells = [[name, f"{requests:,}", f"{minutes:,.1f}"] for name, requests, minutes in rows]
     columns = ["task", "requests", "minutes of audio"]
-    if is_priced:
+    if any(estimate.cost_note for estimate in estimates.values()):
         costs = [estimate.cost for estimate in estimates.values()]
         costs.append(None if None in costs else sum(costs))
         cells = [[*row, format_cost(cost)] for row, cost in zip(cells, costs, strict=True)]

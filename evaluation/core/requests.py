@@ -4,10 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import numpy as np
-
 from vocaleval.evaluation.core import hashing
-from vocaleval.loaders.audio import Clip
+from vocaleval.loaders.audio import Clip, silent_second
 from vocaleval.loaders.dataset import AudioFile
 from vocaleval.loaders.sources import Source
 
@@ -184,9 +182,7 @@ class Question:
 
     def example(self, decoding: Decoding) -> "Request":
         """Return a request of the same shape, with a second of silence for each clip."""
-        return self.request(
-            [Clip(np.zeros(16_000, np.float32), 16_000)] * len(self.audio), decoding
-        )
+        return self.request([silent_second()] * len(self.audio), decoding)
 
 
 @dataclass(frozen=True, eq=False)

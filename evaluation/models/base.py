@@ -14,8 +14,9 @@ from vocaleval._errors import InputError
 from vocaleval._keywords import option
 from vocaleval.evaluation.core.batching import RunningBatch
 from vocaleval.evaluation.core.layers import LayerReader
-from vocaleval.evaluation.core.prices import MODEL, Budget, Price
+from vocaleval.evaluation.core.prices import MODEL, Price
 from vocaleval.evaluation.core.requests import Reply, Request, Response
+from vocaleval.evaluation.core.spending import Budget
 
 #: The shortcuts that a model may have to do without, as keys of ``Backend.fallbacks``.
 FAST_PATH, BATCHING = "fast path", "batching"

@@ -6,7 +6,8 @@ from typing import Any
 
 from vocaleval._errors import InputError
 from vocaleval._keywords import option
-from vocaleval.evaluation.core.prices import ASR, GIVEN, MODEL, Budget, Price, why_unknown
+from vocaleval.evaluation.core.prices import ASR, GIVEN, MODEL, Price, why_unknown
+from vocaleval.evaluation.core.spending import Budget
 from vocaleval.evaluation.models.base import Backend
 
 
@@ -23,7 +24,9 @@ def apply_prices(
         InputError: A rate applies to nothing, or there is a limit and some price is unknown.
     """
     parts = {**model.parts, **({ASR: asr} if asr else {})}
-    model.budget = Budget(max_cost)
+    budget = Budget(max_cost)
+    for payer in (model, *model.parts.values(), *parts.values()):
+        payer.budget = budget
     for key in given or {}:
         owner = parts.get(ASR if key.startswith("asr_") else MODEL)
         if not (owner and (owner.is_hosted or owner.is_opaque)):
@@ -37,7 +40,6 @@ def apply_prices(
             for key, rate in (given or {}).items()
             if key.startswith("asr_") == (role == ASR)
         }
-        part.budget = model.budget
         price = _overridden(part.listed_price(), own)
         part.price = price if own or part.is_hosted else None
         if max_cost is not None and (part.is_hosted or part.is_opaque):

@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 from vocaleval._errors import InputError, unknown_name
 from vocaleval._keywords import option
@@ -14,15 +14,10 @@ from vocaleval.evaluation.core.factories import Factory, Options
 from vocaleval.evaluation.core.options import ModelOptions, RunOptions
 from vocaleval.evaluation.models import protocol
 from vocaleval.evaluation.models.base import FAST_PATH, Backend
-from vocaleval.evaluation.models.cascade.model import Cascade
-from vocaleval.evaluation.models.cascade.transcriber import Transcriber
 from vocaleval.evaluation.models.hosted import settings
 from vocaleval.evaluation.models.own import OwnBackend, imported_model, is_own_model
 from vocaleval.evaluation.models.pricing import apply_prices
 from vocaleval.evaluation.models.wrappers import without_wrappers
-
-if TYPE_CHECKING:
-    from vocaleval.evaluation.models.hosted.base import HostedModel
 
 #: The group of entry points in which other packages add a spec's prefix.
 ENTRY_POINTS = "vocaleval.models"
@@ -49,9 +44,6 @@ _ALIASES = {
     "oruk_resonance_2": "oruk:resonance-2",
 }
 
-
-# The options that a cascade's recogniser may take. Any other is for its text model alone.
-_FOR_ASR = ("dtype", "device_map", "trust_remote_code", "base_url", "concurrency", "audio_part")
 _FOR_ANY = ("batch_size", "fast_path", "accept_changes")
 # An `openai:` recogniser with such a name has no transcription endpoint, and is asked in a chat.
 _CHAT_NAME = re.compile("audio|omni|gemini", re.IGNORECASE)
@@ -75,7 +67,7 @@ def get_model(spec: Any, *, judge: bool = False, probed: bool = False, **options
     recorded = controls.recorded({c: options[c] for c in controls.CONTROLS if c in options})
     if "processor" in options and not _is_loaded(spec):
         raise InputError("processor= goes with a loaded Transformers model. Leave it out.")
-    factory, description = _factory_of(spec, judge, probed, common=common)
+    factory, description = factory_of(spec, judge, probed)
     for unused in sorted(options.keys() - factories.accepted(factory, options).keys()):
         if unused not in declared(ModelOptions):
             near = difflib.get_close_matches(unused, declared(RunOptions).keys() - {unused}, n=1)
@@ -96,80 +88,20 @@ def get_model(spec: Any, *, judge: bool = False, probed: bool = False, **options
     elif isinstance(spec, protocol.Model):
         own_name = getattr(spec, "name", None) or type(spec).__name__
         name = name or declared(ModelOptions)["name"].checked(own_name)
-    model.options, model.is_judge = _recorded(options), judge
+    model.options, model.is_judge = recorded_options(options), judge
     model.controls, model.label = recorded, name
     apply_prices(model, price, max_cost)
-    return _with_common(model, common)
-
-
-def get_model_and_transcriber(spec: Any, asr: Any, options: Options) -> tuple[Backend, Transcriber]:
-    """Return a model, and a speech recogniser that works beside it with the options that apply."""
-    options = factories.given(options) | {"fast_path": options.get("fast_path", True)}
-    if isinstance(spec, str) and spec.startswith(f"cascade:{asr}+"):  # It is loaded only once.
-        cascade = cast(Cascade, get_model(spec, **options))
-        cascade.transcriber.budget = cascade.budget
-        return cascade, cascade.transcriber
-    price, max_cost = options.pop("price", None), options.pop("max_cost", None)
-    transcriber, taken = _transcriber(asr, options)
-    own = factories.accepted(_factory_of(spec, False, False)[0], options).keys() - {"asr_url"}
-    model = get_model(spec, **{k: v for k, v in options.items() if k in own or k not in taken})
-    model.options = _recorded(options)  # The audit's command needs the recogniser's too.
-    apply_prices(model, price, max_cost, asr=transcriber.asr)
-    for payer in (transcriber, *model.parts.values()):
-        payer.budget = model.budget
-    return model, transcriber
-
-
-def _with_common(model: Backend, options: Options) -> Backend:
-    model.requested_batch_size = options.get("batch_size")
-    model.accept_changes = options.get("accept_changes", False)
-    if options.get("fast_path") is False:
-        model.fallbacks[FAST_PATH] = "--no-fast-path was given"
+    apply_common(model, common)
     return model
 
 
-def _part(spec: Any, part: str, offered: Options, common: Options) -> tuple[Backend, set[str]]:
-    """Return a part of a cascade, and the names of the offered options that it takes."""
-    if str(spec).startswith(("cascade:", "baseline:", "oruk:")):
-        raise InputError(
-            f"{spec} neither transcribes nor reads text. Name a speech recogniser or a text "
-            "model, as in cascade:openai/whisper-tiny+HuggingFaceTB/SmolLM2-135M-Instruct."
-        )
-    factory = _factory_of(spec, False, False, part)[0]
-    taken = factories.accepted(factory, offered)
-    model: Backend = factory(**taken)
-    model.name = spec if isinstance(spec, str) else model.name
-    return _with_common(model, common), set(taken)
-
-
-def _transcriber(spec: Any, options: Options) -> tuple[Transcriber, set[str]]:
-    offered = factories.given({name: options.get(name) for name in _FOR_ASR})
-    if own_url := options.get("asr_url"):
-        offered["base_url"] = own_url
-    asr, taken = _part(spec, "asr", offered, options)
-    if own_url:
-        if not asr.is_hosted:
-            raise InputError(f"{option('asr_url')} does not apply to {asr.name}. Leave it out.")
-        cast("HostedModel", asr).has_asr_url = True
-        taken = taken - {"base_url"} | {"asr_url"}
-    return Transcriber(asr), taken
-
-
-def _cascade(parts: str, common: Options, /, **options: Any) -> Backend:
-    """Split ``ASR+LLM``, of which either may be a folder with a plus in its name."""
-    splits = [(parts[:at], parts[at + 1 :]) for at, mark in enumerate(parts) if mark == "+"]
-    first, second = max(splits, key=lambda pair: sum(map(os.path.exists, pair)), default=("", ""))
-    if not (first.strip() and second.strip()):
-        raise InputError(
-            f"Cannot read 'cascade:{parts}'. Name a speech recogniser and a text model, as in "
-            "cascade:openai/whisper-tiny+HuggingFaceTB/SmolLM2-135M-Instruct."
-        )
-    transcriber, taken = _transcriber(first.strip(), {**common, **options})
-    offered = {k: v for k, v in options.items() if k not in ("asr_url", "audio_part", "label_map")}
-    llm, also = _part(second.strip(), "llm", offered, common)
-    for unused in sorted(options.keys() - taken - also):
-        raise InputError(f"{option(unused)} applies to neither part of the cascade. Leave it out.")
-    return Cascade(transcriber, llm)
+def apply_common(model: Backend, options: Options) -> None:
+    """Set the options that every model takes, in each of its parts too."""
+    for part in (model, *model.parts.values()):
+        part.requested_batch_size = options.get("batch_size")
+        part.accept_changes = options.get("accept_changes", False)
+        if options.get("fast_path") is False:
+            part.fallbacks[FAST_PATH] = "--no-fast-path was given"
 
 
 def _is_empty(name: str, value: Any) -> bool:
@@ -184,8 +116,8 @@ def _is_pipeline(spec: Any) -> bool:
     return any(kind.__module__ == "transformers.pipelines.base" for kind in type(spec).__mro__)
 
 
-def _factory_of(
-    spec: Any, judge: bool, probed: bool, part: str | None = None, common: Options | None = None
+def factory_of(
+    spec: Any, judge: bool, probed: bool, part: str | None = None
 ) -> tuple[Factory, str]:
     """Return the factory with the spec bound to it, and what messages call the model."""
     if isinstance(spec, protocol.Model):
@@ -207,7 +139,7 @@ def _factory_of(
     if not colon or os.path.exists(spec):
         return partial(_transformers("from_checkpoint"), spec, judge, probed, part), spec
     if prefix == "cascade":
-        return partial(_cascade, name, common or {}), spec
+        return partial(factories.load_object(f"{_MODELS}.cascade.specs:cascade"), name), spec
     if prefix == "python":
         return partial(imported_model, name), spec
     if prefix == "baseline":
@@ -258,7 +190,7 @@ def _from_plugin(factory: Factory, spec: str, /, **options: Any) -> Backend:
     return model
 
 
-def _recorded(options: Options) -> dict[str, Any]:
+def recorded_options(options: Options) -> dict[str, Any]:
     """Return the options that it takes to ask the model again. A plug-in's may hold a key."""
     recorded: dict[str, Any] = {}
     for name in (name for name, o in declared(ModelOptions).items() if o.option.is_recorded):

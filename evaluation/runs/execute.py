@@ -11,8 +11,8 @@ from vocaleval._errors import InputError, RunError
 from vocaleval._keywords import option
 from vocaleval.evaluation.analysis.outcomes import Outcomes, scorable
 from vocaleval.evaluation.analysis.scored import ScoredRun
-from vocaleval.evaluation.core.prices import BudgetSpentError
 from vocaleval.evaluation.core.scores import Predictions
+from vocaleval.evaluation.core.spending import BudgetSpentError
 from vocaleval.evaluation.core.task import JudgeStep
 from vocaleval.evaluation.inference.ranks.group import Ranks
 from vocaleval.evaluation.inference.session import Session

@@ -71,7 +71,8 @@ def audit(
     """
     from vocaleval.evaluation.experiments.audit.run import run_audit
     from vocaleval.evaluation.experiments.audit.transcripts import column_named
-    from vocaleval.evaluation.models.registry import get_model, get_model_and_transcriber
+    from vocaleval.evaluation.models.cascade.specs import get_model_and_transcriber
+    from vocaleval.evaluation.models.registry import get_model
     from vocaleval.evaluation.runs.plan import Plan
     from vocaleval.evaluation.tasks.registry import data_for, get_task
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,10 @@ import numpy as np
 from vocaleval._util.prefetch import prefetch
 from vocaleval.evaluation.core import hashing
 from vocaleval.evaluation.core.requests import Decoding, Reply, Request
+from vocaleval.evaluation.core.spending import Budget
 from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.models.own import OwnBackend
-from vocaleval.loaders.audio import Clip
+from vocaleval.loaders.audio import Clip, silent_second
 from vocaleval.metrics.reasoning import separate_reasoning
 
 _INSTRUCTION = (
@@ -42,6 +44,11 @@ class Transcriber(Backend):
         self._lock = threading.Lock()
         self._file: Path | None = None
 
+    @cached_property
+    def budget(self) -> Budget:
+        """The recogniser's."""
+        return self.asr.budget
+
     def fingerprint(self) -> dict[str, Any]:
         """Return the recogniser's."""
         return self.asr.known_fingerprint
@@ -52,7 +59,7 @@ class Transcriber(Backend):
 
     def start(self, example: Request, own: Iterable[Request] = ()) -> dict[str, Any]:
         """Start the recogniser, and read the transcripts that it is known to have given."""
-        settings = self.asr.start(_request(Clip(np.zeros(16_000, np.float32), 16_000)))
+        settings = self.asr.start(_request(silent_second()))
         self.batch_size = self.asr.batch_size
         if self.out and not self.is_opaque:
             name = hashing.digest([self.identity, settings.get("precision"), _INSTRUCTION])[:16]

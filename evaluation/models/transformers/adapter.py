@@ -6,8 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from vocaleval import _compat
 from vocaleval._errors import InputError, RunError, describe
 from vocaleval._keywords import option
@@ -32,7 +30,7 @@ from vocaleval.evaluation.models.transformers.inputs import (
 )
 from vocaleval.evaluation.models.transformers.layers.audio_lm import AudioLMLayers
 from vocaleval.evaluation.models.transformers.precision import dtype_name
-from vocaleval.loaders.audio import Clip
+from vocaleval.loaders.audio import silent_second
 
 # The fast path is imported on use, since an older Transformers lacks what it imports.
 if TYPE_CHECKING:
@@ -80,8 +78,7 @@ class TransformersModel(Backend):
     def start(self, example: Request, own: Iterable[Request] = ()) -> dict[str, Any]:
         """Load the model. Check that it gets the whole prompt, and that each shortcut is right."""
         if not example.audio:  # The checks are about audio, which later requests may have.
-            silence = Clip(np.zeros(16_000, np.float32), 16_000)
-            example = replace(example, parts=(*example.parts, silence))
+            example = replace(example, parts=(*example.parts, silent_second()))
         model, processor = self._weights.load()
         self._doubt = self._weights.doubt() if isinstance(self._weights, InMemory) else None
         started = time.perf_counter()

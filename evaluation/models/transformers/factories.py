@@ -51,7 +51,7 @@ def from_checkpoint(
     )
     if weights.is_recogniser:
         return Recogniser(weights)
-    if (judge or part == "llm") and not label_map:
+    if judge or part == "llm":
         return TextModel(weights, chat_template_args, generation_args)
     return _audio_model(weights, label_map, chat_template_args, generation_args)
 

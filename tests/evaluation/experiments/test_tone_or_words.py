@@ -179,6 +179,14 @@ def test_the_command_prints_stores_and_reports_the_verdict(tmp_path):
     assert f"--asr {spec}asr" in page
 
 
+def test_a_page_says_why_no_command_repeats_a_local_recogniser(tmp_path):
+    out, spec = tmp_path / "out", "python:support.speaking:by_words"
+    vocaleval.audit(spoken(tmp_path, rows=8), spec, asr=lambda request: asr(request), out=out)
+    page = vocaleval.report(out, tmp_path / "page.html").read_text()
+    assert "Its recogniser was a function in Python" in page
+    assert "--asr" not in page
+
+
 def test_a_server_is_not_asked_to_prove_that_it_hears_a_transcript(provider, tmp_path):
     provider.say = lambda call: "sad" if call.clips else "angry"
     options = {"asr": asr, "base_url": f"{provider.url}/v1"}
