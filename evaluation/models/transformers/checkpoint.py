@@ -289,7 +289,10 @@ def fetch_file(location: str, name: str, revision: str | None) -> Path | None:
         found = transformers.utils.cached_file(location, name, revision=revision)
     except (OSError, ValueError) as error:
         faults = errors.LocalEntryNotFoundError, errors.HfHubHTTPError
-        if constants.HF_HUB_OFFLINE or not isinstance(error.__cause__, faults):
+        if constants.HF_HUB_OFFLINE or not isinstance(fault := error.__cause__, faults):
+            return None
+        # A mirror's 404 may lack the header by which the client tells that a file is absent.
+        if isinstance(answer := fault.__cause__, faults[1]) and answer.response.status_code == 404:
             return None
         raise RunError(
             f"The Hub did not say whether {location} has a file {name}, which would change its "
