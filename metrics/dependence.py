@@ -10,6 +10,7 @@ from vocaleval.metrics.groups import codes_of
 _DRAWS = 1999
 # Chinese, Japanese and Thai put no spaces between words, so each character counts as one.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_TAG = re.compile(r"\[[^\[\]]*\]|\([^()]*\)|<[^<>]*>")
 _WORD = re.compile(f"[{_UNSPACED}]|[^\\s{_UNSPACED}]+")
 
 
@@ -35,13 +36,14 @@ def following_p_value(
 
 
 def words_of(text: str) -> tuple[str, ...]:
-    """Return a transcript's words, without case or punctuation.
+    """Return a transcript's words, without case, punctuation or tags in brackets.
 
     Examples:
-        >>> words_of("It's eleven, Jo!")
+        >>> words_of("It's eleven, Jo! [inaudible]")
         ('its', 'eleven', 'jo')
     """
-    return tuple(filter(None, (re.sub(r"\W", "", word) for word in _WORD.findall(text.casefold()))))
+    words = _WORD.findall(_TAG.sub(" ", text).casefold())
+    return tuple(filter(None, (re.sub(r"\W", "", word) for word in words)))
 
 
 def word_error_rate(reference: str, hypothesis: str) -> float:

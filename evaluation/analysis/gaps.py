@@ -26,8 +26,9 @@ def gaps_of(scores: Scores) -> dict[str, Any]:
     tests = [(row, own) for row, own in found if own and own.error]
     p_values = [own.p_value() for _, own in tests]
     for (row, own), p, level in zip(tests, holm(p_values), holm_levels(p_values), strict=True):
-        verdict = verdict_of(measure.gain(own.value), p)
-        row |= {"interval": own.interval(level), "p_value": p, "verdict": verdict}
+        if (ends := own.interval(level)) != [-own.span, own.span]:
+            verdict = verdict_of(measure.gain(own.value), p)
+            row |= {"interval": ends, "p_value": p, "verdict": verdict}
     return {"gaps": [row for row, _ in found]}
 
 
@@ -61,7 +62,7 @@ def _gaps(scores: Scores, metric: str) -> Iterator[tuple[dict[str, Any], Gap | N
     values = statistics.rows[:, 0, 0]
     labels, clusters = codes_of(scores.strata), codes_of(statistics.members)
     for column, parts in scores.groups.items():
-        names = sorted(parts.keys() - {UNKNOWN})
+        names = sorted(name for name in parts if name.casefold() not in (UNKNOWN, "n/a"))
         if not 2 <= len(names) <= MAX_GROUPS:
             continue
         known = np.concatenate([parts[name] for name in names])

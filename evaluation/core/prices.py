@@ -31,6 +31,8 @@ def why_unknown(price: Price, role: str = MODEL, *, has_audio: bool) -> str | No
     needed = ("input", "audio", "output") if needs_audio else ("input", "output")
     keys = ", ".join(f"asr_{n}" if role == ASR else n for n in needed if n not in rates)
     remedy = f"Give {option('price')}, in dollars for a million tokens."
+    if role == ASR:
+        remedy += " For a price by the minute, give asr_audio_minute alone."
     return f"No rate is known for {keys}. {remedy}" if keys else None
 
 

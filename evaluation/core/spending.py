@@ -49,6 +49,6 @@ class Budget:
             who = "this command" if self.ranks == 1 else f"one of {self.ranks} processes"
             raise BudgetSpentError(
                 f"Stopped at {option('max_cost', self.limit)}, after {who} spent "
-                f"{format_cost(self._spent)}. The work is unfinished, and has no score. Rerun to "
-                "resume, which may spend as much again."
+                f"{format_cost(self._spent)}, apart from any requests in flight. The work is "
+                "unfinished, and has no score. Rerun to resume, which may spend as much again."
             )

@@ -92,19 +92,25 @@ def spot_check(
             )
         return [row for row in found if not row.failed]
 
-    def changed(found: Sequence[Response]) -> list[Response]:
-        repeatable = (row for row in found if _should_repeat(model, work, rows[row.id]))
-        return [row for row in repeatable if row.response != rows[row.id].response]
+    def changed(found: Sequence[Response]) -> list[tuple[str, str | None, str | None]]:
+        """Return each differing row's id, with its stored and its new transcript or reply."""
+        differing = []
+        for row in found:
+            if row.transcript != (stored := rows[row.id]).transcript:
+                differing.append((row.id, stored.transcript, row.transcript))
+            elif _should_repeat(model, work, stored) and row.response != stored.response:
+                differing.append((row.id, stored.response, row.response))
+        return differing
 
     checked, tolerated = again(sample[:1] if model.is_hosted else sample), 0
     if model.is_hosted and changed(checked):
         checked += again(sample[1:]) if sample[1:] else []
         tolerated = len(checked) // 4  # A server's rounding varies by batch, and tips close calls.
     if len(differing := changed(checked)) > tolerated:
-        row = differing[0]
+        name, was, now = differing[0]
         raise InputError(
-            f"{folder.path} holds another run: {model.name} answered {row.id!r} with "
-            f"{rows[row.id].response!r:.80}, and now answers {row.response!r:.80}. Choose another "
+            f"{folder.path} holds another run: {model.name} answered {name!r} with "
+            f"{was!r:.80}, and now answers {now!r:.80}. Choose another "
             f"{option('out')}. If it is the same model, and its replies vary, pass "
             f"{option('accept_changes', True)}."
         )

@@ -28,12 +28,12 @@ _LEAST_ITEMS, _SLIGHT_KAPPA = 20, 0.3
 _HIGH_KAPPA = 0.8
 _FINDINGS = {(True, True): "both", (True, False): "voice", (False, True): "words"}
 _VERDICTS = {
-    "both": "The model goes by both the voice and the words: its answers follow each where the "
-    "other is the same.",
-    "voice": "The model goes by the voice: its answers follow it where the words say the same. No "
-    "use of the words was found, which does not rule out a little.",
-    "words": "The model goes by the words: its answers follow them where the voice says the same. "
-    "No use of the voice was found, which does not rule out a little.",
+    "both": "The model goes by both the voice and the words: its answers change with each, when "
+    "the other is held fixed.",
+    "voice": "The model goes by the voice: its answers change with it, when the words are held "
+    "fixed. No use of the words was found, which does not rule out a little.",
+    "words": "The model goes by the words: its answers change with them, when the voice is held "
+    "fixed. No use of the voice was found, which does not rule out a little.",
     "neither": "The model goes by neither the voice nor the words: its answers follow them "
     "slightly at most.",
 }
@@ -100,7 +100,7 @@ class Evidence:
             tests |= {
                 "voice_by_no_words": self._by_no_words(),
                 "voice_by_same_words": _test(
-                    [i for i in items if i.words], lambda i: (i.real.label, i.words)
+                    [i for i in items if i.words], lambda i: (i.real.label, (i.words, i.implied))
                 ),
                 "voice_by_label": _test(
                     implying, lambda i: (i.real.label, is_crossed and i.implied)
@@ -110,11 +110,14 @@ class Evidence:
 
     def found(self, p_values: Mapping[str, float], *, uses_audio: bool) -> dict[str, Any]:
         """Return the audit's fields, given the tests' corrected p-values."""
-        shown = {name.partition("_")[0] for name, p in p_values.items() if p <= LEVEL}
+        significant = [name for name, p in p_values.items() if p <= LEVEL]
+        shown = {name.partition("_")[0] for name in significant}
         finding = _FINDINGS.get(("voice" in shown, "words" in shown))
         if not (finding or uses_audio) and self._follows_neither():
             finding = "neither"
         text = _VERDICTS[finding] if finding else self._cannot_tell()
+        if [name for name in significant if name.startswith("voice")] == ["voice_by_same_words"]:
+            text += " That takes clips with the same transcript to have the same words."
         rates = [i.error_rate for i in self.items if i.error_rate is not None and i.words]
         return {
             "goes_by": finding or "cannot_tell",

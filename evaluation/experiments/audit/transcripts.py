@@ -1,5 +1,6 @@
 """Getting the words of an audit's items, from a speech recogniser or from a column."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -19,6 +20,8 @@ from vocaleval.loaders.conditions import condition_of
 from vocaleval.loaders.dataset import Item
 from vocaleval.loaders.tables import normalise_name
 from vocaleval.metrics.dependence import word_error_rate
+
+_log = logging.getLogger("vocaleval")
 
 _COLUMN, _USUAL_COLUMN = "column:", "transcript"
 
@@ -55,8 +58,10 @@ def column_named(asr: Any, plan: Plan) -> str | None:
     columns = {name for item in plan.playable for name in item.columns}
     is_single = all(len(question.audio) == 1 for question in plan.workload.questions)
     if asr is None:
-        is_full = all(_cell(item, _USUAL_COLUMN) for item in plan.playable)
-        return _USUAL_COLUMN if is_full and is_single else None
+        empty = [item.id for item in plan.playable if not _cell(item, _USUAL_COLUMN)]
+        if 0 < len(empty) < len(plan.playable):
+            _log.warning("Tone is not tested against words, since %r has no transcript.", empty[0])
+        return _USUAL_COLUMN if is_single and not empty else None
     if not (isinstance(asr, str) and (asr.startswith(_COLUMN) or normalise_name(asr) in columns)):
         return None
     if (name := normalise_name(asr.removeprefix(_COLUMN))) not in columns:

@@ -28,6 +28,8 @@ _INSTRUCTION = (
 _DECODING = Decoding(4096)  # With room for a chat model's reasoning.
 _WINDOW_SECONDS = 30.0  # Whisper's, which most audio encoders share.
 _PAUSE_SECONDS = 0.2
+# A user's own server must give so many stored transcripts again, before the others are used.
+_CHECKS = 5
 _STORED = ("text", "finish_reason", "heard_seconds", "caveat", "usage", "latency_seconds")
 
 
@@ -39,6 +41,8 @@ class Transcriber(Backend):
         self.is_hosted, self.is_opaque = asr.is_hosted, asr.is_opaque
         self.concurrency = asr.concurrency
         self._known: dict[str, Reply] = {}
+        self._unchecked: dict[str, Reply] = {}
+        self._confirmed = 0
         self._waiting: dict[str, Clip] = {}
         self._turns: dict[str | None, threading.Lock] = {}
         self._lock = threading.Lock()
@@ -58,10 +62,12 @@ class Transcriber(Backend):
         self.asr.check_credentials()
 
     def start(self, example: Request, own: Iterable[Request] = ()) -> dict[str, Any]:
-        """Start the recogniser, and read the transcripts that it is known to have given."""
+        """Start the recogniser, and read the stored transcripts. A function's are not stored."""
         settings = self.asr.start(_request(silent_second()))
         self.batch_size = self.asr.batch_size
-        if self.out and not self.is_opaque:
+        if self.out and (self.is_hosted or not self.is_opaque):
+            is_proven = self.asr.is_vouched_for or not self.is_opaque
+            stored = self._known if is_proven else self._unchecked
             name = hashing.digest([self.identity, settings.get("precision"), _INSTRUCTION])[:16]
             self._file = self.out / ".transcripts" / f"{name}.jsonl"
             self._file.parent.mkdir(parents=True, exist_ok=True)
@@ -69,7 +75,7 @@ class Transcriber(Backend):
             for line in self._file.read_bytes().splitlines():
                 with suppress(ValueError, TypeError):  # A crash may have cut it.
                     key, *values = json.loads(line)
-                    self._known.setdefault(key, Reply(**dict(zip(_STORED, values, strict=True))))
+                    stored.setdefault(key, Reply(**dict(zip(_STORED, values, strict=True))))
         return settings
 
     def release(self) -> None:
@@ -123,9 +129,24 @@ class Transcriber(Backend):
         for key, own in pieces.items():
             self._known[key] = reply = self._joined([(piece, next(replies)) for piece in own])
             if self._file:
-                line = json.dumps([key, *(getattr(reply, name) for name in _STORED)])
-                with self._file.open("ab", buffering=0) as file:  # One write, as ranks share it.
-                    file.write(f"\n{line}".encode())
+                self._store(self._file, key, reply)
+
+    def _store(self, path: Path, key: str, reply: Reply) -> None:
+        """Keep a new transcript. One that was stored already confirms the others, or voids them."""
+        with self._lock:
+            new = {key: reply}
+            if (earlier := self._unchecked.pop(key, None)) and earlier.text == reply.text:
+                self._confirmed += 1
+                if self._confirmed >= _CHECKS:
+                    self._known.update(self._unchecked | self._known)
+                    self._unchecked = {}
+                return
+            if earlier:
+                new, self._unchecked = dict(self._known), {}
+                path.write_bytes(b"")
+            lines = ([k, *(getattr(r, name) for name in _STORED)] for k, r in new.items())
+            with path.open("ab", buffering=0) as file:  # One write, as ranks share it.
+                file.write("".join(f"\n{json.dumps(line)}" for line in lines).encode())
 
     def _joined(self, pieces: Sequence[tuple[Clip, Reply]]) -> Reply:
         texts, usage, missed = [], Counter[str](), 0.0

@@ -116,7 +116,7 @@ def test_all_gaps_are_corrected_together_and_unknown_is_no_group():
     rows = calls(12, deaf_to_women)
     alone = run(rows)["gaps"][0]
     for at, row in enumerate(rows):
-        row["line"] = ["mobile", "fixed", "web", ""][at // 2 % 4]
+        row["line"] = ["mobile", "fixed", "web", "" if at < 48 else "N/A"][at // 2 % 4]
     gaps = run(rows, breakdowns=["sex", "line"])["gaps"]
     assert [row["group"] for row in gaps] == ["f", "fixed", "mobile", "web"]
     assert gaps[0]["p_value"] == pytest.approx(4 * alone["p_value"])

@@ -113,6 +113,26 @@ def test_a_column_replaces_the_recogniser(column, given, tmp_path):
     assert "No recogniser has confirmed" in found.tone_or_words
 
 
+def test_a_tag_in_place_of_the_words_does_not_make_them_the_same(tmp_path):
+    def patchy(request):
+        return asr(request) if len(request.audio[0].samples) % 3 == 0 else "[inaudible]"
+
+    def words_alone(request):
+        return "angry" if "hate" in (asr(request) if request.audio else request.text) else "sad"
+
+    found = vocaleval.audit(spoken(tmp_path, AGREEING), words_alone, asr=patchy)
+    assert found.goes_by in ("words", "cannot_tell")
+
+
+def test_an_empty_cell_of_the_usual_column_is_named(tmp_path, caplog):
+    spoken(tmp_path, rows=4, column="transcript")
+    table = tmp_path / "rows.csv"
+    table.write_text(table.read_text().replace("I miss her", "", 1))
+    task = vocaleval.choice_task("feeling", table, prompt=speaking.PROMPT)
+    assert vocaleval.audit(task, by_voice).asr is None
+    assert "'1.wav' has no transcript" in caplog.text
+
+
 def test_a_bad_column_is_refused(tmp_path):
     task = spoken(tmp_path, SAME_WORDS)
     with pytest.raises(vocaleval.InputError, match="'sayd'"):

@@ -206,6 +206,12 @@ def test_an_adapter_that_the_hub_fails_to_supply_is_not_taken_to_be_absent(lora,
     assert_scores_of("lab/both", model, processor)
 
 
+def test_a_mirrors_plain_404_means_that_a_file_is_absent(base, hub, tmp_path):
+    hub.serve("lab/base", tmp_path / "base")
+    hub.refusals, hub.refusal_status, hub.refused_suffix = 1000, 404, CONFIG
+    assert_scores_of("lab/base", *base)
+
+
 def test_a_downloaded_model_needs_no_answer_from_the_hub(base, hub, tmp_path):
     hub.serve("lab/base", tmp_path / "base")
     huggingface_hub.snapshot_download("lab/base")

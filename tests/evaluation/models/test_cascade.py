@@ -3,6 +3,7 @@
 import json
 import sys
 import types
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -140,6 +141,29 @@ def test_transcripts_are_kept_for_a_later_task(server, task, tmp_path, monkeypat
     assert vocaleval.run(other, HOSTED, **options)["other"].metrics["accuracy"] == 1
     assert len(uploads(server)) == 7
     assert set(vocaleval.load_results(tmp_path / "out")) == {"feeling", "other"}
+
+
+def test_other_transcripts_stop_a_resume_although_the_replies_are_the_same(theirs, task, tmp_path):
+    theirs.asr, theirs.ending = lambda request: speaking.asr(request) + theirs.ending, ""
+    vocaleval.run(task, SCRIPTED, limit=2, out=tmp_path / "out")
+    theirs.ending = ", really"
+    with pytest.raises(vocaleval.InputError, match=r"now answers 'I .*, really'"):
+        vocaleval.run(task, SCRIPTED, out=tmp_path / "out")
+
+
+def test_an_own_servers_transcripts_are_kept_once_it_repeats_some(server, tmp_path):
+    def transcripts(name):
+        task = spoken(tmp_path / "data", rows=12, prompt=f"{name}: {{choices}}?")
+        options = {"base_url": f"{server.url}/v1", "concurrency": 1, "out": tmp_path / "out"}
+        server.calls.clear()
+        result = vocaleval.run(replace(task, name=name), HOSTED, **options)[name]
+        return len(uploads(server)), set(result.to_pandas()["transcript"])
+
+    assert transcripts("first") == (12, {"I hate this", "I miss her"})
+    assert transcripts("second") == (5, {"I hate this", "I miss her"})
+    server.say = lambda call: "sad"
+    assert transcripts("third") == (12, {"sad"})
+    assert transcripts("fourth") == (5, {"sad"})
 
 
 def test_each_server_gets_only_its_own_key(server, task, monkeypatch):
