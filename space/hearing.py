@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from vocaleval.dataset_scripts.babble import write_babble
-from vocaleval.dataset_scripts.vocalgrad.attributes import ATTRIBUTES
+from vocaleval.dataset_scripts.vocalgrad.attributes import named_attribute
 from vocaleval.dataset_scripts.vocalgrad.speech import SpeechSource
 from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.experiments.driver import QuestionGroup, ask_in_rounds
@@ -51,7 +51,7 @@ class Voices:
         """Begin the procedure on these voices."""
         speech = Path(self._folder.name)
         return ThresholdSearch(
-            self._task, speech, self.sources, [ATTRIBUTES[category]], trials, seed, round_pairs
+            self._task, speech, self.sources, [named_attribute(category)], trials, seed, round_pairs
         )
 
 

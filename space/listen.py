@@ -13,7 +13,7 @@ import gradio as gr
 
 from vocaleval._errors import InputError, RunError, describe
 from vocaleval.dataset_scripts.babble import babble
-from vocaleval.dataset_scripts.vocalgrad.attributes import ATTRIBUTES
+from vocaleval.dataset_scripts.vocalgrad.attributes import named_attribute
 from vocaleval.dataset_scripts.vocalgrad.clips import Speech
 from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
 from vocaleval.evaluation.benchmarks.vocalgrad.published import PUBLISHED
@@ -138,7 +138,7 @@ def _generated(category: str | None) -> Round:
     category = category or random.choice(vocalgrad.CATEGORIES)
     tier, curve, direction = random.choice(vocalgrad.CONDITIONS)
     speech = Speech.of(Clip(babble(random.randrange(1, 1000)), RATE), "The synthetic voice")
-    clip = speech.changed(ATTRIBUTES[category], tier, curve, direction, str(random.random()))
+    clip = speech.changed(named_attribute(category), tier, curve, direction, str(random.random()))
     return Round(media_of(clip), category, vocalgrad.DIRECTIONS[direction], _GENERATED)
 
 

@@ -58,7 +58,8 @@ def section() -> None:
 
 def _start(voices: Voices, category: str) -> list[Any]:
     test = HearingTest(voices, category)
-    voices.baseline(category)
+    if category in vocalgrad.CATEGORIES:
+        voices.baseline(category)
     return [test, _trial(test), gr.update(visible=True)]
 
 
@@ -78,13 +79,13 @@ def _trial(test: HearingTest) -> str:
 
 
 def _result(test: HearingTest) -> str:
-    own, baseline = test.result(), test.voices.baseline(test.category).result()
+    own = test.result()
+    entries = {"You": own}
     text = f"Your threshold: {threshold_text(own)}."
     if own["status"] != MEASURED:
         text += " These trials did not place it within the range that was played."
-    text += f" The acoustic baseline's: {threshold_text(baseline)}. Lower is sharper."
-    plots = [
-        replace(threshold_plot(entry), title=name)
-        for name, entry in (("You", own), ("The acoustic baseline", baseline))
-    ]
+    if test.category in vocalgrad.CATEGORIES:  # The baseline measures no other.
+        entries["The acoustic baseline"] = baseline = test.voices.baseline(test.category).result()
+        text += f" The acoustic baseline's: {threshold_text(baseline)}. Lower is sharper."
+    plots = [replace(threshold_plot(entry), title=name) for name, entry in entries.items()]
     return html.part("outcome", text) + html.part("plots", plots) + html.part("aside", _ROUGH)

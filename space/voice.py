@@ -10,6 +10,7 @@ import numpy as np
 
 from vocaleval._errors import InputError, RunError, describe
 from vocaleval.dataset_scripts.babble import babble
+from vocaleval.dataset_scripts.vocalgrad.attributes import named_attribute
 from vocaleval.dataset_scripts.vocalgrad.clips import Speech
 from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
 from vocaleval.evaluation.core.requests import REASONING_BUDGET, Question
@@ -149,7 +150,8 @@ def _transformed(
     if not (category and tier and curve and direction):
         return html.part("notice", "Make each of the four choices first.", "wrong")
     try:
-        changed = Speech.of(original, _NAME).changed(category, tier, curve, direction, "visitor")
+        speech, attribute = Speech.of(original, _NAME), named_attribute(category)
+        changed = speech.changed(attribute, tier, curve, direction, "visitor")
     except InputError as error:
         return html.part("notice", str(error), "wrong")
     label = vocalgrad.DIRECTIONS[direction]
@@ -160,6 +162,8 @@ def _transformed(
     except Exception as error:  # Its text may name the owner's server or files.
         _log.warning("%s failed: %s", answerer.name, describe(error))
         text, kind = f"{answerer.name} could not answer. The app's log says why.", "wrong"
+        if answerer.name == "baseline:acoustic" and category not in vocalgrad.CATEGORIES:
+            text, kind = f"{answerer.name} measures only the benchmark's own attributes.", ""
     else:
         kind = "right" if MAIN(reply) == label else "wrong"
         text = f"{answerer.name} answers “{reply[:2000]}”, which is {kind}."

@@ -5,7 +5,7 @@ import re
 from vocaleval.dataset_scripts.vocalgrad import attributes
 
 # Each list has the choices of a control, as a label and its value.
-ATTRIBUTES = [(name.replace("_", " "), name) for name in attributes.ATTRIBUTES]
+ATTRIBUTES = [(name.replace("_", " "), name) for name in attributes.attribute_names()]
 TIERS = [("small", "low"), ("medium", "mid"), ("large", "high")]
 CURVES = [
     ("steady", "linear"),
@@ -25,8 +25,9 @@ _WITH_A_FLAG = re.compile(r"(?:^|(?<=\. ))(?=[A-Z](?:(?!\. ).)* --[a-z])")
 def question(category: str) -> str:
     """Ask VocalGrad's question, and say what an increase is."""
     asked = f"Does the {category.replace('_', ' ')} increase or decrease over time?"
-    attribute = attributes.ATTRIBUTES.get(category)
-    return f"{asked} Increase means that {attribute.increase}." if attribute else asked
+    is_known = category in attributes.attribute_names()
+    increase = is_known and attributes.named_attribute(category).increase
+    return f"{asked} Increase means that {increase}." if increase else asked
 
 
 def for_visitor(message: str) -> str:

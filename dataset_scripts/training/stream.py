@@ -20,7 +20,8 @@ from vocaleval._errors import InputError, whole_number
 from vocaleval._util import launch
 from vocaleval.dataset_scripts.training.corpora import Corpus, CorpusTurn, corpus_of
 from vocaleval.dataset_scripts.training.prompts import PromptVariation
-from vocaleval.dataset_scripts.vocalgrad.attributes import Attribute, chosen_attributes
+from vocaleval.dataset_scripts.vocalgrad.attribute import Attribute
+from vocaleval.dataset_scripts.vocalgrad.attributes import chosen_attributes
 from vocaleval.dataset_scripts.vocalgrad.clips import Speech
 from vocaleval.loaders import vocalgrad
 from vocaleval.loaders.hf_audio import Audio
@@ -37,7 +38,7 @@ _TEXT = ("id", "prompt", "label", "category", "tier", "curve", "direction", "spe
 def training_data(
     speech: Any = None,
     *,
-    category: str | Sequence[str] | None = None,
+    category: str | Attribute | Sequence[str | Attribute] | None = None,
     seed: int = 0,
     max_seconds: float = 8.0,
     synthetic_voices: int = 0,
@@ -56,7 +57,7 @@ def training_data(
 
     Args:
         speech: A folder, or a ``Dataset`` or ``IterableDataset`` with an audio column.
-        category: One of VocalGrad's categories, or several. By default, all nine.
+        category: One of VocalGrad's categories or an ``Attribute``, or several. Default: all nine.
         seed: Fixes the order, the crops, the noise and the prompts.
         max_seconds: A longer recording is cropped at random to this.
         synthetic_voices: Add so many voices that say syllables, and no words.
@@ -74,7 +75,7 @@ def training_data(
         >>> sorted(row["label"] for row in rows.take(2))
         ['decrease', 'increase']
     """
-    attributes = chosen_attributes([category] if isinstance(category, str) else category)
+    attributes = chosen_attributes(category)
     if isinstance(max_seconds, bool) or not isinstance(max_seconds, Real) or not max_seconds >= 1:
         raise InputError(f"max_seconds is {max_seconds!r}. Give 1 or more.")
     voices = whole_number("synthetic_voices", synthetic_voices, least=0) or 0

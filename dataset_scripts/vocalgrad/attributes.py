@@ -1,62 +1,58 @@
-"""The attributes that can be made to change over a clip, each as one value.
-
-The generator, the training stream, thresholds, the acoustic baseline and the Space all read
-``ATTRIBUTES``. The benchmark's own nine are ``loaders.vocalgrad.CATEGORIES``, so adding an
-attribute here leaves the benchmark as it is.
-"""
+"""The benchmark's nine attributes, and finding those or a user's own by name."""
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
-import numpy as np
+from numpy.random import Generator
 
-from vocaleval._errors import unknown_name
+from vocaleval._errors import InputError, unknown_name
+from vocaleval._util.imports import imported, load_plugin, plugin_names
 from vocaleval.dataset_scripts.vocalgrad import transforms, trends
+from vocaleval.dataset_scripts.vocalgrad.attribute import Attribute
 from vocaleval.dataset_scripts.vocalgrad.sweep import Sweep
+from vocaleval.dataset_scripts.vocalgrad.transforms import Signal
 from vocaleval.loaders.audio import Samples
 from vocaleval.loaders.tables import normalise_name
 
-Transform = Callable[[Samples, Sweep, float, np.random.Generator], transforms.Signal]
+#: The group of entry points in which other packages add attributes.
+ENTRY_POINTS = "vocaleval.attributes"
+
+Transform = Callable[[Samples, Sweep, float, Generator], Signal]
 
 
-@dataclass(frozen=True)
-class Attribute:
-    """A quality of sound, and how to change it. A larger strength is always a larger change.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BuiltIn(Attribute):
+    """One of the benchmark's. Its ``sweep`` is a ``Transform``, since some work step by step.
 
     Attributes:
-        name: The ``category`` of its clips. A question has it with spaces for underscores.
-        sweep: Makes a change of any strength.
-        unit: The unit of a strength.
-        tiers: The strengths of the low, mid and high tiers.
-        weakest: The least strength that a threshold plays.
-        strongest: The greatest.
-        meaning: What a strength measures, in words.
-        increase: What an increase sounds like, in words.
         trend: The acoustic baseline's measurement, which is positive for an increase.
         released_sweep: Makes the tiers' clips, where the authors' code differs from ``sweep``.
     """
 
-    name: str
-    sweep: Transform
-    _: KW_ONLY
-    unit: str
-    tiers: tuple[float, ...]
-    weakest: float
-    strongest: float
-    meaning: str
-    increase: str
     trend: Callable[[trends.Sound], float]
     released_sweep: Transform | None = None
 
-    def strength_at(self, position: float) -> float:
-        """Return a strength, from the weakest at 0 to the strongest at 1, in equal ratios."""
-        return float(self.weakest ** (1 - position) * self.strongest**position)
+    def changed(self, frames: Samples, sweep: Sweep, strength: float, rng: Generator) -> Signal:
+        """Make a change of any strength."""
+        transform: Transform = self.sweep
+        return transform(frames, sweep, strength, rng)
+
+    def in_tier(self, frames: Samples, sweep: Sweep, tier: int, rng: Generator) -> Signal:
+        """Make the change as the authors do."""
+        return (self.released_sweep or self.changed)(frames, sweep, self.tiers[tier], rng)
+
+    @cached_property
+    def identity(self) -> str:
+        """Nothing: its name is enough."""
+        return ""
 
 
-# A threshold's trials are seeded by their attribute's place, so a new attribute goes last.
+# A threshold's trials are seeded by their attribute's place.
 _BUILT_IN = (
-    Attribute(
+    BuiltIn(
         "volume",
         transforms.volume,
         unit="dB",
@@ -67,7 +63,7 @@ _BUILT_IN = (
         increase="the voice gets louder",
         trend=trends.volume,
     ),
-    Attribute(
+    BuiltIn(
         "speaking_speed",
         transforms.speed,
         unit="%",
@@ -79,7 +75,7 @@ _BUILT_IN = (
         trend=trends.speed,
         released_sweep=transforms.released_speed,
     ),
-    Attribute(
+    BuiltIn(
         "voice_pitch",
         transforms.pitch,
         unit="semitones",
@@ -91,7 +87,7 @@ _BUILT_IN = (
         trend=trends.pitch,
         released_sweep=transforms.released_pitch,
     ),
-    Attribute(
+    BuiltIn(
         "background_noise",
         transforms.noise,
         unit="%",
@@ -102,7 +98,7 @@ _BUILT_IN = (
         increase="the hiss behind the voice grows",
         trend=trends.noise,
     ),
-    Attribute(
+    BuiltIn(
         "audio_distortion",
         transforms.distortion,
         unit="octaves",
@@ -114,7 +110,7 @@ _BUILT_IN = (
         trend=trends.distortion,
         released_sweep=transforms.released_distortion,
     ),
-    Attribute(
+    BuiltIn(
         "audio_roughness",
         transforms.roughness,
         unit="bits",
@@ -126,7 +122,7 @@ _BUILT_IN = (
         trend=trends.roughness,
         released_sweep=transforms.released_roughness,
     ),
-    Attribute(
+    BuiltIn(
         "voice_clarity",
         transforms.clarity,
         unit="octaves",
@@ -138,7 +134,7 @@ _BUILT_IN = (
         trend=trends.clarity,
         released_sweep=transforms.released_clarity,
     ),
-    Attribute(
+    BuiltIn(
         "voice_vibration",
         transforms.vibration,
         unit="%",
@@ -149,7 +145,7 @@ _BUILT_IN = (
         increase="the voice flutters more",
         trend=trends.vibration,
     ),
-    Attribute(
+    BuiltIn(
         "echo",
         transforms.echo,
         unit="%",
@@ -164,9 +160,52 @@ _BUILT_IN = (
 ATTRIBUTES = {attribute.name: attribute for attribute in _BUILT_IN}
 
 
-def chosen_attributes(names: Iterable[str] | None) -> list[Attribute]:
-    """Look some attributes up by name, in the order of ``ATTRIBUTES``. No names means all."""
-    wanted = {normalise_name(str(name)) for name in names or ATTRIBUTES}
-    if unknown := wanted.difference(ATTRIBUTES):
-        raise unknown_name("category", min(unknown), ATTRIBUTES)
-    return [attribute for name, attribute in ATTRIBUTES.items() if name in wanted]
+def attribute_names() -> list[str]:
+    """Return the names of the benchmark's attributes, and then of the installed ones."""
+    return list(dict.fromkeys([*ATTRIBUTES, *map(normalise_name, plugin_names(ENTRY_POINTS))]))
+
+
+def named_attribute(name: str) -> Attribute:
+    """Return a built-in or an installed attribute. No other code is imported."""
+    if (name := normalise_name(name)) in ATTRIBUTES:
+        return ATTRIBUTES[name]
+    for entry in plugin_names(ENTRY_POINTS):
+        if normalise_name(entry) == name:
+            found = _own(load_plugin(ENTRY_POINTS, entry), f"The plug-in {entry!r}")
+            if found.name != name:
+                raise InputError(f"The plug-in {entry!r} is named {found.name!r}. Use one name.")
+            return found
+    raise unknown_name("category", name, attribute_names())
+
+
+def chosen_attributes(category: Any) -> list[Attribute]:
+    """Return the attributes that ``category`` gives or names, the benchmark's first and in order.
+
+    None means the benchmark's nine, whatever else is installed.
+    """
+    is_several = isinstance(category, Iterable) and not isinstance(category, str)
+    given = list(category) if is_several else [] if category is None else [category]
+    found: dict[str, Attribute] = {}
+    for attribute in map(_attribute, given or ATTRIBUTES):
+        if found.setdefault(attribute.name, attribute).identity != attribute.identity:
+            raise InputError(f"Two attributes are named {attribute.name}. Rename one.")
+    names = (*ATTRIBUTES, *sorted(found.keys() - ATTRIBUTES.keys()))
+    return [found[name] for name in names if name in found]
+
+
+def _attribute(given: Any) -> Attribute:
+    if isinstance(given, BuiltIn):
+        return given
+    if not isinstance(given, str):
+        return _own(given, "A category")
+    if given.startswith("python:"):
+        return _own(imported(given.removeprefix("python:"), "my_voice:BREATHINESS"), given)
+    return named_attribute(given)
+
+
+def _own(value: Any, source: str) -> Attribute:
+    if not isinstance(value, Attribute):
+        raise InputError(f"{source} is {value!r:.60}. Give a vocaleval.Attribute.")
+    if value.name in ATTRIBUTES:
+        raise InputError(f"{value.name} is one of the benchmark's attributes. Choose another name.")
+    return value

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from vocaleval.dataset_scripts.vocalgrad.attributes import ATTRIBUTES, Attribute
+from vocaleval.dataset_scripts.vocalgrad.attribute import Attribute
 from vocaleval.dataset_scripts.vocalgrad.span import SpeechSpan, usable_span
 from vocaleval.dataset_scripts.vocalgrad.sweep import RATE, Sweep
 from vocaleval.dataset_scripts.vocalgrad.transforms import rms
@@ -33,29 +33,26 @@ class Speech:
         self, attribute: Attribute, tier: str, curve: str, direction: str, clip_id: str
     ) -> NDArray[np.int16]:
         """Return the 16-bit frames of the generator's file."""
-        transform = attribute.released_sweep or attribute.sweep
-        strength = attribute.tiers[TIERS.index(tier)]
-        changed = transform(self.frames, self._sweep(curve, direction), strength, _rng(clip_id))
+        sweep = self._sweep(curve, direction)
+        changed = attribute.in_tier(self.frames, sweep, TIERS.index(tier), _rng(clip_id))
         # The release truncates toward zero rather than rounding.
         return np.clip(changed * 32768, -32768, 32767).astype(np.int16)
 
     def changed(
-        self, attribute: Attribute | str, tier: str, curve: str, direction: str, clip_id: str
+        self, attribute: Attribute, tier: str, curve: str, direction: str, clip_id: str
     ) -> Clip:
         """Return the very samples that a model would get from the generator's file."""
-        attribute = ATTRIBUTES[attribute] if isinstance(attribute, str) else attribute
         return _clip(self.pcm(attribute, tier, curve, direction, clip_id))
 
     def at_strength(
-        self, attribute: Attribute | str, strength: float, direction: str, clip_id: str
+        self, attribute: Attribute, strength: float, direction: str, clip_id: str
     ) -> Clip:
         """Return a linear change of any size, in the attribute's unit.
 
         Every clip gets the same level, so that neither that nor clipping tells its direction.
         """
-        attribute = ATTRIBUTES[attribute] if isinstance(attribute, str) else attribute
         sweep = self._sweep("linear", direction)
-        changed = attribute.sweep(self.frames, sweep, strength, _rng(clip_id))
+        changed = attribute.changed(self.frames, sweep, strength, _rng(clip_id))
         gain = 1 / max(rms(changed) / _EVEN_RMS, float(np.abs(changed).max()) / 0.99, 1e-9)
         return _clip(np.asarray(np.rint(changed * gain * 32768), np.int16))
 

@@ -7,7 +7,7 @@ import os
 import signal
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,16 @@ from typing import Any
 import soundfile
 
 from vocaleval._errors import InputError, RunError
-from vocaleval._keywords import option
+from vocaleval._keywords import in_command, option
 from vocaleval._util import files
 from vocaleval._util.progress import progress_bar
 from vocaleval.dataset_scripts.vocalgrad import layout
-from vocaleval.dataset_scripts.vocalgrad.attributes import Attribute, chosen_attributes
+from vocaleval.dataset_scripts.vocalgrad.attribute import Attribute
+from vocaleval.dataset_scripts.vocalgrad.attributes import (
+    attribute_names,
+    chosen_attributes,
+    named_attribute,
+)
 from vocaleval.dataset_scripts.vocalgrad.clips import Speech
 from vocaleval.dataset_scripts.vocalgrad.speech import (
     SpeechFile,
@@ -41,7 +46,7 @@ def generate(
     speech: Path,
     out: Path,
     *,
-    categories: Sequence[str] = (),
+    categories: Any = None,
     max_sources: int | None = None,
     metadata: Path | None = None,
 ) -> dict[str, Any]:
@@ -66,9 +71,7 @@ def generate_from(
 ) -> dict[str, Any]:
     """Do as ``generate`` does, with these recordings. ``split`` fills the column of that name."""
     earlier = _earlier_summary(out)
-    chosen = chosen_attributes(
-        [*(attribute.name for attribute in attributes), *earlier["categories"]]
-    )
+    chosen = _with_earlier(attributes, earlier, out)
     most = max_sources and max(max_sources, len(earlier["sources"]))
 
     sources, skipped = choose_sources(recordings, most)
@@ -95,7 +98,7 @@ def write_set(
 ) -> dict[str, Any]:
     """Write whatever the set still lacks, and return its summary."""
     categories = [attribute.name for attribute in attributes]
-    summary = layout.set_summary(sources, categories)
+    summary = layout.set_summary(sources, attributes)
     _earlier_summary(out)  # Refuse a folder that is not ours before a lock is put in it.
     with files.exclusive(out):
         _require_same_speech(_earlier_summary(out)["sources"], summary["sources"], out)
@@ -126,6 +129,21 @@ def _earlier_summary(out: Path) -> dict[str, Any]:
     return {"categories": [], "sources": []}
 
 
+def _with_earlier(
+    attributes: Sequence[Attribute], earlier: dict[str, Any], out: Path
+) -> list[Attribute]:
+    """Add the attributes that a set has already. A user's own must still sound as it did."""
+    given = {attribute.name: attribute for attribute in attributes}
+    remedy = f"or choose another {option('out')}"
+    for name in earlier["categories"]:
+        if name not in (*given, *attribute_names()):
+            raise InputError(f"{out} also holds {name}. Give that attribute again, {remedy}.")
+        given[name] = given.get(name) or named_attribute(name)
+        if given[name].identity != earlier.get("attributes", {}).get(name, ""):
+            raise InputError(f"{out} was made with another {name}. Restore that one, {remedy}.")
+    return chosen_attributes(given.values())
+
+
 def _require_same_speech(
     earlier: list[dict[str, Any]], current: list[dict[str, Any]], out: Path
 ) -> None:
@@ -154,9 +172,11 @@ def _work(jobs: list[_Job], out: Path, total: int) -> None:
     if not jobs:
         return
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    pool = ProcessPoolExecutor(
-        min(cores or 1, len(jobs)), multiprocessing.get_context("spawn"), _start_worker
-    )
+    workers = min(cores or 1, len(jobs))
+    pool: Executor = ThreadPoolExecutor(workers)
+    # A new process would run a user's script again, and could not be sent their own function.
+    if in_command() and not any(attribute.identity for _, attribute, _ in jobs):
+        pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
     try:
         with progress_bar("Generating", total, total - sum(len(job[2]) for job in jobs)) as bar:
             for future in as_completed([pool.submit(_make_clips, out, *job) for job in jobs]):

@@ -11,6 +11,7 @@ import soundfile
 
 from vocaleval import __version__
 from vocaleval._util.files import write_atomically
+from vocaleval.dataset_scripts.vocalgrad.attribute import Attribute
 from vocaleval.dataset_scripts.vocalgrad.speech import SpeechSource, read_frames
 from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
 from vocaleval.loaders import vocalgrad
@@ -62,14 +63,16 @@ def planned_clips(source: SpeechSource, position: int, category: str) -> Iterato
         )
 
 
-def set_summary(sources: Sequence[SpeechSource], categories: Sequence[str]) -> dict[str, Any]:
+def set_summary(sources: Sequence[SpeechSource], attributes: Sequence[Attribute]) -> dict[str, Any]:
     """Describe the set: enough to resume it, and to tell it from the official release."""
+    own = {attribute.name: attribute.identity for attribute in attributes if attribute.identity}
     return {
         "format_version": vocalgrad.GENERATED_FORMAT_VERSION,
         "generator": "vocaleval",
         "vocaleval_version": __version__,
-        "rows": len(sources) * len(categories) * len(vocalgrad.CONDITIONS),
-        "categories": list(categories),
+        "rows": len(sources) * len(attributes) * len(vocalgrad.CONDITIONS),
+        "categories": [attribute.name for attribute in attributes],
+        **({"attributes": own} if own else {}),
         "sources": [
             {
                 "source_item_id": source.item,

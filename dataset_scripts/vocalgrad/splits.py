@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,7 @@ def generate_splits(
     folder: Path,
     out: Path,
     *,
-    categories: Sequence[str] = (),
+    categories: Any = None,
     max_sources: int | None = None,
     metadata: Path | None = None,
     include_test_speakers: bool = False,

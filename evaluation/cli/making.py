@@ -10,7 +10,7 @@ from vocaleval._errors import InputError
 from vocaleval.evaluation.cli import options
 from vocaleval.evaluation.cli.output import guarded, show_json, warn
 from vocaleval.evaluation.core.options import (
-    Category,
+    Attributes,
     Data,
     MaterialOptions,
     TaskArgument,
@@ -27,7 +27,7 @@ def generate(
     speech: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Speech files, at any depth.")
     ] = None,
-    category: Category = None,
+    category: Attributes = None,
     max_sources: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Use N recordings, spread over speakers.")
     ] = None,
@@ -84,7 +84,8 @@ def generate(
     if not beeps:
         print("The clips are modified copies of your speech: credit its source if you share them.")
     data = shlex.quote(str([*sets][-1])) + (" --variant beep" if beeps else "")
-    print(f"Next: vocaleval run vocalgrad --data {data} --model baseline:acoustic")
+    model = "SPEC" if "attributes" in [*sets.values()][-1] else "baseline:acoustic"
+    print(f"Next: vocaleval run vocalgrad --data {data} --model {model}")
 
 
 @options.with_options(MaterialOptions)

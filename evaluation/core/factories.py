@@ -29,30 +29,6 @@ def load_object(path: str) -> Any:
     return metadata.EntryPoint("", path, "").load()
 
 
-def plugin_names(group: str) -> list[str]:
-    """Return the names that installed packages register in a group of entry points."""
-    return sorted(metadata.entry_points(group=group).names)
-
-
-def load_plugin(group: str, name: str) -> Any:
-    """Import what an installed package registers under a name, or return None if none does."""
-    entries = {entry.value: entry for entry in metadata.entry_points(group=group, name=name)}
-    if len(entries) > 1:
-        raise InputError(
-            f"Several packages register {name!r} in {group}: {', '.join(entries)}. Uninstall "
-            "all but one."
-        )
-    for path, entry in entries.items():
-        try:
-            return entry.load()
-        except Exception as error:
-            raise InputError(
-                f"The plug-in {name!r} ({path}) cannot be loaded: {describe(error)}. Reinstall "
-                "or update its package."
-            ) from None
-    return None
-
-
 def call_plugin(name: str, factory: Factory, /, *arguments: Any, **options: Any) -> Any:
     """Call a plug-in's factory, and name the plug-in if that fails."""
     try:

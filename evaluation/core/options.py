@@ -123,6 +123,15 @@ Limit = Annotated[
     int | None, Option("Take a sample of this many items, in the data's proportions.", "N", least=1)
 ]
 Category = Annotated[Names, Option("Take only this category, or these.", "NAME", is_repeated=True)]
+Attributes = Annotated[
+    Any,
+    Option(
+        "An attribute to change, or several: one of VocalGrad's nine (by default all), or your own "
+        "Attribute, which a command takes as an installed name or python:module:NAME.",
+        "NAME",
+        is_repeated=True,
+    ),
+]
 Partial = Annotated[
     bool, Option("Leave out the items that get no reply, and score the others as a sample.")
 ]

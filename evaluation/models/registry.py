@@ -8,6 +8,7 @@ from typing import Any
 
 from vocaleval._errors import InputError, unknown_name
 from vocaleval._keywords import option
+from vocaleval._util.imports import load_plugin, plugin_names
 from vocaleval.evaluation.core import controls, factories
 from vocaleval.evaluation.core.declaration import checked, declared
 from vocaleval.evaluation.core.factories import Factory, Options
@@ -150,9 +151,9 @@ def factory_of(
         is_endpoint = (prefix, part) == ("openai", "asr") and not _CHAT_NAME.search(name)
         path = _TRANSCRIPTION if is_endpoint else _PROVIDERS[prefix]
         return partial(_provider(path, spec), name), spec
-    if plugin := factories.load_plugin(ENTRY_POINTS, prefix):
+    if plugin := load_plugin(ENTRY_POINTS, prefix):
         return partial(_from_plugin, plugin, spec), spec
-    prefixes = [*_PROVIDERS, *factories.plugin_names(ENTRY_POINTS)]
+    prefixes = [*_PROVIDERS, *plugin_names(ENTRY_POINTS)]
     raise InputError(
         f"Unknown model {spec!r}. Give a Hub id, an existing folder, baseline:NAME, "
         f"cascade:ASR+LLM, python:module:function, or a model's name after {':, '.join(prefixes)}:."

@@ -8,6 +8,7 @@ from typing import Any
 
 from vocaleval._errors import InputError, unknown_name
 from vocaleval._keywords import option
+from vocaleval._util.imports import load_plugin, plugin_names
 from vocaleval.evaluation.core import factories
 from vocaleval.evaluation.core.declaration import checked, declared
 from vocaleval.evaluation.core.factories import Factory, Options
@@ -44,7 +45,7 @@ TaskSpec = str | os.PathLike[str] | Task
 
 def registered_names() -> list[str]:
     """Return the names of the built-in tasks, and then of the installed plug-ins."""
-    return list(dict.fromkeys([*_BUILT_IN, *factories.plugin_names(ENTRY_POINTS)]))
+    return list(dict.fromkeys([*_BUILT_IN, *plugin_names(ENTRY_POINTS)]))
 
 
 def get_task(spec: TaskSpec, data: Any = None, split: str | None = None, **options: Any) -> Task:
@@ -215,7 +216,7 @@ def _factory(name: str) -> Factory:
     if name in _BUILT_IN:
         factory: Factory = factories.load_object(_BUILT_IN[name])
         return factory
-    plugin = factories.load_plugin(ENTRY_POINTS, name)
+    plugin = load_plugin(ENTRY_POINTS, name)
     if plugin is None:
         error = unknown_name("task", name, [*registered_names(), *_GROUPS, *ready_tasks.names()])
         raise InputError(f"{error} Or give the path of a task file, such as my_task.yaml.")

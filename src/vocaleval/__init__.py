@@ -11,6 +11,7 @@ from vocaleval._errors import InputError, RunError
 
 if TYPE_CHECKING:
     from vocaleval.dataset_scripts.training.stream import training_data
+    from vocaleval.dataset_scripts.vocalgrad.attribute import Attribute
     from vocaleval.evaluation.api.reports import leaderboard, report
     from vocaleval.evaluation.api.results import compare, load_results
     from vocaleval.evaluation.api.running import run
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 __all__ = [
     "AnswerCollator",
+    "Attribute",
     "EvaluationCallback",
     "InputError",
     "Model",
@@ -67,6 +69,7 @@ __all__ = [
 # Each name is imported on first use.
 _MODULES = {
     "AnswerCollator": "vocaleval.evaluation.training.collator",
+    "Attribute": "vocaleval.dataset_scripts.vocalgrad.attribute",
     "EvaluationCallback": "vocaleval.evaluation.training.callback",
     "Model": "vocaleval.evaluation.models.protocol",
     "Reply": "vocaleval.evaluation.core.requests",

@@ -21,6 +21,11 @@ def command_line() -> Iterator[None]:
         _in_command = before
 
 
+def in_command() -> bool:
+    """Tell whether this process runs one of our commands, and not a user's program."""
+    return _in_command
+
+
 def option(name: str, value: object = None) -> str:
     """Spell an option for a message: as a flag while a command runs, and otherwise as a keyword.
 

@@ -7,8 +7,8 @@ from vocaleval.evaluation.core.declaration import Option, only, takes_options
 from vocaleval.evaluation.core.decoding import split_decoding
 from vocaleval.evaluation.core.options import (
     AskingOptions,
+    Attributes,
     BudgetOption,
-    Category,
     ModelSpec,
     Out,
     Place,
@@ -28,7 +28,7 @@ def threshold(
         Place, Option("A folder of recordings, of five speakers or more.", "DIR", check=a_path)
     ],
     *,
-    category: Category = None,
+    category: Attributes = None,
     trials: Annotated[int, Option("The clips to play for each category.", "N", least=24)] = 240,
     out: Out = None,
     seed: Annotated[
@@ -45,7 +45,6 @@ def threshold(
 
     Args:
         model: As for ``run``.
-        category: One of VocalGrad's attributes, or several. By default, all nine.
         out: Where to store the replies and the result. Repeating a call resumes it, and more
             trials or categories extend it.
         **options: Each is described where it is declared.
@@ -60,12 +59,13 @@ def threshold(
         >>> found.to_pandas()[["category", "threshold", "unit", "status"]].values.tolist()
         [['volume', None, 'dB', 'above_strongest']]
     """
+    from vocaleval.dataset_scripts.vocalgrad.attributes import chosen_attributes
     from vocaleval.evaluation.experiments.driver import ask_in_rounds
     from vocaleval.evaluation.experiments.threshold import procedure
     from vocaleval.evaluation.models.registry import get_model
     from vocaleval.evaluation.tasks.registry import get_task
 
-    attributes, folder, place = procedure.attributes_named(category), Path(speech), as_path(out)
+    attributes, folder, place = chosen_attributes(category), Path(speech), as_path(out)
     budget, model_options = split_decoding(options, BudgetOption)
     task = get_task("vocalgrad", **only(TaskOptions, options))
     resolved = get_model(model, **model_options)

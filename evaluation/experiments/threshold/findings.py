@@ -46,6 +46,7 @@ def thresholds_of(
     speakers = len({source.recording.speaker for source in played} - {""})
     parts = {
         "speech": speech,
+        "attributes": ",".join(t.key for t in tracks if t.attribute.identity) or None,
         "trials": trials,
         "replies": replies_field(len(outcomes.replies), outcomes.total, is_partial=True),
         **asking_fields(task, predictions),

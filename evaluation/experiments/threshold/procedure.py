@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from vocaleval._errors import InputError, unknown_name
-from vocaleval.dataset_scripts.vocalgrad.attributes import ATTRIBUTES, Attribute
+from vocaleval._errors import InputError
+from vocaleval.dataset_scripts.vocalgrad.attribute import Attribute
+from vocaleval.dataset_scripts.vocalgrad.attributes import ATTRIBUTES
 from vocaleval.dataset_scripts.vocalgrad.speech import (
     SpeechSource,
     choose_sources,
@@ -14,8 +15,8 @@ from vocaleval.dataset_scripts.vocalgrad.speech import (
     with_copies_joined,
 )
 from vocaleval.evaluation.core.hashing import digest
-from vocaleval.evaluation.core.options import Names, as_names
 from vocaleval.evaluation.core.requests import Question
+from vocaleval.evaluation.core.signature import Signature
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.experiments.driver import Procedure, QuestionGroup, Rows
 from vocaleval.evaluation.experiments.threshold import schedule
@@ -26,21 +27,11 @@ from vocaleval.evaluation.storage.record import RunRecord
 from vocaleval.loaders.audio import Clip
 from vocaleval.loaders.dataset import AudioFile, Dataset, Item
 from vocaleval.loaders.sources import Source
-from vocaleval.loaders.tables import normalise_name
 
 _log = logging.getLogger("vocaleval")
 
 _MOST_SOURCES = 200
 _VERSION = 1  # Raise it when a trial's id comes to stand for another clip.
-
-
-def attributes_named(category: Names) -> list[Attribute]:
-    """Return these attributes in the benchmark's order. With no name, return them all."""
-    wanted = [normalise_name(str(name)) for name in as_names(category)] or list(ATTRIBUTES)
-    for name in wanted:
-        if name not in ATTRIBUTES:
-            raise unknown_name("category", name, ATTRIBUTES)
-    return [attribute for name, attribute in ATTRIBUTES.items() if name in wanted]
 
 
 def usable_sources(speech: Path, metadata: Path | None, out: Path | None) -> list[SpeechSource]:
@@ -118,7 +109,9 @@ class ThresholdSearch(Procedure[Thresholds]):
         """Tell whether a stored result has these categories, with as many trials."""
         done = {entry["category"] for entry in stored.thresholds}
         wanted = {track.attribute.name for track in self.tracks}
-        return self._trials <= stored.trials and wanted <= done
+        signed = Signature.parse(stored.signature).get("attributes").split(",")
+        is_same = all(track.key in signed for track in self.tracks if track.attribute.identity)
+        return self._trials <= stored.trials and wanted <= done and is_same
 
     def _group(self, pair: Pair) -> QuestionGroup:
         items = pair.items(self.task.prompt.answers.choices)

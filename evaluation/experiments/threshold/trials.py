@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from vocaleval.dataset_scripts.vocalgrad.attributes import ATTRIBUTES, Attribute
+from vocaleval.dataset_scripts.vocalgrad.attribute import Attribute
+from vocaleval.dataset_scripts.vocalgrad.attributes import ATTRIBUTES
 from vocaleval.dataset_scripts.vocalgrad.clips import Speech
 from vocaleval.dataset_scripts.vocalgrad.speech import SpeechSource
 from vocaleval.evaluation.core.requests import Response
@@ -19,7 +20,7 @@ from vocaleval.loaders.dataset import Item
 MOST_SECONDS = 10.0
 _LEAD_SECONDS = 1.0
 _DIRECTIONS = ("up", "down")
-_ID = re.compile(r"(\w+?)__pair(\d+)__level(\d+)__(?:up|down)")
+_ID = re.compile(r"([\w-]+?)__pair(\d+)__level(\d+)__(?:up|down)")
 
 
 def played_part(source: SpeechSource) -> Speech:
@@ -30,6 +31,11 @@ def played_part(source: SpeechSource) -> Speech:
     start = max(0, source.span.onset_seconds - _LEAD_SECONDS)
     name = f"The {MOST_SECONDS:g} s of {path} from {start:.1f} s on"
     return Speech.of(clip.between(start, start + MOST_SECONDS), name)
+
+
+def _key(attribute: Attribute) -> str:
+    """Start its trials' ids. If a user's sweep changes they do too, and so are asked anew."""
+    return "-".join(filter(None, (attribute.name, attribute.identity)))
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,7 @@ class Pair:
     def items(self, choices: Sequence[str]) -> list[Item]:
         """Return its two trials, without their audio. The choices mean up, and then down."""
         category = self.attribute.name
-        name = f"{category}__pair{self.number:04d}__level{self.level:02d}"
+        name = f"{_key(self.attribute)}__pair{self.number:04d}__level{self.level:02d}"
         columns = {"category": category, "speaker_id": self.source.recording.speaker}
         return [
             Item(f"{name}__{direction}", (), columns | {"label": label})
@@ -70,7 +76,8 @@ class Track:
     ) -> None:
         self._task, self.attribute, self.pairs = task, attribute, list[Pair]()
         self.choices = task.prompt.answers.choices  # Up, and then down.
-        self._seed = (seed, list(ATTRIBUTES).index(attribute.name))
+        self.key = _key(attribute)
+        self._seed = (seed, [*ATTRIBUTES, attribute.name].index(attribute.name))
         speakers: dict[str, list[SpeechSource]] = {}
         for source in sources:
             speakers.setdefault(source.recording.voice, []).append(source)
@@ -78,8 +85,8 @@ class Track:
 
     def extend(self, numbers: range, rows: Mapping[str, Response]) -> list[Pair]:
         """Choose the next round's pairs, given all the replies that there are."""
-        name, found = self.attribute.name, filter(None, map(_ID.fullmatch, rows))
-        stored = {int(match[2]): int(match[3]) for match in found if match[1] == name}
+        found = filter(None, map(_ID.fullmatch, rows))
+        stored = {int(match[2]): int(match[3]) for match in found if match[1] == self.key}
         levels = schedule.levels_for(numbers, self.trials(rows), self._seed)
         counts, added = list(map(len, self._speakers)), []
         for number, level in zip(numbers, levels, strict=True):

@@ -1,9 +1,10 @@
-"""Importing the user's own code, which a spec names as ``python:module:function``."""
+"""Importing the user's own code: by ``python:module:function``, or from an entry point."""
 
 import functools
 import importlib
 import os
 import sys
+from importlib import metadata
 from typing import Any
 
 from vocaleval._errors import InputError, describe
@@ -27,3 +28,27 @@ def imported(path: str, example: str = "my_model:answer") -> Any:
             f"Cannot load {name!r} from {module_name!r}: {describe(error)}. Check that "
             f"`from {module_name} import {name}` works in the working directory."
         ) from None
+
+
+def plugin_names(group: str) -> list[str]:
+    """Return the names that installed packages register in a group of entry points."""
+    return sorted(metadata.entry_points(group=group).names)
+
+
+def load_plugin(group: str, name: str) -> Any:
+    """Import what an installed package registers under a name, or return None if none does."""
+    entries = {entry.value: entry for entry in metadata.entry_points(group=group, name=name)}
+    if len(entries) > 1:
+        raise InputError(
+            f"Several packages register {name!r} in {group}: {', '.join(entries)}. Uninstall "
+            "all but one."
+        )
+    for path, entry in entries.items():
+        try:
+            return entry.load()
+        except Exception as error:
+            raise InputError(
+                f"The plug-in {name!r} ({path}) cannot be loaded: {describe(error)}. Reinstall "
+                "or update its package."
+            ) from None
+    return None
