@@ -1,7 +1,7 @@
 """Gathering the runs and experiments in some folders, and passing over what cannot be shown."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,8 +13,9 @@ from vocaleval.evaluation.experiments.registry import EXPERIMENTS
 from vocaleval.evaluation.report.command import run_command
 from vocaleval.evaluation.report.contents import Contents
 from vocaleval.evaluation.report.names import short_name, with_names
+from vocaleval.evaluation.report.side_by_side import SIDE_BY_SIDE, marks_of, side_by_side
 from vocaleval.evaluation.report.standing import change_on_rescoring
-from vocaleval.evaluation.report.value import Report, Topic
+from vocaleval.evaluation.report.value import Mark, Report, Topic
 from vocaleval.evaluation.result import ExperimentResult, keeping, kept_run
 from vocaleval.evaluation.runs.load import TaskRun
 from vocaleval.evaluation.runs.moved_data import DataPlaces
@@ -59,6 +60,12 @@ def gather(sources: Sequence[Source], data: Any, *, for_visitors: bool = False) 
     if not (runs or found.experiments):
         advice = "Give a run's folder, or what run returned."
         raise InputError(" ".join(["There is no run to report.", *found.notes[:5], advice]))
+    topics = _by_topic(results)
+    for joined in side_by_side(_marks(topics, runs)):
+        if isinstance(joined, str):
+            found.notes.append(joined)
+        else:
+            topics.setdefault(SIDE_BY_SIDE, []).append(joined)
     notes = list(dict.fromkeys(found.notes)) + [
         f"{run.folder} is shown from its stored result, without examples or paired tests. "
         f"{run.lack}"
@@ -67,7 +74,7 @@ def gather(sources: Sequence[Source], data: Any, *, for_visitors: bool = False) 
     ]
     for note in notes:
         _log.warning("%s", note)
-    return Contents(with_names(runs), _by_topic(results), notes)
+    return Contents(with_names(runs), topics, notes)
 
 
 def _opened(run: TaskRun, places: DataPlaces) -> TaskRun:
@@ -136,6 +143,15 @@ def _by_topic(results: Sequence[ExperimentResult]) -> dict[Topic, list[Report]]:
     for result in results:
         reports.setdefault(result.topic, []).append(result.as_report())
     return dict(sorted(reports.items(), key=lambda entry: entry[0].name))
+
+
+def _marks(topics: Mapping[Topic, Sequence[Report]], runs: Sequence[TaskRun]) -> list[Mark]:
+    """Collect the experiments' marks. If there are any, add those of the finished runs."""
+    marks = [mark for reports in topics.values() for report in reports for mark in report.marks]
+    if not marks:
+        return []
+    scored = [run.scored for run in runs if run.scored and not (run.shown or run.is_unfinished)]
+    return marks + [mark for run in scored for mark in marks_of(run)]
 
 
 @dataclass

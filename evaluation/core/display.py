@@ -1,7 +1,7 @@
 """Tables and plots as values, which the report and the command line render."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,13 +21,17 @@ class Table:
 
 @dataclass(frozen=True)
 class Bars:
-    """A bar chart, with any intervals and a line at ``reference``. No ``metric`` means shares."""
+    """A bar chart, with any intervals and a line at ``reference``. No ``metric`` means shares.
+
+    ``tones`` tells up to three kinds of row apart, by a number for each row.
+    """
 
     title: str
     rows: Sequence[tuple[str, float, Sequence[float] | None]]
     reference: float | None = None
     note: str = ""
     metric: str = ""
+    tones: Sequence[int] = ()
     kind: str = "bars"
 
     @property
@@ -50,16 +54,25 @@ class Bars:
 
 
 class HeatmapCell(NamedTuple):
-    """A number in a grid, as it is shown, and a shade from -1 to 1."""
+    """A number in a grid, as it is shown, and a shade from -1 to 1.
+
+    A ``remark`` goes under the number. ``figures`` are further columns of the plot's CSV.
+    """
 
     value: float
     text: str
     shade: float
+    remark: str = ""
+    is_outlined: bool = False
+    figures: Mapping[str, float | None] = {}
 
 
 @dataclass(frozen=True)
 class Heatmap:
-    """A grid, in which None is an empty cell. ``down`` and ``across`` name its axes."""
+    """A grid, in which None is an empty cell. ``down`` and ``across`` name its axes.
+
+    With ``is_centred``, a shade of 0 is mid-grey on paper even if no cell is below it.
+    """
 
     title: str
     columns: list[str]
@@ -67,6 +80,7 @@ class Heatmap:
     note: str = ""
     down: str = ""
     across: str = ""
+    is_centred: bool = False
     kind: str = "heat"
 
 

@@ -45,6 +45,7 @@ _STYLE: Any = {
 _METADATA = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 # The colours of a plot's first and second series. The rest is black, made lighter by transparency.
 _ON_PAPER, _ON_SCREEN = ("black", "black"), ("#3b82f6", "#ea7a1c")
+_TONES = ("0.95", "0.75", "0.5")
 _DRAWING = threading.Lock()  # Matplotlib's settings are global, and the Space draws in threads.
 
 
@@ -109,7 +110,8 @@ def _bars(plot: Bars) -> Figure:
     places = [sum(lines[:at]) + own / 2 for at, own in enumerate(lines)]
     figure, axes = _axes(_COLUMN, 0.45 + _LINE_INCHES * sum(lines))
     values = [value for _, value, _ in plot.rows]
-    axes.barh(places, values, 1.1, color="0.75", edgecolor="0.25", linewidth=0.4)
+    greys = [_TONES[tone] for tone in plot.tones] or "0.75"
+    axes.barh(places, values, 1.1, color=greys, edgecolor="0.25", linewidth=0.4)
     for place, (_, _, ends) in zip(places, plot.rows, strict=True):
         if ends:
             axes.plot(ends, [place, place], color="black", marker="|", markersize=4, clip_on=False)
@@ -135,27 +137,28 @@ def _bars(plot: Bars) -> Figure:
 def _heatmap(plot: Heatmap) -> Figure:
     is_wide = len(plot.columns) > _MAX_NARROW_COLUMNS
     is_crowded = len(plot.columns) > 4
-    figure, axes = _axes(
-        _PAGE if is_wide else _COLUMN, 0.2 * len(plot.rows) + 0.5 + 0.6 * is_crowded
-    )
-    has_negatives = any(cell and cell.shade < 0 for row in plot.rows.values() for cell in row)
+    filled = [cell for row in plot.rows.values() for cell in row if cell]
+    has_remarks = any(cell.remark for cell in filled)
+    height = (0.3 if has_remarks else 0.2) * len(plot.rows) + 0.5 + 0.6 * is_crowded
+    figure, axes = _axes(_PAGE if is_wide or (has_remarks and is_crowded) else _COLUMN, height)
+    is_centred = plot.is_centred or any(cell.shade < 0 for cell in filled)
     size = 6 if is_crowded else 7
     for y, cells in enumerate(plot.rows.values()):
         for x, cell in enumerate(cells):
             if cell is None:
                 continue
-            darkness = 0.85 * ((cell.shade + 1) / 2 if has_negatives else cell.shade)
-            axes.fill_between(
-                [x - 0.48, x + 0.48], y - 0.47, y + 0.47, color=str(1 - darkness), lw=0
-            )
+            darkness = 0.85 * ((cell.shade + 1) / 2 if is_centred else cell.shade)
+            box = axes.fill_between([x - 0.48, x + 0.48], y - 0.47, y + 0.47, clip_on=False)
+            box.set(facecolor=str(1 - darkness), edgecolor="black", lw=1.2 * cell.is_outlined)
             ink = "white" if darkness > 0.5 else "black"
-            axes.text(x, y, cell.text.rstrip("%"), ha="center", va="center", color=ink, size=size)
+            text = f"{cell.text.rstrip('%')}\n{cell.remark}".strip()
+            axes.text(x, y, text, ha="center", va="center", color=ink, size=size)
     slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
     axes.set_xticks(range(len(plot.columns)), [_label(c, 18) for c in plot.columns], **slant)
     axes.set_yticks(range(len(plot.rows)), [_label(name, 18) for name in plot.rows])
     axes.set(xlim=(-0.5, len(plot.columns) - 0.5), ylim=(len(plot.rows) - 0.5, -0.5))
     axes.set(xlabel=plot.across, ylabel=plot.down)
-    is_share = any(cell and cell.text.endswith("%") for row in plot.rows.values() for cell in row)
+    is_share = any(cell.text.endswith("%") for cell in filled)
     axes.set_title(f"{plot.title} (%)" if is_share else plot.title, loc="right")
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)

@@ -89,6 +89,7 @@ def _numbers(plot: Plot) -> list[dict[str, Any]]:
     if not isinstance(plot, Curves):
         return [
             {"row": name, "column": column, "value": cell and cell.value}
+            | dict(cell.figures if cell else {})
             for name, cells in plot.rows.items()
             for column, cell in zip(plot.columns, cells, strict=True)
         ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from vocaleval.evaluation.core.display import Plot, Table
 from vocaleval.evaluation.core.signature import Signature
@@ -42,6 +42,25 @@ class Twins(NamedTuple):
     versions: Sequence[tuple[str | None, str | None]]
 
 
+class Mark(TypedDict):
+    """One category's accuracy, with all that is needed to set it beside those of other results.
+
+    ``content`` is the model's fingerprint, and ``base`` that of the model under any adapter.
+    ``setting`` is a hash of the clips, and of how the model was asked about them.
+    """
+
+    task: str
+    base: str
+    category: str
+    setting: str
+    role: str
+    model: str
+    content: str
+    chance: float | None
+    accuracy: float
+    interval: list[float] | None
+
+
 @dataclass(frozen=True)
 class Report:
     """A result, laid out.
@@ -59,6 +78,7 @@ class Report:
         leads_with_plots: A page shows the plots first, and folds long tables away.
         command: What repeats the work.
         twins: Versions of one clip, which a page plays side by side.
+        marks: Its accuracies that a page may draw beside those of other results.
     """
 
     title: str
@@ -73,6 +93,7 @@ class Report:
     leads_with_plots: bool = False
     command: Command | None = None
     twins: Twins | None = None
+    marks: Sequence[Mark] = ()
 
     @property
     def task(self) -> str:

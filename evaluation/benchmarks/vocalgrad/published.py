@@ -40,6 +40,7 @@ _TUNED = {
     "Step-Audio 2 mini": (2339, 1194, 1232, 1238, 1275, 1799, 1185, 1228, 1211),
 }
 _HEAD_TUNED = {
+    "Kimi-Audio 7B": (1757, 1367, 2118, 1252, 2345, 2367, 1475, 1378, 1280),
     "MiMo-Audio 7B": (1291, 1210, 2044, 1633, 2011, 1736, 1269, 1874, 1859),
     "Step-Audio 2 mini": (1360, 1205, 1270, 1241, 1600, 1833, 1199, 1213, 1219),
 }
@@ -63,5 +64,32 @@ PUBLISHED = (
     _score("People, on 50 clips per category", "human", _SUMMARISED, _HUMAN),
     *_counted(_TUNED, "tuned", ", fine-tuned on VocalGrad"),
     *_counted(_HEAD_TUNED, "tuned", ", head fine-tuned on VocalGrad"),
+    PublishedScore(
+        "Audio Flamingo 3, head fine-tuned on VocalGrad", "tuned", _AUTHORS, {"accuracy": 0.627}
+    ),
     *_counted(_MODELS, "model"),
 )
+
+TRANSFER_CREDIT = f"Kimi-Audio 7B with LoRA on all linear layers, by {_AUTHORS}"
+# In percent, of 2,400 official clips. The columns have the order of the rows.
+_TRANSFER = {
+    "audio_distortion": (88.5, 84.5, 99.0, 46.5, 49.3, 53.3, 47.2, 37.8, 66.0),
+    "audio_roughness": (52.1, 100, 88.2, 50.1, 50.0, 49.8, 50.0, 52.7, 49.5),
+    "background_noise": (68.3, 96.6, 100, 53.2, 53.3, 53.2, 50.2, 47.5, 65.0),
+    "echo": (50.6, 41.0, 55.5, 96.8, 40.0, 28.9, 59.1, 54.8, 1.7),
+    "speaking_speed": (50.1, 57.8, 52.0, 48.3, 99.0, 51.2, 51.8, 49.9, 51.7),
+    "voice_clarity": (44.0, 8.3, 76.1, 29.3, 59.5, 87.0, 46.8, 11.0, 63.8),
+    "voice_pitch": (54.7, 65.1, 59.0, 58.7, 54.9, 40.4, 98.7, 65.7, 13.1),
+    "voice_vibration": (48.9, 95.4, 31.8, 49.8, 49.0, 36.2, 50.5, 99.2, 8.8),
+    "volume": (58.8, 43.8, 85.5, 26.5, 51.1, 64.2, 40.2, 13.3, 100),
+}
+#: Accuracy by the category that the adapter was trained on, and then by the one tested.
+TRANSFER = {
+    trained: {tested: round(value / 100, 3) for tested, value in zip(_TRANSFER, row, strict=True)}
+    for trained, row in _TRANSFER.items()
+}
+#: By the name of our task, what the authors found when they tested their adapters on it.
+TRANSFER_TO_TASKS = {
+    "meld-lettered": f"{_AUTHORS}, report a macro-F1 on MELD of 41.3% for Kimi-Audio 7B, 37.7% "
+    "with its volume adapter, and 34.2% with its pitch adapter."
+}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from vocaleval.evaluation.core import layers
@@ -9,13 +10,16 @@ from vocaleval.evaluation.core.display import (
     INTERVAL,
     Axis,
     Curves,
+    Heatmap,
+    HeatmapCell,
+    Plot,
     Point,
     Series,
     Table,
     format_interval,
 )
 from vocaleval.evaluation.core.signature import Signature
-from vocaleval.evaluation.report.value import Report, Topic
+from vocaleval.evaluation.report.value import Mark, Report, Topic
 from vocaleval.evaluation.result import ExperimentResult
 
 if TYPE_CHECKING:
@@ -52,6 +56,9 @@ class Probes(ExperimentResult):
         verdicts: Each ``category``, with its ``finding``, that as a sentence in ``verdict``, and
             the ``own_accuracy`` of the model's answers.
         warnings: What a reader should know.
+        alignment: For each decoder ``layer``, the ``cosine`` between the directions of a ``first``
+            and a ``second`` category, and the fewer of their numbers of minimal ``pairs``.
+        marks: The accuracies that a report draws beside those of the model's adapters.
     """
 
     topic = Topic(
@@ -77,6 +84,8 @@ class Probes(ExperimentResult):
     probes: list[dict[str, Any]]
     verdicts: list[dict[str, Any]]
     warnings: list[str]
+    alignment: list[dict[str, Any]] | None = None
+    marks: list[Mark] | None = None
 
     def to_pandas(self) -> "DataFrame":
         """Return a row for each probe."""
@@ -88,14 +97,21 @@ class Probes(ExperimentResult):
         """Lay out each category's probes, as a table and by depth."""
         trained = self.train_clips
         method = f"trained on {trained:,} others" if trained else "cross-validated"
+        tables: list[Table] = [_table(self)]
+        plots: list[Plot] = [_plot(_probes(self, verdict), verdict) for verdict in self.verdicts]
+        if self.alignment:
+            table, by_layer, by_pair = _alignment(self.alignment)
+            tables.append(table)
+            plots += [by_layer, by_pair]
         return Report(
             f"{self.task}: probes of {self.model} on {self.clips:,} clips, {method}",
             self.to_dict(),
             Signature.parse(self.signature),
-            [_table(self)],
-            [_plot(_probes(self, verdict), verdict) for verdict in self.verdicts],
+            tables,
+            plots,
             warnings=self.warnings,
             leads_with_plots=True,
+            marks=self.marks or (),
         )
 
 
@@ -152,6 +168,36 @@ def _plot(probes: list[Document], verdict: Document) -> Curves:
         levels.append(("model", verdict["own_accuracy"]))
     axis = Axis("depth", 0, len(audio) - 1, _ticks(audio))
     return Curves(verdict["category"], axis, series, levels, verdict["verdict"])
+
+
+def _alignment(rows: list[dict[str, Any]]) -> tuple[Table, Curves, Heatmap]:
+    """Lay out the mean absolute cosine by layer, and each cosine of the last layer."""
+    by_layer: dict[int, list[float]] = {}
+    for row in rows:
+        by_layer.setdefault(row["layer"], []).append(abs(row["cosine"]))
+    points, last = [Point(at, fmean(own)) for at, own in by_layer.items()], max(by_layer)
+    named = points[::-1][:: 1 + len(points) // 8][::-1]
+    note = (
+        "A category's direction is its mean state at the answer position for clips that go up, "
+        f"less that for their twins that go down, over {min(r['pairs'] for r in rows):,} minimal "
+        "pairs or more. A cosine near 1 or -1 means that two categories share one axis."
+    )
+    cosines = {
+        frozenset((row["first"], row["second"])): row["cosine"]
+        for row in rows
+        if row["layer"] == last
+    }
+    cells = {pair: HeatmapCell(value, f"{value:.2f}", value) for pair, value in cosines.items()}
+    names = list(dict.fromkeys(row[side] for row in rows for side in ("first", "second")))
+    grid = {one: [cells.get(frozenset((one, other))) for other in names] for one in names}
+    axis = Axis("decoder layer", 0.5, last + 0.5, [(point.x, str(point.x)) for point in named])
+    means = [[str(point.x), f"{point.y:.3f}"] for point in named]
+    series = [Series("mean absolute cosine", points)]
+    return (
+        Table([axis.title, series[0].name], [means], f"Direction alignment. {note}"),
+        Curves("direction alignment", axis, series, note=note, metric="cosine"),
+        Heatmap(f"cosines at layer {last}", names, grid, is_centred=True),
+    )
 
 
 def _ticks(probes: list[Document]) -> list[tuple[float, str]]:

@@ -18,6 +18,7 @@ from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.signature import Signature
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.experiments.probe import extraction, folds
+from vocaleval.evaluation.experiments.probe.alignment import alignment_of
 from vocaleval.evaluation.experiments.probe.clips import ClipSet
 from vocaleval.evaluation.experiments.probe.fitting import Fitter, Part
 from vocaleval.evaluation.experiments.probe.result import Probes
@@ -26,6 +27,8 @@ from vocaleval.evaluation.experiments.registry import EXPERIMENTS
 from vocaleval.evaluation.inference.ranks.agreement import require_same_work
 from vocaleval.evaluation.inference.ranks.group import Ranks
 from vocaleval.evaluation.models.base import Backend
+from vocaleval.evaluation.report.side_by_side import BASE, PROBE, marks_of
+from vocaleval.evaluation.report.value import Mark
 from vocaleval.evaluation.runs.execute import execute
 from vocaleval.evaluation.runs.plan import Plan
 from vocaleval.evaluation.storage import layout
@@ -242,7 +245,18 @@ def _document(
         "probes": probes,
         "verdicts": verdicts,
         "warnings": _warnings(sets, items, own),
+        "alignment": alignment_of(tested, {name: f.test.items for name, f in fitters.items()}),
+        "marks": _marks(own.on_items(items), verdicts) if own and knows_speakers else [],
     }
+
+
+def _marks(own: ScoredRun, verdicts: Sequence[dict[str, Any]]) -> list[Mark]:
+    """Mark the model's own answers, and beside a base model's, the probe of its best layer."""
+    marks, best = marks_of(own), {verdict["category"]: verdict for verdict in verdicts}
+    for mark in [mark for mark in marks if mark["role"] == BASE]:
+        accuracy, ends = (best[mark["category"]][f"best_{key}"] for key in ("accuracy", "interval"))
+        marks.append(mark | {"role": PROBE, "accuracy": accuracy, "interval": ends})
+    return marks
 
 
 def _fitters(
