@@ -136,11 +136,13 @@ def _bars(plot: Bars) -> Figure:
 
 def _heatmap(plot: Heatmap) -> Figure:
     is_wide = len(plot.columns) > _MAX_NARROW_COLUMNS
-    is_crowded = len(plot.columns) > 4
+    is_crowded = len(plot.columns) > (2 if plot.is_centred else 4)
     filled = [cell for row in plot.rows.values() for cell in row if cell]
-    has_remarks = any(cell.remark for cell in filled)
-    height = (0.3 if has_remarks else 0.2) * len(plot.rows) + 0.5 + 0.6 * is_crowded
-    figure, axes = _axes(_PAGE if is_wide or (has_remarks and is_crowded) else _COLUMN, height)
+    remarks = max((len(cell.remark.splitlines()) for cell in filled), default=0)
+    height = (0.2 + _LINE_INCHES * remarks) * len(plot.rows) + 0.5 + 0.6 * is_crowded
+    figure, axes = _axes(
+        _PAGE if is_wide or (remarks and len(plot.columns) > 4) else _COLUMN, height
+    )
     is_centred = plot.is_centred or any(cell.shade < 0 for cell in filled)
     size = 6 if is_crowded else 7
     for y, cells in enumerate(plot.rows.values()):
@@ -148,8 +150,11 @@ def _heatmap(plot: Heatmap) -> Figure:
             if cell is None:
                 continue
             darkness = 0.85 * ((cell.shade + 1) / 2 if is_centred else cell.shade)
-            box = axes.fill_between([x - 0.48, x + 0.48], y - 0.47, y + 0.47, clip_on=False)
-            box.set(facecolor=str(1 - darkness), edgecolor="black", lw=1.2 * cell.is_outlined)
+            box = [x - 0.48, x + 0.48], y - 0.47, y + 0.47
+            axes.fill_between(*box, color=str(1 - darkness), lw=0)
+            if cell.is_outlined:  # Black on white, so that it shows on any grey.
+                for edge, width in (("white", 3), ("black", 1)):
+                    axes.fill_between(*box, fc="none", ec=edge, lw=width, clip_on=False, zorder=2)
             ink = "white" if darkness > 0.5 else "black"
             text = f"{cell.text.rstrip('%')}\n{cell.remark}".strip()
             axes.text(x, y, text, ha="center", va="center", color=ink, size=size)

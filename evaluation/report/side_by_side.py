@@ -29,7 +29,9 @@ _NOTE = (
 def marks_of(run: ScoredRun) -> list[Mark]:
     """Return a run's accuracy in each category, if its model has a fingerprint."""
     content, scores = run.record and run.record["model"]["content"], run.scores
-    if not content or run.signature.is_incomplete or "accuracy" not in scores.statistics:
+    if not (content and run.task.info.has_categories and "accuracy" in scores.statistics):
+        return []
+    if run.signature.is_incomplete:
         return []
     is_adapter = content.startswith("adapter ")
     base = content.partition(" on ")[2] if is_adapter else content
@@ -59,13 +61,14 @@ def marks_of(run: ScoredRun) -> list[Mark]:
 
 def side_by_side(marks: Iterable[Mark]) -> Iterator[Report | str]:
     """Yield a report for each base model that has all three roles, or a note on why it has none."""
-    for own in _grouped(marks, "task", "base"):
+    for own in _grouped(marks, "base"):
         if not _has_all_roles(own):
             continue
         name = next(mark["model"] for mark in own if mark["role"] == BASE)
-        if alike := list(filter(_has_all_roles, _grouped(own, "category", "setting"))):
-            yield _report(name, alike)
-        else:
+        alike = list(filter(_has_all_roles, _grouped(own, "task", "category", "setting")))
+        for task in dict.fromkeys(category[0]["task"] for category in alike):
+            yield _report(task, name, [one for one in alike if one[0]["task"] == task])
+        if not alike:
             yield (
                 f"{name} is not shown beside its probes and adapters, since they were not tested "
                 "on the same clips of any category with the same prompt and decoding."
@@ -83,7 +86,7 @@ def _has_all_roles(marks: Sequence[Mark]) -> bool:
     return {mark["role"] for mark in marks} == set(ROLES)
 
 
-def _report(model: str, categories: Sequence[Sequence[Mark]]) -> Report:
+def _report(task: str, model: str, categories: Sequence[Sequence[Mark]]) -> Report:
     shown: list[tuple[str, Mark]] = []
     for marks in categories:
         for role in ROLES:
@@ -97,11 +100,11 @@ def _report(model: str, categories: Sequence[Sequence[Mark]]) -> Report:
     bars = [(name, mark["accuracy"], mark["interval"]) for name, mark in shown]
     tones = [ROLES.index(mark["role"]) for _, mark in shown]
     rows = [[name, f"{value:.1%}", format_interval(ends)] for name, value, ends in bars]
-    task, settings = shown[0][1]["task"], digest([marks[0]["setting"] for marks in categories])
+    settings = digest([task, [marks[0]["setting"] for marks in categories]])[:7]
     return Report(
         f"{task}: {model}",
         {"model": model},
-        Signature.of(f"{task}@{SIDE_BY_SIDE.name}", {"settings": settings[:7]}),
+        Signature.of(f"{task.partition('@')[0]}@{SIDE_BY_SIDE.name}", {"settings": settings}),
         [Table(["category", "accuracy", INTERVAL], [rows])],
         [Bars("accuracy by category", bars, shown[0][1]["chance"], _NOTE, tones=tones)],
         leads_with_plots=True,

@@ -192,10 +192,10 @@ def _alignment(rows: list[dict[str, Any]]) -> tuple[Table, Curves, Heatmap]:
     grid = {one: [cells.get(frozenset((one, other))) for other in names] for one in names}
     axis = Axis("decoder layer", 0.5, last + 0.5, [(point.x, str(point.x)) for point in named])
     means = [[str(point.x), f"{point.y:.3f}"] for point in named]
-    series = [Series("mean absolute cosine", points)]
+    series, levels = [Series("mean absolute cosine", points)], [("one axis", 1), ("orthogonal", 0)]
     return (
         Table([axis.title, series[0].name], [means], f"Direction alignment. {note}"),
-        Curves("direction alignment", axis, series, note=note, metric="cosine"),
+        Curves("direction alignment", axis, series, levels, note, metric="cosine"),
         Heatmap(f"cosines at layer {last}", names, grid, is_centred=True),
     )
 

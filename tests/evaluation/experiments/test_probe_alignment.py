@@ -113,4 +113,5 @@ def test_an_adapter_that_was_tested_otherwise_is_kept_apart(change, home, found,
     vocaleval.run("vocalgrad", home / "adapter", **options | change)
     page = vocaleval.report([home / "probe", tmp_path / "tuned"], tmp_path / "p.html", audio=False)
     assert 'id="side-by-side"' not in page.read_text()
+    assert "is not shown beside its probes and adapters" in page.read_text()
     assert "direction alignment" in page.read_text()
