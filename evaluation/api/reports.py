@@ -132,5 +132,7 @@ def _sources(runs: Any) -> Iterator[Source]:
             yield Path(source).expanduser()
         elif isinstance(source, ExperimentResult):
             yield source
+        elif isinstance(source, Mapping) and any(isinstance(v, Mapping) for v in source.values()):
+            yield from _sources(source.values())  # What ``run`` returns for several models.
         else:
             yield from task_runs(source, None)

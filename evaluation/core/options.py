@@ -507,8 +507,18 @@ class RunOptions(
     AskingOptions,
     DecodingOptions,
     JudgeOptions,
+    total=False,
 ):
     """The options of ``run``."""
+
+    log_with: Annotated[
+        Names,
+        Option(
+            "Send the headline metrics to tensorboard, wandb or mlflow, at the training step.",
+            "TRACKER",
+            is_repeated=True,
+        ),
+    ]
 
 
 class ScoreOptions(ReadingOptions, VerdictOptions, AcceptChangesOption, total=False):

@@ -17,6 +17,7 @@ from vocaleval.evaluation.core.layers import LayerReader
 from vocaleval.evaluation.core.prices import MODEL, Price
 from vocaleval.evaluation.core.requests import Reply, Request, Response
 from vocaleval.evaluation.core.spending import Budget
+from vocaleval.evaluation.core.steps import Training
 
 #: The shortcuts that a model may have to do without, as keys of ``Backend.fallbacks``.
 FAST_PATH, BATCHING = "fast path", "batching"
@@ -53,6 +54,7 @@ class Backend(ABC):
         is_timed: False if the speed of its replies says nothing, as with a guess.
         price: Its rates, of which there may be none. It is None if nobody charges for replies.
         out: Where the run is stored, if anywhere. A cascade keeps its transcripts there.
+        training: Its training run and step, if it is a checkpoint.
     """
 
     name: str
@@ -78,6 +80,7 @@ class Backend(ABC):
     is_timed = True
     price: Price | None = None
     out: Path | None = None
+    training: Training | None = None
 
     @property
     def parts(self) -> Mapping[str, "Backend"]:
@@ -206,6 +209,10 @@ class Backend(ABC):
             ValueError: Its layers, or their real frames, cannot be found.
         """
         raise ValueError("it has no layers")
+
+    def reuse(self, kept: dict[str, Any]) -> None:
+        """Take what earlier models left in ``kept``, or else free it. An adapter keeps its base."""
+        kept.clear()
 
     def release(self) -> None:  # noqa: B027
         """Free the memory that ``start`` took, so that a judge can have it."""

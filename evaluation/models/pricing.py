@@ -24,9 +24,7 @@ def apply_prices(
         InputError: A rate applies to nothing, or there is a limit and some price is unknown.
     """
     parts = {**model.parts, **({ASR: asr} if asr else {})}
-    budget = Budget(max_cost)
-    for payer in (model, *model.parts.values(), *parts.values()):
-        payer.budget = budget
+    share_budget(Budget(max_cost), model, *parts.values())
     for key in given or {}:
         owner = parts.get(ASR if key.startswith("asr_") else MODEL)
         if not (owner and (owner.is_hosted or owner.is_opaque)):
@@ -46,6 +44,13 @@ def apply_prices(
             has_audio = role == ASR or ASR not in model.parts
             if reason := why_unknown(price, role, has_audio=has_audio):
                 raise InputError(f"{option('max_cost')} needs the price of {part.name}. {reason}")
+
+
+def share_budget(budget: Budget, *models: Backend) -> None:
+    """Charge some models, and their parts, to one budget."""
+    for model in models:
+        for payer in (model, *model.parts.values()):
+            payer.budget = budget
 
 
 def record_prices(

@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from vocaleval._errors import InputError, unknown_name
@@ -13,6 +14,7 @@ from vocaleval.evaluation.core import controls, factories
 from vocaleval.evaluation.core.declaration import checked, declared
 from vocaleval.evaluation.core.factories import Factory, Options
 from vocaleval.evaluation.core.options import ModelOptions, RunOptions
+from vocaleval.evaluation.core.steps import training_of
 from vocaleval.evaluation.models import protocol
 from vocaleval.evaluation.models.base import FAST_PATH, Backend
 from vocaleval.evaluation.models.hosted import settings
@@ -91,6 +93,8 @@ def get_model(spec: Any, *, judge: bool = False, probed: bool = False, **options
         name = name or declared(ModelOptions)["name"].checked(own_name)
     model.options, model.is_judge = recorded_options(options), judge
     model.controls, model.label = recorded, name
+    if isinstance(spec, str | os.PathLike):
+        model.training = training_of(Path(os.path.expanduser(spec)))
     apply_prices(model, price, max_cost)
     apply_common(model, common)
     return model

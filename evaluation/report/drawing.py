@@ -198,7 +198,10 @@ def _scatter(plot: Scatter, colour: str) -> Figure:
 def _curves(plot: Curves, colours: Sequence[str]) -> Figure:
     axis = plot.axis
     figure, axes = _axes(_PAGE if plot.is_broad else _COLUMN, 2.3)
-    styles = cycle(zip(colours, ("-", "--"), "os", strict=True))
+    styles = zip(cycle(colours), cycle(("-", "--")), cycle("os"))
+    if sum(series.style == "line" for series in plot.series) > 2:
+        more = colours if colours == _ON_PAPER else (*colours, "#16a34a", "#a855f7", "#e11d48")
+        styles = zip(cycle(more), cycle(("-", "--", "-.", ":")), cycle("os^vDPX"))
     for series, (colour, line, marker) in zip(plot.series, styles, strict=False):
         xs, ys = [point.x for point in series.points], [point.y for point in series.points]
         shared = {"color": colour, "label": series.name}
@@ -232,7 +235,8 @@ def _curves(plot: Curves, colours: Sequence[str]) -> Figure:
     axes.set(xlabel=axis.title, title=_label(plot.title, 40))
     axes.set_xticks([value for value, _ in axis.ticks], [label for _, label in axis.ticks])
     axes.minorticks_off()
-    figure.legend(loc="outside lower center", ncols=3, columnspacing=0.8, handlelength=1.6)
+    columns = 1 if any(len(series.name) > 24 for series in plot.series) else 3
+    figure.legend(loc="outside lower center", ncols=columns, columnspacing=0.8, handlelength=1.6)
     return figure
 
 

@@ -17,6 +17,7 @@ from vocaleval.evaluation.report.boards.board import Board
 from vocaleval.evaluation.report.boards.expense import expense_plots
 from vocaleval.evaluation.report.boards.tables import board_plot
 from vocaleval.evaluation.report.contents import Contents
+from vocaleval.evaluation.report.curves import earlier_steps, step_plots
 from vocaleval.evaluation.report.names import run_title
 from vocaleval.evaluation.report.runs import report_of
 from vocaleval.evaluation.report.standing import why_unranked
@@ -59,9 +60,10 @@ def _plots(contents: Contents, boards: Sequence[Board]) -> Iterator[tuple[str, P
     """Yield what each plot is of, the plot, and the signature of its numbers."""
     for board in boards:
         subject = f"leaderboard {board.task.folder_name}" if board.runs else board.title
-        plots: list[Plot] = [board_plot(board), *expense_plots(board)]
+        plots: list[Plot] = [board_plot(board), *step_plots(board), *expense_plots(board)]
         yield from ((subject, plot, " ".join(board.signatures)) for plot in plots)
-    for run in contents.runs:
+    on_curves = earlier_steps(boards)
+    for run in (run for run in contents.runs if run not in on_curves):
         laid_out, unranked = report_of(run), why_unranked(run)
         for plot in laid_out.plots if laid_out else ():
             if unranked:  # In the graphic itself, which may be used without its file's name.

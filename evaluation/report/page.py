@@ -14,6 +14,7 @@ from vocaleval.evaluation.report import html
 from vocaleval.evaluation.report.audio import add_audio
 from vocaleval.evaluation.report.boards.board import Board
 from vocaleval.evaluation.report.contents import Contents
+from vocaleval.evaluation.report.curves import earlier_steps, step_plots
 from vocaleval.evaluation.report.examples import examples_of, twins_of
 from vocaleval.evaluation.report.search import share_text
 
@@ -36,7 +37,8 @@ def write_page(
     contents: Contents, boards: Sequence[Board], out: Path, *, audio: bool, all_audio: bool
 ) -> None:
     """Write the page, with the runs in the order of the leaderboards."""
-    runs = [run for board in boards for run in board.runs]
+    on_curves = earlier_steps(boards)
+    runs = [run for board in boards for run in board.runs if run not in on_curves]
     anchors = {run: f"run-{number}" for number, run in enumerate(runs, 1)}
     examples = {anchors[run]: examples_of(run.scored, run.data) for run in runs if run.scored}
     twins = {
@@ -46,7 +48,11 @@ def write_page(
         if audio and report.twins and (found := twins_of(report.twins))
     }
     rivals = {
-        run: {anchors[other]: other for other in board.runs if other is not run and other.scored}
+        run: {
+            anchors[other]: other
+            for other in board.runs
+            if other in anchors and other is not run and other.scored
+        }
         for board in boards
         for run in board.runs
     }
@@ -56,6 +62,7 @@ def write_page(
         html.render,
         "report.html",
         boards=boards,
+        curves=[(board, plots) for board in boards if (plots := step_plots(board))],
         anchors=anchors,
         examples=examples,
         rivals=rivals,

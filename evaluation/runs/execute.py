@@ -11,6 +11,7 @@ from vocaleval._errors import InputError, RunError
 from vocaleval._keywords import option
 from vocaleval.evaluation.analysis.outcomes import Outcomes, scorable
 from vocaleval.evaluation.analysis.scored import ScoredRun
+from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.core.spending import BudgetSpentError
 from vocaleval.evaluation.core.task import JudgeStep
@@ -95,6 +96,25 @@ def execute(
             refuse_repeat(folders, model, judges, out, to_see)
         session = Session(model, ranks, cache=replies_to_other_tasks(folders, model, out))
         return _answer_and_score(folders, session, judges, partial=partial)
+
+
+def store_replies(
+    plan: Plan, session: Session, rows: Sequence[Response], out: Path
+) -> ScoredRun | None:
+    """Store the rows that a session gave in memory. Return the run, unless it has no score.
+
+    Raises:
+        InputError: The folder holds the work of another model.
+    """
+    with plan.folder(session.model, out).held() as folder:
+        if plan.limit is None and plan.items != plan.dataset.in_categories(plan.categories):
+            folder.record["selection"]["ids"] = plan.task.sampling.ids(plan.items)
+        folder.attachments[layout.ITEMS] = _items(plan, folder)
+        folder.begin(session.precision, session.settings, session.ranks.size)
+        folder.journal.extend(rows)
+        if any(row.failed for row in rows):
+            return None
+        return _score(plan, folder, None, partial=False)
 
 
 def _answer_shards(folders: Folders, session: Session) -> None:

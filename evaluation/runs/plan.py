@@ -206,6 +206,7 @@ class Plan:
             "task_options": dict(options),
             "task_definition": task.info.definition,
             "model": _model_record(model, fingerprint),
+            "training": model.training,
             "precision": fingerprint.get("precision"),
             "data": {
                 "location": dataset.source.location,

@@ -15,6 +15,7 @@ from vocaleval._errors import InputError
 from vocaleval._util import files
 from vocaleval.evaluation.core.prices import Price
 from vocaleval.evaluation.core.scores import Predictions
+from vocaleval.evaluation.core.steps import Training
 from vocaleval.evaluation.storage import layout, migrate
 from vocaleval.loaders.sources import Source
 
@@ -81,6 +82,7 @@ class RunRecord(TypedDict):
     task_options: Mapping[str, Any]
     task_definition: NotRequired[Mapping[str, Any] | None]
     model: ModelRecord
+    training: NotRequired[Training | None]
     precision: str | None
     requested_precision: NotRequired[str | None]
     data: DataRecord

@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -16,18 +17,20 @@ from accelerate.utils import gather_object
 from vocaleval._errors import InputError, RunError, describe, whole_number
 from vocaleval.evaluation.analysis.outcomes import Outcomes, scorable
 from vocaleval.evaluation.analysis.scored import ScoredRun
+from vocaleval.evaluation.core.options import Place, a_path
 from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.core.scores import Predictions
-from vocaleval.evaluation.core.task import Scorer
 from vocaleval.evaluation.inference.ranks.group import Ranks
 from vocaleval.evaluation.inference.session import Session
 from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.models.registry import get_model
+from vocaleval.evaluation.report.trackers import headline_figures
 from vocaleval.evaluation.result import Result, result_of
 from vocaleval.evaluation.runs.plan import Plan
 from vocaleval.evaluation.runs.release_audio import with_audio_checked
 from vocaleval.evaluation.tasks.registry import TaskSpec, data_for, get_task
 from vocaleval.evaluation.training.checkpoints import patch_trainer
+from vocaleval.evaluation.training.evaluations import Evaluations
 from vocaleval.metrics.measures import measure_of
 
 _log = logging.getLogger("vocaleval")
@@ -61,6 +64,7 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
         answer: ``choices`` also logs AUC, which moves before accuracy does.
         max_new_tokens: Replace the task's token budget.
         batch_size: By default, what memory allows.
+        out: Store each evaluation as a run with its step, in a folder of its own within this one.
 
     Attributes:
         result: The latest result in full. Its ``details`` have the ``precision`` that was used,
@@ -91,6 +95,7 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
         answer: str | None = None,
         max_new_tokens: int | None = None,
         batch_size: int | None = None,
+        out: Place | None = None,
     ) -> None:
         if not isinstance(trainer, transformers.Trainer):
             raise InputError("Write trainer.add_callback(EvaluationCallback(trainer, ...)).")
@@ -123,8 +128,22 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
         protocol = f"_{chosen.info.protocol}" if chosen.info.is_variant else ""
         self._name = re.sub(r"\W", "_", name or chosen.name + protocol)
         self._keys: set[str] = set()
+        self._stored = None
+        if out is not None:
+            self._stored = Evaluations(a_path("out", out), trainer.args.output_dir)
         self._evaluation = _Evaluation(trainer)
         patch_trainer()
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        """Start a new curve, unless training resumes."""
+        if stored := self._stored:
+            is_first = not any(o._stored and o._stored.out == stored.out for o in self._earlier())
+            stored.begin(counts=is_first and not (state.global_step or args.process_index))
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        """Note which step's weights later evaluations will be of."""
+        if self._stored:
+            self._stored.end(args, state)
 
     def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         """Log the figures, and add them to those that ``metric_for_best_model`` is looked up in."""
@@ -133,7 +152,7 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
         plan, task = self._plan, self._plan.task
         try:
             ranks = Ranks(args.process_index, args.world_size, lambda own: gather_object([own]))
-            rows, precision = self._answer(ranks)
+            rows, session = self._answer(ranks)
         except Exception as error:
             raise RunError(f"The evaluation failed: {describe(error)}") from None
         if all(errors := [str(row.error or "") for row in rows.values()]):
@@ -143,15 +162,20 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
             rows,
             prompt=task.prompt.name,
             decoding=plan.decoding.recorded(plan.retry),
-            precision=precision,
+            precision=session.precision,
         )
         self.result = result_of(ScoredRun(task, plan.dataset, scorable(task, predictions)))
-        scores = _figures(task.scorer, self.result)
+        scores = headline_figures(task.scorer, self.result)
         if lacking := Outcomes(predictions).unanswered(task):
             _log.warning("This evaluation has no score, since %s", lacking)
             scores = dict.fromkeys(scores, math.nan)
-        named = self._named(scores | {"failed": self.result.details["n_failed"]})
-        figures = {f"{prefix}_{key}": value for key, value in named.items()}
+        scores["failed"] = self.result.details["n_failed"]
+        name = self._free_name(scores)
+        figures = {f"{prefix}_{name}_{key}": value for key, value in scores.items()}
+        if self._stored and not ranks.rank:
+            with self._trainer.accelerator.autocast():  # It is part of the model's fingerprint.
+                run = self._stored.store(name, state.global_step, plan, session, [*rows.values()])
+            self.result = result_of(run) if run else self.result
         best = args.metric_for_best_model or ""
         is_ours = best in figures or f"eval_{best}" in figures
         if is_ours and measure_of(re.sub("_(low|high)$", "", best)).lower_is_better:
@@ -159,28 +183,26 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
         kwargs.get("metrics", {}).update(figures)
         self._trainer.log(dict(figures))
 
-    def _named(self, figures: dict[str, float]) -> dict[str, float]:
-        """Put the figures under keys that none of the trainer's earlier callbacks has."""
-        taken: set[str] = set()
-        for other in self._trainer.callback_handler.callbacks:
-            if other is self:
-                break
-            if isinstance(other, EvaluationCallback):
-                taken |= other._keys
+    def _earlier(self) -> list["EvaluationCallback"]:
+        callbacks = takewhile(lambda c: c is not self, self._trainer.callback_handler.callbacks)
+        return [other for other in callbacks if isinstance(other, EvaluationCallback)]
+
+    def _free_name(self, figures: dict[str, float]) -> str:
+        """Return a name that gives the figures keys which no earlier callback has."""
+        taken = {key for other in self._earlier() for key in other._keys}
         name, number = self._name, 1
         while any(f"{name}_{key}" in taken for key in figures):
             number += 1
             name = f"{self._name}_{number}"
-        named = {f"{name}_{key}": value for key, value in figures.items()}
-        self._keys = set(named)
-        return named
+        self._keys = {f"{name}_{key}" for key in figures}
+        return name
 
     def _model(self) -> Backend:
         model = self._trainer.model
         return get_model(model, processor=self._processor, batch_size=self._batch_size)
 
-    def _answer(self, ranks: Ranks) -> tuple[dict[str, Response], str | None]:
-        """Answer this process's shard, and return the rows of all, and their precision."""
+    def _answer(self, ranks: Ranks) -> tuple[dict[str, Response], Session]:
+        """Answer this process's shard, and return the rows of all, and its session."""
         device = self._trainer.model.device
         with (
             ranks.together(),
@@ -192,7 +214,7 @@ class EvaluationCallback(transformers.TrainerCallback):  # type: ignore[misc]
                 rows = session.ask(self._plan.workload)
             finally:
                 session.release()
-            return ranks.on_first(lambda: {row.id: row for row in rows}), session.precision
+            return ranks.on_first(lambda: {row.id: row for row in rows}), session
 
 
 class _Evaluation:
@@ -227,15 +249,3 @@ class _Evaluation:
             return None
         self._is_claimed = True
         return self._prefix
-
-
-def _figures(scorer: Scorer, result: Result) -> dict[str, float]:
-    """Return the primary metric with its interval and by group, and the others but for counts."""
-    metric = scorer.primary[0]
-    names = (metric, scorer.strict_metric, *scorer.shown, "macro_f1", "auc", "ece")
-    figures = {name: result.metrics.get(name) for name in names if name}
-    if ends := result.intervals.get(metric):
-        figures[f"{metric}_low"], figures[f"{metric}_high"] = ends
-    for name, part in result.breakdowns.get("by_category", {}).items():
-        figures[f"{name}_{metric}"] = part.get(metric)
-    return {name: value for name, value in figures.items() if isinstance(value, float)}

@@ -39,8 +39,8 @@ def said(done):
     "second", [("--model", "baseline:random"), ("--model=baseline:random",)], ids=["space", "="]
 )
 def test_two_models_are_refused_and_neither_is_run(release, tmp_path, second):
-    job = ("--data", release, "--out", tmp_path / "run")
-    done = cli("run", "vocalgrad", "--model", "baseline:majority", *job, *second)
+    job = ("--data", release, "--out", tmp_path / "audit")
+    done = cli("audit", "vocalgrad", "--model", "baseline:majority", *job, *second)
     assert done.exit_code == 2
     assert "--model: it is given 2 times" in said(done)
     assert not (tmp_path / "run").exists()

@@ -29,6 +29,7 @@ from vocaleval.evaluation.models.transformers.inputs import (
     short_clips_explained,
 )
 from vocaleval.evaluation.models.transformers.layers.audio_lm import AudioLMLayers
+from vocaleval.evaluation.models.transformers.peft_adapter import AdapterCheckpoint
 from vocaleval.evaluation.models.transformers.precision import dtype_name
 from vocaleval.loaders.audio import silent_second
 
@@ -134,6 +135,13 @@ class TransformersModel(Backend):
             return {}
         stages = {name: round(seconds, 3) for name, seconds in self._engine.seconds.items()}
         return {"stage_seconds": stages, "encodings_reused": self._engine.recordings.reused}
+
+    def reuse(self, kept: dict[str, Any]) -> None:
+        """Let an adapter share its base."""
+        if isinstance(self._weights, AdapterCheckpoint):
+            self._weights.kept = kept
+        else:
+            kept.clear()
 
     def release(self) -> None:
         """Free the weights, unless they are the caller's."""

@@ -75,6 +75,7 @@ class Checkpoint:
         if self._is_folder and not (self._path / "config.json").is_file():
             raise InputError(f"{spec} has no config.json. {_folder_advice(self._path)}")
 
+        self._stamps = {self._path: stamp_of(self._path)}
         self._location = str(self._path) if self._is_folder else spec
         self._folder, self._revision = self._path, None
         self._packages: tuple[str, ...] = ()
@@ -143,7 +144,12 @@ class Checkpoint:
 
     def load(self) -> tuple[Any, Any]:
         """Return the model, on the device that accelerate picks, and its processor."""
-        self._loaded = self._loaded or self._load()
+        if self._loaded is None:
+            loaded = self._load()
+            for folder, stamp in self._stamps.items():
+                if stamp_of(folder) != stamp:  # The fingerprint may be of other weights.
+                    raise InputError(f"{folder} changed while it was read. Rerun once it is saved.")
+            self._loaded = loaded
         return self._loaded
 
     def release(self) -> None:
@@ -304,13 +310,23 @@ def fetch_file(location: str, name: str, revision: str | None) -> Path | None:
 def folder_hash(folder: Path) -> str:
     """Hash the files that make up a model, and not those that only record its training."""
     digest = xxhash.xxh3_128()
-    for path in sorted(folder.iterdir()):
-        if path.suffix in _MODEL_FILES and not path.name.startswith(_TRAINING_FILES):
-            digest.update(path.name.encode())
-            with path.open("rb") as file:
-                while block := file.read(1 << 24):
-                    digest.update(block)
+    for path in _model_files(folder):
+        digest.update(path.name.encode())
+        with path.open("rb") as file:
+            while block := file.read(1 << 24):
+                digest.update(block)
     return digest.hexdigest()
+
+
+def stamp_of(folder: Path) -> list[tuple[str, int, int]]:
+    """Return what changes when a model's files are written. A Hub id has none."""
+    files = _model_files(folder) if folder.is_dir() else []
+    return [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+
+
+def _model_files(folder: Path) -> list[Path]:
+    paths = (path for path in folder.iterdir() if path.suffix in _MODEL_FILES)
+    return sorted(path for path in paths if not path.name.startswith(_TRAINING_FILES))
 
 
 def is_classifier(config: Any, classes: Iterable[str]) -> bool:

@@ -15,6 +15,7 @@ from vocaleval.evaluation.models.transformers.checkpoint import (
     folder_hash,
     is_classifier,
     speech_encoder,
+    stamp_of,
 )
 from vocaleval.evaluation.models.transformers.families import needs_audio_adapter
 from vocaleval.evaluation.models.transformers.peft_loading import (
@@ -22,6 +23,7 @@ from vocaleval.evaluation.models.transformers.peft_loading import (
     SavedAdapter,
     require_peft,
 )
+from vocaleval.evaluation.models.transformers.shared_base import SharedBase
 
 _CLASSIFIER = "ForAudioClassification"
 _HEADS = ("classifier.weight", "classifier.dense.weight")
@@ -33,7 +35,12 @@ class AdapterCheckpoint(Checkpoint):
     """Rebuilds the base model as it was in training, and applies the adapter.
 
     Whatever was saved beside the adapter replaces that part of the base.
+
+    Attributes:
+        kept: Where the adapters of one command, opened with the same options, keep their base.
     """
+
+    kept: dict[str, Any] | None = None
 
     def __init__(self, spec: str, config: Path, **options: Any) -> None:
         require_peft(spec)
@@ -61,11 +68,13 @@ class AdapterCheckpoint(Checkpoint):
                 "known whether both should apply. Load them as in training, and pass the model "
                 "to vocaleval.run."
             )
-        self.name = spec
+        self.name, self._is_base_whole = spec, True
+        self._stamps[Path(self._source)] = stamp_of(Path(self._source))
 
     def fingerprint(self) -> dict[str, Any]:
         """Name both the adapter's content and its base's."""
-        base = super().fingerprint()
+        kept = self._of_this_base()
+        base = kept["fingerprint"] = kept.get("fingerprint") or super().fingerprint()
         own = (
             f"commit {self._commit}" if self._commit else f"files {folder_hash(Path(self._source))}"
         )
@@ -88,6 +97,27 @@ class AdapterCheckpoint(Checkpoint):
         prefixes = ("encoder.", outer, f"{outer}encoder.", "")
         return self._adapter.apply(speech_encoder(model), encoder_prefixes=prefixes)
 
+    def _of_this_base(self) -> dict[str, Any]:
+        """Return what is kept, having dropped it if it is of another base."""
+        kept = {} if self.kept is None else self.kept
+        base = self._location, self._revision, self._stamps[self._path]
+        if kept.get("base") != base:
+            kept.clear()
+            kept["base"] = base
+        return kept
+
+    def _shared_base(self) -> Any:
+        """Return the base as ``load_base`` would, without loading it again where that is safe."""
+        kept = self._of_this_base()
+        can_share = self.kept is not None and self._adapter.leaves_base_alone
+        if not (can_share and "model" in kept and kept["model"].is_intact):
+            kept.pop("model", None)
+            model = self.load_base()
+            if not (can_share and self._is_base_whole and SharedBase.can_hold(model)):
+                return model
+            kept["model"] = SharedBase(model)
+        return kept["model"].copy_for(self._adapter.weights)
+
     @cached_property
     def _adapter(self) -> SavedAdapter:
         return SavedAdapter(self._spec, self._source, self._commit)
@@ -108,7 +138,7 @@ class AdapterCheckpoint(Checkpoint):
         return config
 
     def _load(self) -> tuple[Any, Any]:
-        processor, model = self._load_processor(), self.load_base()
+        processor, model = self._load_processor(), self._shared_base()
         before = getattr(processor, "tokenizer", processor)
         with self._explained():
             processor = self._own_processor(processor)
@@ -132,6 +162,7 @@ class AdapterCheckpoint(Checkpoint):
         return model, processor
 
     def _require_weights(self, missing: list[str]) -> None:
+        self._is_base_whole = not missing
         if missing := [key for key in missing if key not in self._adapter.weights]:
             raise InputError(
                 f"Neither {self.name} nor its base model holds {missing[0]}, which would be "

@@ -75,6 +75,12 @@ class SavedAdapter:
                 "path_initial_model_for_weight_conversion."
             )
 
+    @property
+    def leaves_base_alone(self) -> bool:
+        """True for plain LoRA. A start such as PiSSA or OLoRA rewrites the base's weights."""
+        start = getattr(self._config, "init_lora_weights", None)
+        return self._config.peft_type == "LORA" and start in (True, False, "gaussian")
+
     def apply(self, model: Any, tokens: int = 0, encoder_prefixes: Sequence[str] = ()) -> Any:
         """Put the adapter's layers in a model, and return PEFT's wrapper.
 

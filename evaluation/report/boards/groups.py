@@ -44,7 +44,7 @@ class Group:
         """Tell whether a run is like these. One without a rank need only be like them so far."""
         example = self.example
         if not why_unranked(run):
-            return _key(run) == _key(example)
+            return board_key(run) == board_key(example)
         ours, theirs = (_shared(one).without(*_OF_REPLIES) for one in (run, example))
         if ours != theirs:
             return False
@@ -100,7 +100,7 @@ def _shared(run: TaskRun) -> Signature:
     return Signature(run.task.folder_name, fields)
 
 
-def _key(run: TaskRun) -> object:
+def board_key(run: TaskRun) -> object:
     """Official results are alike by definition, whichever tool made them."""
     return run.task.folder_name if run.summary.official else _shared(run)
 
