@@ -16,7 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from typer.testing import CliRunner
 
 import vocaleval
-from support import read_rows, scripted, tiny_models
+from support import coaching, read_rows, scripted, tiny_models
 from support.releases import listener
 from support.tiny_models import saved
 from vocaleval import InputError, RunError
@@ -314,3 +314,14 @@ def test_the_report_joins_only_comparable_steps(speakers):
     drawn = {int(row["x"]): [float(row[k]) for k in ("value", "low", "high")] for row in rows}
     assert drawn == {step: scores[step] for step in (10, 20, 30)}
     assert page.count('<section id="run-') == 3  # Steps 30 and 40, and the copy.
+
+
+def test_one_judge_reads_every_model(singing):
+    coaching.add_claims(singing["data"])
+    options = singing | {"judge": coaching.judge}
+    models = [coaching.template, coaching.oracle]
+
+    found = vocaleval.run("vocalcoach-claims", models, out="runs", **options)
+
+    alone = [vocaleval.run("vocalcoach-claims", model, **options) for model in models]
+    assert list(found.values()) == alone
