@@ -100,7 +100,10 @@ class Judge:
                 own.record |= {
                     k: earlier[k] for k in ("started", "finished", "judge") if k in earlier
                 }
-            judgement = self._judge(reviews, own)
+            try:
+                judgement = self._judge(reviews, own)
+            finally:
+                model.release()  # The next of several models needs the memory.
             store.finish(own, judgement)
             return judgement
 
