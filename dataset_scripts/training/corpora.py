@@ -116,9 +116,7 @@ def corpus_of(
     given: Any, voices: int, column: str, metadata: Path | None, keeps_all: bool
 ) -> Corpus:
     """Open a folder or a ``datasets`` object, add synthetic voices, and hold test speakers out."""
-    synthetic = [
-        Utterance(f"voice{n}", f"voice{n}", partial(_voice, n)) for n in range(1, voices + 1)
-    ]
+    synthetic = _synthetic(voices)
     if isinstance(given, datasets.IterableDataset):
         if voices:
             raise InputError("synthetic_voices cannot be mixed into a stream. Leave it out.")
@@ -137,10 +135,7 @@ def corpus_of(
             [u.speaker for u in named if u.is_held_out],
         )
     elif isinstance(given, str | os.PathLike):
-        listed = [
-            Utterance(r.path.stem, r.voice, partial(_file, r.path))
-            for r in speech.find_recordings(Path(given).expanduser(), metadata)
-        ]
+        listed = _recorded(speech.find_recordings(Path(given).expanduser(), metadata))
         real = [found for found in listed if keeps_all or not found.is_held_out]
         held = [found.speaker for found in listed if found.is_held_out]
     elif given is not None:
@@ -154,6 +149,19 @@ def corpus_of(
     if not (real or synthetic):
         raise _nothing_left()
     return _Listed((real, synthetic))
+
+
+def corpus_of_files(recordings: Sequence[speech.SpeechFile], voices: int) -> Corpus:
+    """Take all of these recordings, and add synthetic voices."""
+    return _Listed((_recorded(recordings), _synthetic(voices)))
+
+
+def _recorded(recordings: Sequence[speech.SpeechFile]) -> list[Utterance]:
+    return [Utterance(r.path.stem, r.voice, partial(_file, r.path)) for r in recordings]
+
+
+def _synthetic(voices: int) -> list[Utterance]:
+    return [Utterance(f"voice{n}", f"voice{n}", partial(_voice, n)) for n in range(1, voices + 1)]
 
 
 def _nothing_left() -> InputError:

@@ -4,9 +4,9 @@ import copy
 import logging
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import islice, product
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -18,11 +18,17 @@ from datasets.iterable_dataset import _BaseExamplesIterable
 from vocaleval import _compat
 from vocaleval._errors import InputError, whole_number
 from vocaleval._util import launch
-from vocaleval.dataset_scripts.training.corpora import Corpus, CorpusTurn, corpus_of
+from vocaleval.dataset_scripts.training.corpora import (
+    Corpus,
+    CorpusTurn,
+    corpus_of,
+    corpus_of_files,
+)
 from vocaleval.dataset_scripts.training.prompts import PromptVariation
 from vocaleval.dataset_scripts.vocalgrad.attribute import Attribute
 from vocaleval.dataset_scripts.vocalgrad.attributes import chosen_attributes
 from vocaleval.dataset_scripts.vocalgrad.clips import Speech
+from vocaleval.dataset_scripts.vocalgrad.speech import SpeechFile
 from vocaleval.loaders import vocalgrad
 from vocaleval.loaders.hf_audio import Audio
 
@@ -92,6 +98,26 @@ def training_data(
     stream = datasets.IterableDataset(examples, info=info, split=datasets.Split.TRAIN)
     stream.is_endless = True  # `run` refuses it at once. `take` returns a stream without this.
     return stream
+
+
+def pairs_of(
+    recordings: Sequence[SpeechFile],
+    attributes: Sequence[Attribute],
+    seed: int,
+    max_seconds: float,
+    voices: int,
+) -> Callable[[int], list[dict[str, Any]]]:
+    """Return a function from a number to that pair of rows of these recordings' stream."""
+    conditions = tuple(product(attributes, vocalgrad.TIERS, vocalgrad.CURVES))
+    corpus, prompts = corpus_of_files(recordings, voices), PromptVariation(False, False)
+    settings = _StreamSettings(corpus, conditions, seed, max_seconds, prompts)
+
+    def pair(number: int) -> list[dict[str, Any]]:
+        # In place of speech that is unusable comes a turn that no other pair has.
+        rows = _GeneratedRows(settings, number, 1 << 32)
+        return [row for _, row in islice(rows, 2)]
+
+    return pair
 
 
 def _features() -> Any:

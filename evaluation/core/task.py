@@ -52,6 +52,10 @@ class DatasetLoader:
         return not (self.is_withheld and self.is_withheld(item))
 
 
+def _label(item: Item) -> str:
+    return str(item.columns["label"])
+
+
 @dataclass(frozen=True)
 class Prompt:
     """What a task asks.
@@ -64,6 +68,7 @@ class Prompt:
         fingerprint: Hashes the prompts of a dataset, in place of the standard hash.
         allows_choice_scoring: False if ``answers.choices`` are not what every question offers.
         is_lettered: True if replies are read by the letters that the question gives its choices.
+        target: Returns the reply to teach for an item. By default, that is its label.
     """
 
     question: Callable[[Item], Question]
@@ -72,6 +77,7 @@ class Prompt:
     fingerprint: Callable[[Dataset], str] | None = None
     allows_choice_scoring: bool = True
     is_lettered: bool = False
+    target: Callable[[Item], str] = field(default=_label)
 
     @property
     def name(self) -> str:

@@ -53,6 +53,7 @@ EXPERIMENTS = {
     experiment.name: experiment
     for experiment in (
         Experiment("audit", f"{_HERE}.audit", ".result:Audit", "audit.json"),
+        Experiment("finetune", f"{_HERE}.finetune", ".result:Finetuning", "finetune.json"),
         Experiment("probe", f"{_HERE}.probe", ".result:Probes", "probe.json"),
         Experiment("robustness", f"{_HERE}.robustness", ".result:Robustness", "robustness.json"),
         Experiment("threshold", f"{_HERE}.threshold", ".result:Thresholds", "thresholds.json"),

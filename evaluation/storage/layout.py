@@ -14,7 +14,10 @@ FEATURES = "features.json"
 JUDGES, JUDGE_RECORD, VERDICTS = judge_files.JUDGES, judge_files.JUDGE_RECORD, judge_files.VERDICTS
 
 # A result is also what `--json` prints for programs to read, and its fields have not changed.
+#: How an adapter was trained. A model's fingerprint leaves out files with such a name.
+TRAINING = "training_args.json"
 FORMAT_VERSIONS = {
+    TRAINING: 1,
     **dict.fromkeys((RECORD, ITEMS, FEATURES), 2),
     RESULTS: 1,
     JUDGE_RECORD: judge_files.FORMAT_VERSION,

@@ -196,6 +196,7 @@ def _prompt(template: str, kind: AnswerType, found: _Found) -> Prompt:
         f"own-{digest(wording)[:7]}",
         partial(_prompt_hash, question, kind.choices),
         is_lettered=kind.is_lettered,
+        target=kind.target,
     )
 
 

@@ -1,1 +1,1 @@
-"""What a training loop needs of the evaluation: its very prompts, and its scores."""
+"""Training with the evaluation's very prompts: in a user's loop, or one adapter by a recipe."""

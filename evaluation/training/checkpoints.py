@@ -17,18 +17,21 @@ import torch
 import transformers
 
 from vocaleval._errors import InputError, describe
+from vocaleval.evaluation.training.accumulation import count_tokens, weighted_by_tokens
 
 _REMEDY = "Build the model as the run that saved the checkpoint did, or train from the start."
 
 
 @functools.cache
 def patch_trainer() -> None:
-    """Wrap the methods by which a ``Trainer`` trains and loads weights, once in a process."""
+    """Wrap the methods by which a ``Trainer`` trains, scales its loss and loads weights, once."""
     base = transformers.Trainer
     train, resume, load_best = base.train, base._load_from_checkpoint, base._load_best_model
+    compute_loss = weighted_by_tokens(base.compute_loss)
 
     @functools.wraps(train)
     def patched_train(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        count_tokens(self, compute_loss)
         with _fixed_statistics(self.model):
             return train(self, *arguments, **keywords)
 
@@ -42,7 +45,7 @@ def patch_trainer() -> None:
         with _restoring(self, self.model, self.state.best_model_checkpoint):
             load_best(self)
 
-    base.train = patched_train
+    base.train, base.compute_loss = patched_train, compute_loss
     base._load_from_checkpoint, base._load_best_model = patched_resume, patched_load_best
 
 

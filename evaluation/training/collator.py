@@ -30,7 +30,8 @@ class AnswerCollator:
     With the Transformers ``Trainer``, set ``remove_unused_columns=False``.
 
     Making a collator patches ``Trainer``, so that ``resume_from_checkpoint`` and
-    ``load_best_model_at_end`` restore an audio model that was saved under older key names.
+    ``load_best_model_at_end`` restore an audio model that was saved under older key names,
+    and so that gradient accumulation gives the loss and the gradient of one equal batch.
 
     Args:
         processor: The model's processor.
@@ -73,8 +74,12 @@ class AnswerCollator:
             )
         rate = self._encoder.sample_rate
         clip = Clip(read_audio(row["audio"], rate), rate)
-        inputs = self._encoder.encode(Request((row["prompt"], clip), Decoding(1)))
-        tokens = self._tokenizer.encode(self._answer(row), add_special_tokens=False)
+        return self.encode(Request((row["prompt"], clip), Decoding(1)), self._answer(row))
+
+    def encode(self, request: Request, reply: str) -> Inputs:
+        """Return a batch of one request, with any number of clips, and the reply to teach."""
+        inputs = self._encoder.encode(request)
+        tokens = self._tokenizer.encode(reply, add_special_tokens=False)
         answer = torch.tensor([[*tokens, self._tokenizer.eos_token_id]])
         labels = torch.cat([torch.full_like(inputs["input_ids"], _IGNORED), answer], dim=1)
         for name in inputs.keys() & PER_TOKEN:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     )
     from vocaleval.evaluation.core.requests import Reply, Request
     from vocaleval.evaluation.experiments.audit import audit
+    from vocaleval.evaluation.experiments.finetune import finetune
     from vocaleval.evaluation.experiments.probe import probe
     from vocaleval.evaluation.experiments.robustness import robustness
     from vocaleval.evaluation.experiments.threshold import threshold
@@ -49,6 +50,7 @@ __all__ = [
     "audit",
     "choice_task",
     "compare",
+    "finetune",
     "leaderboard",
     "load_dataset",
     "load_results",
@@ -80,6 +82,7 @@ _MODULES = {
     "multilabel_task": "vocaleval.evaluation.api.tasks",
     "rating_task": "vocaleval.evaluation.api.tasks",
     "compare": "vocaleval.evaluation.api.results",
+    "finetune": "vocaleval.evaluation.experiments.finetune",
     "load_dataset": "vocaleval.evaluation.api.tasks",
     "load_results": "vocaleval.evaluation.api.results",
     "run": "vocaleval.evaluation.api.running",

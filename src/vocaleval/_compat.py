@@ -182,6 +182,12 @@ def qwen2_audio_parts(model: Any) -> tuple[Any, Any, Any]:
     return model.model.audio_tower, model.model.language_model, model.lm_head
 
 
+def checkpoint_activations(model: Any) -> None:
+    """Recompute activations, in the way that gives gradients to adapters after frozen inputs."""
+    enable = getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)
+    enable({"use_reentrant": False})
+
+
 def audio_token_id(processor: Any) -> int | None:
     """Return the token that stands for audio in a prompt, if the processor names one."""
     token = getattr(processor, "audio_token_id", None)

@@ -25,6 +25,9 @@ from vocaleval.evaluation.models.transformers.peft_loading import (
 )
 from vocaleval.evaluation.models.transformers.shared_base import SharedBase
 
+#: ``finetune`` puts this file beside an adapter that has its base's own audio adapter in it.
+REPLACES_OWN = "adapter_includes_base.json"
+
 _CLASSIFIER = "ForAudioClassification"
 _HEADS = ("classifier.weight", "classifier.dense.weight")
 # The settings that a fine-tune gives a classifier's new head.
@@ -60,7 +63,7 @@ class AdapterCheckpoint(Checkpoint):
                 f"names in its {ADAPTER_CONFIG}: {error}"
             ) from None
         is_beside_base = find_file(self._location, ADAPTER_CONFIG, self._revision)
-        if self._own_adapter is not None or (
+        if (self._own_adapter is not None and not self._file(REPLACES_OWN)) or (
             is_beside_base and not needs_audio_adapter(self.config)
         ):
             raise InputError(

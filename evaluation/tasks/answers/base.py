@@ -95,6 +95,10 @@ class AnswerType(ABC):
                 return True
         return False
 
+    def target(self, item: Item) -> str:
+        """Return a reply that gives an item's right answer, to train on."""
+        return str(self.item_score(None, item).label)
+
     def stratum(self, item: Item) -> object:
         """Return what an item must share with those of another group that it is compared with."""
         return self.item_score(None, item).label

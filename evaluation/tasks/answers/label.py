@@ -70,6 +70,10 @@ class OneLabel(AnswerType):
         letters = self.in_order(LETTERS[: len(self.choices)]) if self.is_lettered else ()
         return Answers(self.choices, guesses, continuations=tuple(letters))
 
+    def target(self, item: Item) -> str:
+        """Return the first label that the row accepts, or its letter."""
+        return self.answers(()).scored[self.choices.index(_accepted(item)[0])]
+
     def guesses(self, items: Sequence[Item]) -> tuple[str, ...]:
         """Return the labels, the most frequent first."""
         counts = Counter(label for item in items for label in _accepted(item))

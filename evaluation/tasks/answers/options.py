@@ -79,6 +79,10 @@ class RowOptions(AnswerType):
         letters = self.choices if item is None else _letters(item)
         return Answers(letters, tuple(letter for letter in guesses if letter in letters))
 
+    def target(self, item: Item) -> str:
+        """Return the first right letter."""
+        return self.in_order(_letters(item))[LETTERS.index(_accepted(item)[0])]
+
     def guesses(self, items: Sequence[Item]) -> tuple[str, ...]:
         """Return the letters, starting with the one that is most often right."""
         counts = Counter(letter for item in items for letter in _accepted(item))

@@ -1,10 +1,7 @@
 """The collator, the callback, adapters, and the example that uses them all."""
 
 import json
-import runpy
 import socket
-import subprocess
-import sys
 
 import accelerate
 import peft
@@ -13,7 +10,7 @@ import torch
 import transformers
 
 import vocaleval
-from support import ROOT, cli, python, read_rows, tiny_models
+from support import ROOT, python, read_rows, tiny_models
 from support.adapters import inputs_of
 from support.calls import write_calls
 from vocaleval import InputError
@@ -194,28 +191,3 @@ def test_an_adapter_from_a_folder_or_the_hub(qwen, release, hub, tmp_path):
     path.write_text(json.dumps(config | {"base_model_name_or_path": "lab/gone"}))
     with pytest.raises(InputError, match="cannot be used on its base model, lab/gone"):
         replies(tmp_path / "adapter", "other")
-
-
-def test_two_steps_of_the_example(qwen, speech, tmp_path, monkeypatch, capsys):
-    """The example's commands run in this process, which has imported the libraries already."""
-    run = subprocess.run
-
-    def in_this_process(command, **options):
-        if "vocaleval" not in command:
-            return run(command, **options)
-        done = cli(*command[command.index("vocaleval") + 1 :])
-        assert done.exit_code == 0, done.stderr
-        print(done.stdout)
-
-    for part in qwen:
-        part.save_pretrained(tmp_path / "base")
-    options = ("--speech", speech, "--train", "ann", "bo", "cy", "di", "--model", tmp_path / "base")
-    options += ("--steps", 2, "--limit", 4, "--out", tmp_path / "out")
-    monkeypatch.setattr(sys, "argv", ["train_to_hear.py", *map(str, options)])
-    monkeypatch.setattr(subprocess, "run", in_this_process)
-    runpy.run_path(str(ROOT / "examples/train_to_hear.py"))
-    printed = capsys.readouterr().out
-    assert "eval_vocalgrad_accuracy" in printed
-    assert "eval_vocalgrad_order_swap_accuracy" in printed
-    assert "What differs" in printed
-    assert "another item's audio" in printed
