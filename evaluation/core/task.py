@@ -165,6 +165,21 @@ class PublishedScore:
 
 
 @dataclass(frozen=True)
+class PublishedTransfer:
+    """How someone else's adapters scored on the categories that they were not trained on.
+
+    Attributes:
+        credit: The model, and who published the figures.
+        accuracies: By the category that was trained on, and then by the one that was tested.
+        on_tasks: By the name of another task, a sentence on how the adapters did there.
+    """
+
+    credit: str
+    accuracies: Mapping[str, Mapping[str, float]]
+    on_tasks: Mapping[str, str]
+
+
+@dataclass(frozen=True)
 class TaskInfo:
     """What describes a task, without changing a reply or a score.
 
@@ -182,6 +197,7 @@ class TaskInfo:
         has_official_decoding: True if the benchmark's authors publish the decoding.
         is_variant: True if the protocol asks another question than the benchmark's main one.
         published: Other people's scores on this question.
+        transfer: A published matrix of transfer between its categories.
         options: The options that the task's factory was given. The registry fills them in.
         ignored_options: Options that the factory takes, but that this protocol does not use.
         definition: For a user's own task, the JSON that rebuilds it without its file.
@@ -200,6 +216,7 @@ class TaskInfo:
     has_official_decoding: bool = False
     is_variant: bool = False
     published: Sequence[PublishedScore] = ()
+    transfer: PublishedTransfer | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     ignored_options: tuple[str, ...] = ()
     definition: Mapping[str, Any] | None = None

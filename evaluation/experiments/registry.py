@@ -57,5 +57,6 @@ EXPERIMENTS = {
         Experiment("probe", f"{_HERE}.probe", ".result:Probes", "probe.json"),
         Experiment("robustness", f"{_HERE}.robustness", ".result:Robustness", "robustness.json"),
         Experiment("threshold", f"{_HERE}.threshold", ".result:Thresholds", "thresholds.json"),
+        Experiment("transfer", f"{_HERE}.transfer", ".result:Transfer", "transfer.json"),
     )
 }

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from vocaleval.evaluation.experiments.probe import probe
     from vocaleval.evaluation.experiments.robustness import robustness
     from vocaleval.evaluation.experiments.threshold import threshold
+    from vocaleval.evaluation.experiments.transfer import transfer
     from vocaleval.evaluation.models.protocol import Model
     from vocaleval.evaluation.models.transformers.small_lm import small_audio_lm
     from vocaleval.evaluation.result import Result
@@ -66,6 +67,7 @@ __all__ = [
     "small_audio_lm",
     "threshold",
     "training_data",
+    "transfer",
 ]
 
 # Each name is imported on first use.
@@ -96,6 +98,7 @@ _MODULES = {
     "small_audio_lm": "vocaleval.evaluation.models.transformers.small_lm",
     "threshold": "vocaleval.evaluation.experiments.threshold",
     "training_data": "vocaleval.dataset_scripts.training.stream",
+    "transfer": "vocaleval.evaluation.experiments.transfer",
 }
 
 _vocaleval_hook.install()

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from vocaleval.evaluation.core.task import PublishedScore
+from vocaleval.evaluation.core.task import PublishedScore, PublishedTransfer
 
 CITATION = """\
 @misc{ryu2026vocalgrad,
@@ -70,7 +70,6 @@ PUBLISHED = (
     *_counted(_MODELS, "model"),
 )
 
-TRANSFER_CREDIT = f"Kimi-Audio 7B with LoRA on all linear layers, by {_AUTHORS}"
 # In percent, of 2,400 official clips. The columns have the order of the rows.
 _TRANSFER = {
     "audio_distortion": (88.5, 84.5, 99.0, 46.5, 49.3, 53.3, 47.2, 37.8, 66.0),
@@ -83,13 +82,14 @@ _TRANSFER = {
     "voice_vibration": (48.9, 95.4, 31.8, 49.8, 49.0, 36.2, 50.5, 99.2, 8.8),
     "volume": (58.8, 43.8, 85.5, 26.5, 51.1, 64.2, 40.2, 13.3, 100),
 }
-#: Accuracy by the category that the adapter was trained on, and then by the one tested.
-TRANSFER = {
-    trained: {tested: round(value / 100, 3) for tested, value in zip(_TRANSFER, row, strict=True)}
-    for trained, row in _TRANSFER.items()
-}
-#: By the name of our task, what the authors found when they tested their adapters on it.
-TRANSFER_TO_TASKS = {
-    "meld-lettered": f"{_AUTHORS}, report a macro-F1 on MELD of 41.3% for Kimi-Audio 7B, 37.7% "
-    "with its volume adapter, and 34.2% with its pitch adapter."
-}
+TRANSFER = PublishedTransfer(
+    f"Kimi-Audio 7B with LoRA on all linear layers, by {_AUTHORS}",
+    {
+        trained: {name: round(value / 100, 3) for name, value in zip(_TRANSFER, row, strict=True)}
+        for trained, row in _TRANSFER.items()
+    },
+    {
+        "meld-lettered": f"{_AUTHORS}, report a macro-F1 on MELD of 41.3% for Kimi-Audio 7B, "
+        "37.7% with its volume adapter, and 34.2% with its pitch adapter."
+    },
+)

@@ -9,7 +9,7 @@ from vocaleval._errors import InputError
 from vocaleval._keywords import option
 from vocaleval.evaluation.benchmarks.vocalgrad import few_shot, files, scoring, writing
 from vocaleval.evaluation.benchmarks.vocalgrad.items import ExtraAudio
-from vocaleval.evaluation.benchmarks.vocalgrad.published import CITATION, PUBLISHED
+from vocaleval.evaluation.benchmarks.vocalgrad.published import CITATION, PUBLISHED, TRANSFER
 from vocaleval.evaluation.benchmarks.vocalgrad.variants import Variant, variant_named
 from vocaleval.evaluation.core import hashing
 from vocaleval.evaluation.core.requests import Decoding, Question, Retry
@@ -74,6 +74,7 @@ def vocalgrad(
             has_official_decoding=True,
             is_variant=not design.is_main,
             published=PUBLISHED if design.is_main else (),
+            transfer=TRANSFER,
             ignored_options=() if design.plays_sources else ("audio_dir",),
         ),
     )
