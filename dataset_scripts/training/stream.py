@@ -5,7 +5,7 @@ import logging
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice, product
 from numbers import Real
 from pathlib import Path
@@ -132,6 +132,7 @@ class _StreamSettings:
     seed: int
     max_seconds: float
     prompts: PromptVariation
+    reported: set[int] = field(default_factory=set)  # The recordings that were said to be unusable.
 
     def __deepcopy__(self, memo: object) -> "_StreamSettings":
         return self
@@ -183,7 +184,7 @@ class _GeneratedRows(_BaseExamplesIterable):  # type: ignore[misc]
         state, settings = self._state_dict or {"clips": 0}, self._settings
         done, skip = divmod(state["clips"], 2)
         turns = settings.corpus.turns(settings.seed, self._offset + done * self._step, self._step)
-        reported, in_a_row = set(), 0
+        reported, in_a_row = settings.reported, 0
         for number, turn in enumerate(turns, done):
             try:
                 twins = list(settings.twins(turn))

@@ -26,12 +26,13 @@ from vocaleval.evaluation.inference.ranks.launched import launched_ranks
 from vocaleval.evaluation.models.base import Backend
 from vocaleval.evaluation.models.registry import get_model
 from vocaleval.evaluation.models.transformers.adapter import TransformersModel
-from vocaleval.evaluation.models.transformers.checkpoint import Checkpoint
 from vocaleval.evaluation.models.transformers.devices import input_device
 from vocaleval.evaluation.models.transformers.families import needs_audio_adapter
 from vocaleval.evaluation.models.transformers.inputs import Inputs, short_clips_explained
 from vocaleval.evaluation.models.transformers.opening import open_checkpoint
+from vocaleval.evaluation.models.transformers.peft_adapter import AdapterCheckpoint
 from vocaleval.evaluation.models.transformers.peft_loading import ADAPTER_CONFIG, require_peft
+from vocaleval.evaluation.models.transformers.peft_merged import WeightsBesideAdapter
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.storage.folder import RunFolder
 from vocaleval.evaluation.training.collator import AnswerCollator
@@ -60,7 +61,10 @@ class Base:
         # The adapter names its base in this way, and must find it from any directory.
         location = str(path.resolve()) if path.is_dir() else str(spec)
         self.weights = open_checkpoint(location, loading.pop("revision", None), **loading)
-        if type(self.weights) is not Checkpoint and not needs_audio_adapter(self.weights.config):
+        is_foreign = not needs_audio_adapter(self.weights.config)
+        if isinstance(self.weights, AdapterCheckpoint) or (
+            isinstance(self.weights, WeightsBesideAdapter) and is_foreign
+        ):
             raise InputError(f"{spec} has an adapter. Give its base, or merge it and save that.")
 
     def backend(self, adapter: Path | None = None) -> Backend:
@@ -142,8 +146,6 @@ def _last_checkpoint(out: Path) -> str | None:
 
 
 def _train(base: Base, examples: Examples, recipe: Recipe, out: Path, resume: str | None) -> None:
-    checked = TransformersModel(base.weights)
-    checked.layer_reader(examples.at(0)[0])  # It checks that the whole prompt gets through.
     model, processor = base.weights.load()
     collator, device = AnswerCollator(processor), input_device(model)
     steps = recipe.steps_for(examples.epoch)

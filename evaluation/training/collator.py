@@ -1,5 +1,6 @@
 """Batches for fine-tuning, encoded by the same code that encodes an evaluation's requests."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,6 +19,8 @@ from vocaleval.evaluation.models.transformers.inputs import (
 )
 from vocaleval.evaluation.training.checkpoints import patch_trainer
 from vocaleval.loaders.audio import Clip, read_audio
+
+_log = logging.getLogger("vocaleval")
 
 _IGNORED = -100
 
@@ -56,6 +59,7 @@ class AnswerCollator:
             Request(("?", Clip(np.zeros(rate, np.float32), rate)), Decoding(1))
         )
         self._label_names = None if label_names is None else _names(label_names)
+        self._has_cut = False
         patch_trainer()
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> Inputs:
@@ -79,6 +83,10 @@ class AnswerCollator:
     def encode(self, request: Request, reply: str) -> Inputs:
         """Return a batch of one request, with any number of clips, and the reply to teach."""
         inputs = self._encoder.encode(request)
+        heard = self._encoder.heard_seconds(request)
+        if not self._has_cut and heard + 0.01 < sum(c.duration_seconds for c in request.audio):
+            self._has_cut = True
+            _log.warning("The model hears only %.1f s of the longer training examples.", heard)
         tokens = self._tokenizer.encode(reply, add_special_tokens=False)
         answer = torch.tensor([[*tokens, self._tokenizer.eos_token_id]])
         labels = torch.cat([torch.full_like(inputs["input_ids"], _IGNORED), answer], dim=1)

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,11 +9,12 @@ import numpy as np
 from vocaleval._errors import InputError
 from vocaleval._keywords import option
 from vocaleval._util.prefetch import prefetch
+from vocaleval._util.progress import with_progress
 from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.requests import Request
 from vocaleval.evaluation.inference.jobs import load_audio
 from vocaleval.evaluation.runs.plan import Plan
-from vocaleval.loaders.playback import files_hash
+from vocaleval.loaders.playback import by_recording
 from vocaleval.loaders.speakers import clusters_of
 
 
@@ -62,9 +62,11 @@ def split_examples(train: Plan, test: Plan, seed: int) -> Examples:
 
 
 def _audio_hashes(plan: Plan) -> list[str]:
-    source = plan.dataset.source
-    with closing(prefetch(lambda item: files_hash(source, item.audio), plan.playable)) as hashes:
-        return list(hashes)
+    """Decode every clip, so that a damaged one is found before training."""
+    source, items = plan.dataset.source, by_recording(plan.playable)
+    hashes = prefetch(lambda item: (item.id, load_audio(item.audio, source).hash), items)
+    found = dict(with_progress("Checking audio", hashes, len(items)))
+    return [found[item.id] for item in plan.playable]
 
 
 def _require_apart(train: Plan, test: Plan, hashes: list[str]) -> None:

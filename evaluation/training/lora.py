@@ -31,8 +31,8 @@ def with_lora(model: Any, example: Inputs, recipe: Recipe, revision: str | None)
     import peft
 
     own = _take_off_adapter(model)
-    model.requires_grad_(False)
-    head = model.get_output_embeddings()
+    _freeze(model)
+    head = _head_of(model)
     targets = [name for name, module in model.named_modules() if module is head]
     if recipe.scope == "all":
         targets = _linear_layers_in_use(model, example)
@@ -76,7 +76,7 @@ def answer_loss(model: Any, inner: Any, example: Inputs) -> Any:
     def before_answer_tokens(_: Any, given: tuple[Any, ...]) -> Any:
         return given[0][:, -len(answer) - 1 : -1]
 
-    head = inner.get_output_embeddings()
+    head = _head_of(inner)
     with head.register_forward_pre_hook(before_answer_tokens), _short_window(inner, inputs):
         logits = model(**inputs, use_cache=False).logits[0]
     return torch.nn.functional.cross_entropy(logits.float(), answer.to(logits.device))
@@ -85,15 +85,16 @@ def answer_loss(model: Any, inner: Any, example: Inputs) -> Any:
 class GradientCheck(transformers.TrainerCallback):  # type: ignore[misc]
     """Stops training if a gradient is not finite, or if some adapter has none at the start."""
 
-    def __init__(self) -> None:
-        self._has_passed = False
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        """A run that resumes has passed the check already."""
+        self._has_passed = state.global_step > 0
 
     def on_pre_optimizer_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         """Look at the gradients of a step, before they change any weight."""
         trained = {n: p.grad for n, p in kwargs["model"].named_parameters() if p.requires_grad}
-        # Clipping has spread any NaN to all of them. In float16, the Trainer skips such a step.
-        if not all(last.isfinite().all() for last in [*trained.values()][-1:] if last is not None):
-            if args.fp16:
+        norm = torch.nn.utils.get_total_norm([g for g in trained.values() if g is not None])
+        if not norm.isfinite():
+            if args.fp16:  # The Trainer skips this step, and scales the next loss less.
                 return
             raise RunError(
                 f"The gradient is not finite at step {state.global_step + 1}. Train again with a "
@@ -110,6 +111,22 @@ class GradientCheck(transformers.TrainerCallback):  # type: ignore[misc]
                 f"{option('scope', 'head')}."
             )
         self._has_passed = True
+
+
+def _head_of(model: Any) -> Any:
+    """Return the output layer, which some families leave to their language model to name."""
+    parts = (part for part in model.modules() if hasattr(part, "get_output_embeddings"))
+    return next(head for part in parts if (head := part.get_output_embeddings()) is not None)
+
+
+def _freeze(model: Any) -> None:
+    """Fix the base's weights, and have it train with the layers and statistics of a test."""
+    for module in model.requires_grad_(False).modules():
+        if getattr(module, "track_running_stats", False):  # A batch is only one clip.
+            module.eval().train = lambda mode=True: None
+        if getattr(module, "layerdrop", 0):  # A skipped layer's adapter would have no gradient.
+            module.layerdrop = 0.0
+    model.train()  # Gemma 3n then reads some layers' weights without calling those layers.
 
 
 def _take_off_adapter(model: Any) -> dict[str, Any]:
