@@ -19,9 +19,11 @@ Twins = tuple[list[Item], list[Item]]
 def alignment_of(clips: ClipSet, categories: Mapping[str, Sequence[Item]]) -> list[dict[str, Any]]:
     """Return the cosine between each two categories' directions, at each layer's answer position.
 
-    A category without a minimal pair is left out, and so is a direction of no length.
+    A category is left out unless half of its clips have their twin. A sample keeps only a few
+    pairs by chance, and their noise would pull the cosines to 0. A zero direction is left out too.
     """
-    twins = {name: found for name, items in categories.items() if (found := _twins(items))[0]}
+    twins = {name: _twins(items) for name, items in categories.items()}
+    twins = {name: own for name, own in twins.items() if 4 * len(own[0]) >= len(categories[name])}
     rows = []
     for site in clips.store.sites:
         if site.feature != DECODER_ANSWER or len(twins) < 2:

@@ -34,6 +34,10 @@ _TITLES = {
     layers.DECODER_AUDIO: "audio positions",
     layers.DECODER_ANSWER: "answer position",
 }
+_NO_ALIGNMENT = (
+    "There is no direction alignment. It needs two categories whose clips come in minimal pairs, "
+    "and a sample breaks most pairs up."
+)
 _MOST_ROWS = 16  # A category with more probes shows only the last layer of each feature.
 
 
@@ -103,12 +107,14 @@ class Probes(ExperimentResult):
             table, by_layer, by_pair = _alignment(self.alignment)
             tables.append(table)
             plots += [by_layer, by_pair]
+        could_align = len(self.verdicts) > 1 and self.verdicts[0]["own_accuracy"] is not None
         return Report(
             f"{self.task}: probes of {self.model} on {self.clips:,} clips, {method}",
             self.to_dict(),
             Signature.parse(self.signature),
             tables,
             plots,
+            notes=[_NO_ALIGNMENT] if could_align and self.alignment == [] else [],
             warnings=self.warnings,
             leads_with_plots=True,
             marks=self.marks or (),

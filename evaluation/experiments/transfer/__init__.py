@@ -75,6 +75,9 @@ def transfer(
         >>> found.to_pandas().pivot(
         ...     index="trained_on", columns="tested_on", values="accuracy"
         ... )  # doctest: +SKIP
+        >>> vocaleval.transfer("baseline:majority", "speech", out="runs/t")  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        vocaleval._errors.InputError: baseline:majority cannot be trained. Give the Hub id ...
     """
     from vocaleval.evaluation.experiments.transfer.run import Tests, run_transfer
 

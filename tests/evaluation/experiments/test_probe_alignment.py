@@ -4,6 +4,7 @@ import csv
 import json
 from dataclasses import replace
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pandas
@@ -17,6 +18,9 @@ from support import saving, tiny_models
 from support.adapters import inputs_of
 from support.releases import official_prompt, release_rows, write_csv
 from support.tiny_models import saved
+from vocaleval.evaluation.core.layers import Site
+from vocaleval.evaluation.experiments.probe.alignment import alignment_of
+from vocaleval.evaluation.tasks.registry import get_task
 from vocaleval.loaders.audio import Clip
 
 CATEGORIES = ("volume", "echo", "voice_pitch")
@@ -83,6 +87,14 @@ def test_the_cosines_are_those_of_the_librarys_own_hidden_states(home, found):
     curve = next(plot for plot in found.as_report().plots if plot.title == "direction alignment")
     mean = np.mean(np.abs(list(expected.values())))
     assert curve.series[0].points[0].y == pytest.approx(mean, abs=0.01)
+
+
+def test_the_few_pairs_of_a_sample_give_no_alignment():
+    task = get_task("vocalgrad")
+    sample = task.sampling.select(task.dataset.load(None, False).items, 1728)
+    categories = {c: [i for i in sample if i.columns["category"] == c] for c in CATEGORIES}
+    clips = SimpleNamespace(store=SimpleNamespace(sites=[Site("decoder_answer", 1)]))
+    assert alignment_of(clips, categories) == []
 
 
 def test_a_probe_that_was_stored_without_alignment_opens(home, found, tmp_path):
