@@ -144,19 +144,22 @@ def _alpha(layer: Any) -> float:
 
 def _linear_layers_in_use(model: Any, example: Inputs) -> list[str]:
     """Name the linear layers that the loss depends on. That leaves out any vision tower."""
-    markers: dict[str, Any] = {}
+    used: set[str] = set()
 
     def mark(name: str, _: Any, given: Any, output: Any) -> Any:
         if not torch.is_tensor(output):  # A router that is a linear layer in name only.
             return output
-        return output + markers.setdefault(name, output.new_zeros((), requires_grad=True))
+        output = output + output.new_zeros((), requires_grad=True)
+        if output.requires_grad and given[0].any():
+            output.register_hook(lambda gradient: used.add(name) if gradient.any() else None)
+        return output
 
     with ExitStack() as hooks:
         for name, module in model.named_modules():
             if isinstance(module, torch.nn.Linear):
                 hooks.enter_context(module.register_forward_hook(functools.partial(mark, name)))
         answer_loss(model, model, example).backward()
-    return [name for name, marker in markers.items() if marker.grad is not None]
+    return sorted(used)
 
 
 @contextmanager

@@ -89,6 +89,12 @@ def test_whole_speakers_are_held_out_and_the_report_finds_the_result(tuned, tmp_
     assert "can the model be taught?" in (tmp_path / "page.html").read_text()
 
 
+def test_probe_loads_the_adapter(tuned):
+    data = tuned[0] / "vocalgrad@choices-finetune/clips"
+    found = vocaleval.probe("vocalgrad", tuned[0], data=data, limit=16, answer="choices")
+    assert found.model == str(tuned[0])
+
+
 def test_a_resumed_run_gives_the_same_adapter(base, speech, tuned, tmp_path):
     shutil.copy(tuned[0] / "training_args.json", tmp_path)
     shutil.copytree(tuned[0] / "checkpoint-1", tmp_path / "checkpoint-1")

@@ -34,10 +34,6 @@ def stand_ins():
 def publish(family, folder):
     """Save a checkpoint, with the audio adapter that two families come with."""
     model, processor = saved.save(family, folder)
-    if family == "gemma3n":  # This scale starts at zero, which cuts some layers off.
-        for layer in model.model.language_model.layers:
-            layer.altup.correct_output_scale.data.fill_(1)
-        model.save_pretrained(folder)
     own = {"granite_speech": ("", "q_proj"), "phi4_multimodal": ("speech-lora", "qkv_proj")}
     if family in own:
         config = peft.LoraConfig(r=3, target_modules=[own[family][1]], init_lora_weights=False)
