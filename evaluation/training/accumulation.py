@@ -41,13 +41,15 @@ def _takes_models_loss(trainer: Any) -> bool:
 
 
 def _forward(model: Any, /, num_items_in_batch: Any = None, **inputs: Any) -> Any:
+    if num_items_in_batch is None:
+        return model(**inputs)
+    if not (tokens := inputs["labels"][..., 1:].ne(-100).sum()):  # There is no mean to weight.
+        return model(**inputs, num_items_in_batch=num_items_in_batch)
     outputs = model(**inputs)
-    if num_items_in_batch is None or "labels" not in inputs:
-        return outputs
     is_named = isinstance(outputs, dict)
     loss = outputs["loss" if is_named else 0]
     # Under DataParallel there is a mean for each GPU.
-    share = inputs["labels"][..., 1:].ne(-100).sum() / num_items_in_batch / loss.numel()
+    share = tokens / num_items_in_batch / loss.numel()
     loss = loss * share.to(loss.device)
     if not is_named:
         return (loss, *outputs[1:])

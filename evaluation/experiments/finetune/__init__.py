@@ -68,6 +68,11 @@ def finetune(
         ...     "vocalgrad", "Qwen/Qwen2-Audio-7B-Instruct", speech="speech", out="adapter"
         ... )
         >>> found.to_pandas()[["category", "base", "adapter", "p_value"]]  # doctest: +SKIP
+        >>> try:
+        ...     vocaleval.finetune("vocalgrad", "baseline:majority", speech="speech", out="adapter")
+        ... except vocaleval.InputError as error:
+        ...     print(str(error).partition(".")[0])
+        baseline:majority cannot be trained
     """
     from vocaleval.evaluation.experiments.finetune import material
     from vocaleval.evaluation.experiments.finetune.run import run_finetune

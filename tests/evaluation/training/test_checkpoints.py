@@ -19,7 +19,7 @@ from vocaleval.evaluation.training import checkpoints
 @pytest.fixture(autouse=True)
 def unpatched(monkeypatch):
     """Start each test with the library's own methods, as a new process does."""
-    for name in ("train", "_load_from_checkpoint", "_load_best_model"):
+    for name in ("train", "compute_loss", "_load_from_checkpoint", "_load_best_model"):
         method = getattr(transformers.Trainer, name)
         monkeypatch.setattr(transformers.Trainer, name, getattr(method, "__wrapped__", method))
     checkpoints.patch_trainer.cache_clear()
