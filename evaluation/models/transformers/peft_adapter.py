@@ -103,7 +103,8 @@ class AdapterCheckpoint(Checkpoint):
     def _of_this_base(self) -> dict[str, Any]:
         """Return what is kept, having dropped it if it is of another base."""
         kept = {} if self.kept is None else self.kept
-        base = self._location, self._revision, self._stamps[self._path]
+        # A classifier's adapter may bring a head of its own, which changes the configuration.
+        base = self._location, self._revision, self._stamps[self._path], self.config.to_dict()
         if kept.get("base") != base:
             kept.clear()
             kept["base"] = base

@@ -341,6 +341,26 @@ def test_a_classifiers_adapter_brings_its_own_labels(tmp_path):
     assert list(classifier.generate([saved.REQUEST])[0].scores) == ["angry", "neutral"]
 
 
+def test_adapters_whose_heads_differ_score_together_as_they_do_alone(tmp_path):
+    def classifier(labels):
+        config = transformers.WhisperConfig(**parts.WHISPER_LIKE, num_labels=labels)
+        return transformers.WhisperForAudioClassification(config)
+
+    def scores(labels, kept):
+        model = get_model(tmp_path / f"lora-{labels}")
+        model.reuse(kept)
+        model.start(saved.REQUEST)
+        return model.generate([saved.REQUEST])[0].scores
+
+    for part in (classifier(2), transformers.WhisperFeatureExtractor()):
+        part.save_pretrained(tmp_path / "base")
+    settings = {"target_modules": ["q_proj"], "modules_to_save": ["classifier"]}
+    for labels in (2, 3):
+        train(classifier(labels), tmp_path / f"lora-{labels}", tmp_path / "base", **settings)
+    kept = {}
+    assert [scores(labels, kept) for labels in (2, 3)] == [scores(labels, {}) for labels in (2, 3)]
+
+
 def test_an_adapter_without_its_weights_is_refused(lora):
     (lora[0] / WEIGHTS).unlink()
     with pytest.raises(InputError, match=f"has no {WEIGHTS}"):
