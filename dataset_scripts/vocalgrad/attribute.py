@@ -3,7 +3,6 @@
 import hashlib
 import math
 import re
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
@@ -11,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from vocaleval._errors import InputError, describe
+from vocaleval._errors import InputError
 from vocaleval.dataset_scripts.vocalgrad.sweep import RATE, Sweep
 from vocaleval.dataset_scripts.vocalgrad.transforms import Signal
-from vocaleval.loaders.audio import Samples, clip_of
+from vocaleval.loaders.audio import Clip, Samples
+from vocaleval.loaders.conditions import call_own
 from vocaleval.loaders.tables import normalise_name
 
 _NAME = re.compile(r"[a-z][a-z0-9]*(_[a-z0-9]+)*")  # It is part of ids and of file names.
-_own_function = threading.Lock()  # Clips are made in threads, which a function may not expect.
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,18 +90,9 @@ class Attribute:
         self, frames: Samples, sweep: Sweep, strength: float, rng: np.random.Generator
     ) -> Signal:
         """Return speech of shape (samples, channels), with a change of any strength."""
-        try:
-            with _own_function:
-                samples = self.sweep(frames.mean(axis=1), RATE, sweep.continuous(0, strength), rng)
-        except Exception as error:
-            raise InputError(
-                f"The sweep of {self.name} failed: {describe(error)}. It must take samples, "
-                "sample_rate, amount and rng, and return samples. The amount is an array."
-            ) from error
-        what = f"What the sweep of {self.name} returned"
-        if samples is None or isinstance(samples, tuple):
-            raise InputError(f"{what} is {samples!r:.40}. Return the samples alone.")
-        return clip_of({"array": samples, "sampling_rate": RATE}, what).samples[:, None]
+        clip, amounts = Clip(frames.mean(axis=1), RATE), sweep.continuous(0, strength)
+        subject = f"sweep of {self.name}"
+        return call_own(subject, self.sweep, clip, amount=amounts, rng=rng)[:, None]
 
     def in_tier(self, frames: Samples, sweep: Sweep, tier: int, rng: np.random.Generator) -> Signal:
         """Return speech with the change of a tier, by its number."""

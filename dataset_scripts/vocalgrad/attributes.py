@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from numpy.random import Generator
@@ -34,6 +33,7 @@ class BuiltIn(Attribute):
 
     trend: Callable[[trends.Sound], float]
     released_sweep: Transform | None = None
+    identity = ""  # Its name is enough.
 
     def changed(self, frames: Samples, sweep: Sweep, strength: float, rng: Generator) -> Signal:
         """Make a change of any strength."""
@@ -43,11 +43,6 @@ class BuiltIn(Attribute):
     def in_tier(self, frames: Samples, sweep: Sweep, tier: int, rng: Generator) -> Signal:
         """Make the change as the authors do."""
         return (self.released_sweep or self.changed)(frames, sweep, self.tiers[tier], rng)
-
-    @cached_property
-    def identity(self) -> str:
-        """Nothing: its name is enough."""
-        return ""
 
 
 # A threshold's trials are seeded by their attribute's place.

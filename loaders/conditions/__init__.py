@@ -4,7 +4,6 @@ import re
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -140,24 +139,25 @@ def _step(text: str) -> Step:
 def _own(name: str, function: Any) -> Step:
     if not callable(function):
         raise InputError(f"The condition {name} is not a function. Name one that changes samples.")
-    return Step(name, function=partial(_call_own, name, function))
+    subject = f"condition {name}"
+    return Step(name, function=lambda clip, _, rng: call_own(subject, function, clip, rng=rng))
 
 
-def _call_own(
-    name: str, function: Any, clip: Clip, amount: float, rng: Generator
-) -> effects.Signal:
+def call_own(subject: str, function: Any, clip: Clip, **arguments: Any) -> effects.Signal:
+    """Call a user's function on a clip's samples and rate, then ``arguments``, all by position."""
     try:
         with _own_function:
-            samples = function(clip.samples.copy(), clip.sample_rate, rng)
+            samples = function(clip.samples.copy(), clip.sample_rate, *arguments.values())
     except Exception as error:
+        *names, last = "samples", "sample_rate", *arguments
         raise InputError(
-            f"The condition {name} failed: {describe(error)}. It must take samples, sample_rate "
-            "and rng, and return samples."
+            f"The {subject} failed: {describe(error)}. It must take {', '.join(names)} and "
+            f"{last}, and return samples."
         ) from error
     if samples is None or isinstance(samples, tuple):
         raise InputError(
-            f"The condition {name} returned {samples!r:.40}. Return the samples alone, at the "
-            "rate that they came in."
+            f"The {subject} returned {samples!r:.40}. Return the samples alone, at the rate that "
+            "they came in."
         )
     audio = {"array": samples, "sampling_rate": clip.sample_rate}
-    return clip_of(audio, f"What the condition {name} returned").samples
+    return clip_of(audio, f"What the {subject} returned").samples
