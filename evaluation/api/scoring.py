@@ -88,7 +88,7 @@ def score(
         runs = [judged_file(r, steps[chosen.name], paths[0], out, arguments) for r in runs]
     if len(runs) == 1:
         return result_of(runs[0])
-    metric = chosen.scorer.strict_metric or chosen.scorer.primary[0]
+    metric = chosen.scorer.decisive
     runs.sort(
         key=lambda one: (bool(one.signature.get("replies")), -(one.scores.metrics[metric] or 0))
     )

@@ -56,18 +56,19 @@ def run(
     from vocaleval.evaluation.runs.several import is_several  # Too heavy for the help.
 
     by_model = found if is_several(given) else {"": found}
-    for position, (name, own) in enumerate(by_model.items()):
-        if dry_run and not as_json:
-            print(end="\n" if position else "")
-            print(end=printable(name) + "\n" if name else "")
-            _show_estimates(own)
-        for at, result in enumerate(() if dry_run else own.values()):
+    if not dry_run:
+        for position, result in enumerate(r for own in by_model.values() for r in own.values()):
             if not as_json:
-                print(end="\n" if position or at else "")
+                print(end="\n" if position else "")
                 show_result(result)
             warn(*result.warnings)
-    if out and not dry_run:
-        print(f"Stored in {out}", file=sys.stderr)
+        if out:
+            print(f"Stored in {out}", file=sys.stderr)
+    elif not as_json:
+        for position, (name, estimates) in enumerate(by_model.items()):
+            print(end="\n" if position else "")
+            print(end=printable(name) + "\n" if name else "")
+            _show_estimates(estimates)
     if as_json:
         show_json(_document(found))
 

@@ -9,7 +9,7 @@ from vocaleval._errors import InputError
 from vocaleval._util.files import read_json
 from vocaleval.evaluation.core.hashing import digest
 
-_STATE = "trainer_state.json"
+TRAINER_STATE = "trainer_state.json"  # The last file that the ``Trainer`` saves.
 _NUMBERED = re.compile(r"(?:(?P<run>.*?)[-_.])??(checkpoint|ckpt|(global_)?step)[-_]?(?P<step>\d+)")
 
 
@@ -34,14 +34,14 @@ def training_of(folder: Path) -> Training | None:
     home, step = folder.resolve(), None
     if numbered := _NUMBERED.fullmatch(home.name):
         home, step = home.parent / (numbered["run"] or ""), int(numbered["step"])
-    if (folder / _STATE).is_file():
+    if (folder / TRAINER_STATE).is_file():
         with suppress(InputError):  # The model can be scored without it.
-            step = read_json(folder / _STATE).get("global_step", step)
+            step = read_json(folder / TRAINER_STATE).get("global_step", step)
     return training_at(home, step) if isinstance(step, int) else None
 
 
 def is_being_saved(folder: Path) -> bool:
     """Tell whether a checkpoint lacks the file that the ``Trainer`` wrote last in the others."""
-    if not folder.name.startswith("checkpoint-") or (folder / _STATE).is_file():
+    if not folder.name.startswith("checkpoint-") or (folder / TRAINER_STATE).is_file():
         return False
-    return any(folder.parent.glob(f"checkpoint-*/{_STATE}"))
+    return any(folder.parent.glob(f"checkpoint-*/{TRAINER_STATE}"))

@@ -142,6 +142,11 @@ class Scorer:
         """The primary metrics, and then the secondary ones."""
         return (*self.primary, *self.secondary)
 
+    @property
+    def decisive(self) -> str:
+        """The one metric to judge a model by. It never leaves out unparsed replies."""
+        return self.strict_metric or self.primary[0]
+
 
 @dataclass(frozen=True)
 class PublishedScore:

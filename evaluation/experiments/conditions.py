@@ -88,7 +88,5 @@ def _in_common(runs: Mapping[str, ScoredRun]) -> ConditionRuns:
     warnings, noun = [], task.info.noun
     if lost := len(asked) - len(items):
         warnings.append(f"--partial leaves out {lost} {noun} that failed under some condition.")
-    # A metric that leaves out unparsed replies would ignore "I hear nothing".
-    metric = task.scorer.strict_metric or task.scorer.primary[0]
     narrowed = {name: run.on_items(items) for name, run in runs.items()}
-    return ConditionRuns(first, narrowed, items, metric, warnings)
+    return ConditionRuns(first, narrowed, items, task.scorer.decisive, warnings)

@@ -43,8 +43,8 @@ _STYLE: Any = {
 }
 # Without dates, the same plot gives the same bytes.
 _METADATA = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
-# The colours of a plot's first and second series. The rest is black, made lighter by transparency.
-_ON_PAPER, _ON_SCREEN = ("black", "black"), ("#3b82f6", "#ea7a1c")
+# The colours of a plot's series, in turn. The rest is black, made lighter by transparency.
+_ON_PAPER, _ON_SCREEN = ("black",), ("#3b82f6", "#ea7a1c", "#16a34a", "#a855f7", "#e11d48")
 _TONES = ("0.95", "0.75", "0.5")
 _DRAWING = threading.Lock()  # Matplotlib's settings are global, and the Space draws in threads.
 
@@ -198,10 +198,7 @@ def _scatter(plot: Scatter, colour: str) -> Figure:
 def _curves(plot: Curves, colours: Sequence[str]) -> Figure:
     axis = plot.axis
     figure, axes = _axes(_PAGE if plot.is_broad else _COLUMN, 2.3)
-    styles = zip(cycle(colours), cycle(("-", "--")), cycle("os"))
-    if sum(series.style == "line" for series in plot.series) > 2:
-        more = colours if colours == _ON_PAPER else (*colours, "#16a34a", "#a855f7", "#e11d48")
-        styles = zip(cycle(more), cycle(("-", "--", "-.", ":")), cycle("os^vDPX"))
+    styles = zip(cycle(colours), cycle(("-", "--", "-.", ":")), cycle("os^vDPX"))
     for series, (colour, line, marker) in zip(plot.series, styles, strict=False):
         xs, ys = [point.x for point in series.points], [point.y for point in series.points]
         shared = {"color": colour, "label": series.name}

@@ -12,10 +12,10 @@ from vocaleval._util import files, judge_files
 RECORD, RESPONSES, RESULTS, ITEMS = "run.json", "responses.jsonl", "results.json", "items.json"
 FEATURES = "features.json"
 JUDGES, JUDGE_RECORD, VERDICTS = judge_files.JUDGES, judge_files.JUDGE_RECORD, judge_files.VERDICTS
-
-# A result is also what `--json` prints for programs to read, and its fields have not changed.
 #: How an adapter was trained. A model's fingerprint leaves out files with such a name.
 TRAINING = "training_args.json"
+
+# A result is also what `--json` prints for programs to read, and its fields have not changed.
 FORMAT_VERSIONS = {
     TRAINING: 1,
     **dict.fromkeys((RECORD, ITEMS, FEATURES), 2),

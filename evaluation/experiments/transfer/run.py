@@ -96,10 +96,11 @@ def run_transfer(
     adapters = {name: folder / "adapters" / name for name in examples}
     trainings = [check_folder(base, examples[n], recipe, adapters[n]).identity for n in examples]
     with training_ranks(out, options.get("device_map")) as ranks:
-        for attribute in () if given else attributes:
-            clips = folder / "clips" / attribute.name
-            ranks.on_first(functools.partial(split.write_test_set, clips, [attribute]))
-            plans.append(tests.plan(task, task.dataset.load(clips, True), attribute.name))
+        if not given:
+            for attribute in attributes:
+                clips = folder / "clips" / attribute.name
+                ranks.on_first(functools.partial(split.write_test_set, clips, [attribute]))
+                plans.append(tests.plan(task, task.dataset.load(clips, True), attribute.name))
 
         def score(row: str, adapter: Path | None) -> list[ScoredRun]:
             backend = base.backend(adapter)
@@ -138,9 +139,8 @@ def _assessed(base: Sequence[ScoredRun], rows: Mapping[str, Sequence[ScoredRun]]
     """Test every run against the base's, all together. The categories' runs come first."""
     columns = [*rows, *(run.task.name for run in base[len(rows) :])]
     pairs = [(name, at, run) for name, runs in rows.items() for at, run in enumerate(runs)]
-    tests = tested(
-        [paired(base[at], run, (BASE, name), metrics=[_metric(run)]) for name, at, run in pairs]
-    )
+    metrics = [[run.task.scorer.decisive] for run in base]
+    tests = tested([paired(base[at], run, (BASE, row), (), metrics[at]) for row, at, run in pairs])
     entries = [(at, _figures(None, columns[at], run)) for at, run in enumerate(base)]
     for (name, at, run), test in zip(pairs, tests.comparisons, strict=True):
         against = {
@@ -166,13 +166,8 @@ def _assessed(base: Sequence[ScoredRun], rows: Mapping[str, Sequence[ScoredRun]]
     }
 
 
-def _metric(run: ScoredRun) -> str:
-    """A metric that leaves out unparsed replies would hide an adapter that no longer answers."""
-    return run.task.scorer.strict_metric or run.task.scorer.primary[0]
-
-
 def _figures(trained_on: str | None, tested_on: str, run: ScoredRun) -> dict[str, Any]:
-    metric, items = _metric(run), run.scores.items.values()
+    metric, items = run.task.scorer.decisive, run.scores.items.values()
     return {
         "trained_on": trained_on,
         "tested_on": tested_on,
