@@ -20,6 +20,7 @@ from vocaleval._keywords import option
 from vocaleval._util import launch
 from vocaleval._util.progress import progress_bar
 from vocaleval.evaluation.core.signature import Signature
+from vocaleval.evaluation.core.steps import TRAINER_STATE
 from vocaleval.evaluation.inference.ranks.agreement import require_same_work
 from vocaleval.evaluation.inference.ranks.group import Ranks
 from vocaleval.evaluation.inference.ranks.launched import launched_ranks
@@ -40,7 +41,6 @@ from vocaleval.evaluation.training.examples import Examples
 from vocaleval.evaluation.training.lora import GradientCheck, answer_loss, with_lora
 from vocaleval.evaluation.training.recipe import Recipe
 
-STATE = "trainer_state.json"  # The last file to be saved, of a checkpoint and of the adapter.
 _CHECKPOINTS = 10
 
 
@@ -110,13 +110,18 @@ def check_folder(base: Base, examples: Examples, recipe: Recipe, out: Path) -> R
     return folder
 
 
+def is_trained(out: Path) -> bool:
+    """Tell whether a folder has a finished adapter."""
+    return (out / ADAPTER_CONFIG).is_file() and (out / TRAINER_STATE).is_file()
+
+
 def train_adapter(base: Base, examples: Examples, recipe: Recipe, out: Path, ranks: Ranks) -> None:
     """Make ``out`` a PEFT adapter's folder, with its checkpoints. Finished work is kept."""
     folder = check_folder(base, examples, recipe, out)
     require_same_work(ranks, {"training": (folder, "")})
     with ExitStack() as stack:
         ranks.on_first(lambda: bool(stack.enter_context(folder.held())))
-        if ranks.on_first((out / STATE).is_file):
+        if ranks.on_first(lambda: is_trained(out)):
             return
         stack.callback(base.weights.release)
         ranks.on_first(lambda: folder.begin(None, {}, ranks.size))
@@ -128,7 +133,7 @@ def train_adapter(base: Base, examples: Examples, recipe: Recipe, out: Path, ran
 class _AdapterFolder(RunFolder):
     def _holds_work(self) -> bool:
         assert self.path
-        patterns = ("checkpoint-*", ADAPTER_CONFIG, "config.json")
+        patterns = ("checkpoint-*", ADAPTER_CONFIG, TRAINER_STATE, "config.json")
         return any(any(self.path.glob(pattern)) for pattern in patterns)
 
 
@@ -137,7 +142,7 @@ def _last_checkpoint(out: Path) -> str | None:
     saved = [path for path in out.iterdir() if re.fullmatch(r"checkpoint-\d+", path.name)]
     for path in sorted(saved, key=lambda path: -int(path.name.partition("-")[2])):
         try:
-            transformers.TrainerState.load_from_json(str(path / STATE))
+            transformers.TrainerState.load_from_json(str(path / TRAINER_STATE))
         except (OSError, ValueError):
             shutil.rmtree(path)
         else:

@@ -69,11 +69,6 @@ class SpeechSplit:
         """Who is trained on."""
         return sorted({recording.speaker for recording in self.training})
 
-    @property
-    def test_speakers(self) -> list[str]:
-        """Who is held out."""
-        return sorted({recording.speaker for recording in self.held_out})
-
     def write_test_set(self, folder: Path, attributes: Sequence[Attribute]) -> Path:
         """Generate the held-out speakers' clips, or those that the folder lacks."""
         generate_from(self.held_out, folder, attributes, _TEST_SOURCES)

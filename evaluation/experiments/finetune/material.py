@@ -19,6 +19,7 @@ from vocaleval.evaluation.training.recipe import Recipe
 from vocaleval.evaluation.training.speech import SpeechSplit
 from vocaleval.loaders.dataset import Dataset
 
+SPEECH_OPTIONS = ("max_seconds", "synthetic_voices", "metadata")
 _VOCALGRAD = "vocalgrad"
 
 
@@ -108,6 +109,6 @@ def from_splits(
 
 def refuse_speech_options(options: Mapping[str, Any]) -> None:
     """Refuse the options that would do nothing without ``speech``."""
-    for name in ("max_seconds", "synthetic_voices", "metadata"):
+    for name in SPEECH_OPTIONS:
         if name in options:
             raise InputError(f"{option(name)} applies only with {option('speech')}. Leave it out.")

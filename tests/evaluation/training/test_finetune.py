@@ -186,6 +186,28 @@ def test_an_own_task_trains_on_its_train_split(base, tmp_path, monkeypatch):
     assert (found.recipe["steps"], found.items, found.clusters) == (2, 8, 2)
 
 
+def test_a_changed_test_or_a_lost_adapter_wastes_no_training(base, tmp_path):
+    task, out = calls(tmp_path), tmp_path / "out"
+    assert "max_seconds" not in vocaleval.finetune(task, base, out=out, **QUICK).recipe
+    (place,) = out.glob("*finetune")
+    saved_at = (out / "adapter_model.safetensors").stat().st_mtime_ns
+    table = next(tmp_path.rglob("labels.csv"))
+    table.write_text("".join(table.read_text().splitlines(keepends=True)[:-1]))
+    with pytest.raises(InputError, match="To keep the adapter and test it anew, remove"):
+        vocaleval.finetune(task, base, out=out, **QUICK)
+    shutil.rmtree(place)
+    assert vocaleval.finetune(task, base, out=out, **QUICK).items == 4
+    assert (out / "adapter_model.safetensors").stat().st_mtime_ns == saved_at
+
+    (out / "adapter_config.json").unlink()
+    with pytest.raises(InputError, match="the test of an adapter that is gone"):
+        vocaleval.finetune(task, base, out=out, **QUICK)
+    (stray := tmp_path / "stray").mkdir()
+    shutil.copy(out / "trainer_state.json", stray)
+    with pytest.raises(InputError, match="holds results"):
+        vocaleval.finetune(task, base, out=stray, **QUICK)
+
+
 def test_an_own_task_must_keep_its_speakers_apart(base, tmp_path):
     with pytest.raises(InputError, match="have the same caller"):
         vocaleval.finetune(calls(tmp_path, lambda r: r["file"][-5] < "2"), base, out=tmp_path / "o")
