@@ -404,7 +404,7 @@ class ModelOptions(LocalModelOptions, total=False):
         Mapping[str, float] | None,
         Option(
             "US dollars for a million input, audio, cached, cached_audio or output tokens, or for "
-            "an audio_minute. An ASR's keys start with asr_. Default: from genai-prices.",
+            "an audio_minute. An ASR has asr_input and so on. Default: from genai-prices.",
             "KEY=VALUE",
             _HOSTED,
             check=_rates,
