@@ -112,6 +112,7 @@ def check_the_guides_task(interpreter, tmp_path):
         listed = csv.DictReader((emotion / "labels.csv").read_text().splitlines())
         rows = [
             {"file": emotion / r["file"], "mood": r["label"], "caller": r["speaker"]}
+            | {"region": r["corpus"]}
             for r in listed
         ]
         write_csv(tmp_path / "calls/labels.csv", rows)

@@ -222,7 +222,13 @@ class TestVersion2:
     def test_each_kind_of_file_has_a_fixture(self, name):
         paths = list((FIXTURES / "v2").rglob(name))
         versions = {layout.read_document(path)["format_version"] for path in paths}
-        assert versions == {1 if name == "results.json" else 2}
+        assert versions == {1 if name in ("results.json", "training_args.json") else 2}
+
+    def test_robustness_finetuning_and_transfer_are_reported(self, tmp_path):
+        folders, page = [FIXTURES / "v2/lines", FIXTURES / "v2/tuned"], tmp_path / "report.html"
+        assert cli("report", *folders, "--out", page, "--no-audio").exit_code == 0
+        for shown in ("-36.1 to -13.9", "on 144 items", "91.7%"):
+            assert shown in page.read_text()
 
     @pytest.mark.parametrize(
         ("name", "task", "metric", "expected"),
