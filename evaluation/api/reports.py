@@ -45,7 +45,10 @@ def leaderboard(
         can be compared have the same ``board``. ``score`` is the ``metric`` that ranks, and
         ``score_low`` and ``score_high`` are its 95% interval. ``rank`` and ``rank_worst`` are
         the best and the worst place that the paired tests allow. A run with a ``status``, such as
-        ``unfinished``, has no rank.
+        ``unfinished``, has no rank, and its ``note`` says what to do. ``marks`` are a run's own
+        settings, and ``verdict`` is its tests against its neighbours. If some run has them, there
+        are also ``latency_median_seconds``, ``latency_p95_seconds``, ``clips_per_second``,
+        ``cost_usd`` and ``cost_usd_per_1000_clips``.
 
     Raises:
         InputError: There is no run among those given.

@@ -79,6 +79,14 @@ def compare(
         gate: Fill in ``failures``, which is empty only if no regression is shown, and the data
             could have shown one.
 
+    Returns:
+        The ``comparisons``, the ``settings`` that differ, ``warnings`` and the gate's
+        ``failures``. A comparison names its ``task``, ``metric``, ``baseline`` and ``candidate``,
+        and for a group, ``by`` and ``group``. It has ``baseline_value``, ``candidate_value``,
+        their ``difference`` (candidate minus baseline) with its ``interval``, ``p_value``,
+        ``p_unadjusted`` and ``verdict``. ``items``, ``clusters`` and their ``unit`` give its size,
+        and ``span`` is the greatest possible difference.
+
     Raises:
         InputError: The runs have no task in common, or ran on different data.
 

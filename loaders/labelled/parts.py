@@ -1,4 +1,9 @@
-"""Which part of its recordings each row plays: a segment, a channel, or all of them."""
+"""Which part of its recordings each row plays: a segment, a channel, or all of them.
+
+Some tables, such as MELD's, give times in a longer source from which their files were cut. The
+files' lengths tell the two kinds apart. On the Hub only a few files are measured, so a segment
+that does not fit any other file fails its row during the run.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,9 @@
-"""The columns that give a segment's times, and their cells as seconds."""
+"""The columns that give a segment's times, and their cells as seconds.
+
+A cell may be 83.5, 83,5, 1:23.5 or 00:01:23,500. It is in seconds, unless it or its column's name
+ends in another unit. Whatever could be misread is refused: thousands separators, and columns in
+samples or frames. A row with no times plays its whole recording.
+"""
 
 import math
 import re

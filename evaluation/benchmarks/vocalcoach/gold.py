@@ -1,4 +1,8 @@
-"""Telling a column of gold labels from a column of predictions, when it has the task's key."""
+"""Telling a column of gold labels from a column of predictions, when it has the task's key.
+
+A column is likely gold if at least 90% of its answers match an expert's. Replies that then say
+otherwise are scored in its place, and other answers in another column get the file refused.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
