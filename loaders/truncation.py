@@ -1,4 +1,9 @@
-"""Noticing that an audio file is cut short. FFmpeg plays what is left of one, without an error."""
+"""Noticing that an audio file is cut short. FFmpeg plays what is left of one, without an error.
+
+A cut leaves no trace in a file that declares no length: audio written to a pipe, an MP3 with no
+length header, a browser's WebM, or a file that is cut exactly between two frames or Ogg pages.
+Android does not mark an Ogg file's last page, so a missing mark shows nothing.
+"""
 
 from vocaleval._errors import InputError
 from vocaleval.loaders.sound_track import PLACEHOLDER_BYTES, Track

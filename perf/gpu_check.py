@@ -2,6 +2,9 @@
 
 Nothing is downloaded. Each check has ``passed``, which is about being right and not about speed.
 The exit status is 1 if any has failed.
+
+The full check is sized to take under eight minutes on an H100, where the targets are 10 times the
+plain loop's speed and 150 clips a second. None of these figures has been measured.
 """
 
 import argparse

@@ -1,4 +1,8 @@
-"""Whether stored replies still stand: for this audio, and for this model."""
+"""Whether stored replies still stand: for this audio, and for this model.
+
+Asking again for 20 replies notices a change to one reply in seven 19 times in 20. A server's
+replies drift, so it is refused only if over a quarter differ, and another checkpoint may pass.
+"""
 
 import logging
 import os

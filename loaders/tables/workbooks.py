@@ -1,4 +1,8 @@
-"""Excel workbooks. Cells are read as text, as they are in CSV."""
+"""Excel workbooks. Cells are read as text, as they are in CSV.
+
+A number is ``7`` and never ``7.0``, or ``007`` with the format ``000``. Dates and booleans are
+``2024-03-01`` and ``TRUE``. Titles, blank rows and cells with no header are ignored.
+"""
 
 import datetime
 import io

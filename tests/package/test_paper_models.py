@@ -20,10 +20,8 @@ from vocaleval.evaluation.benchmarks.vocalgrad import published as vocalgrad
 from vocaleval.evaluation.models.registry import get_model
 from vocaleval.evaluation.models.transformers.routes import ROUTES, require_class
 
-PAGE = (ROOT / "docs/paper-models.md").read_text()
-_LINES = re.findall(
-    r"^\| (?!Model )(.*) \|$", PAGE.partition("## Routes")[2].split("\n##")[0], re.M
-)
+PAGE = (ROOT / "docs/models.md").read_text().partition("## The papers' models")[2]
+_LINES = re.findall(r"^\| (?!Model )(.*) \|$", PAGE.split("\n##")[0], re.M)
 TABLE = {name: cells for name, *cells in (map(str.strip, line.split("|")) for line in _LINES)}
 KIMI = "moonshotai/Kimi-Audio-7B-Instruct"
 

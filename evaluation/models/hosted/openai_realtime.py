@@ -1,4 +1,8 @@
-"""OpenAI's Realtime API, with text replies. Each request has a session of its own."""
+"""OpenAI's Realtime API, with text replies. Each request has a session of its own.
+
+So no clip sees another's conversation, and a request's latency includes opening its session. The
+API takes a limit of at most 4,096 tokens, so a higher one becomes the model's own.
+"""
 
 import base64
 import json

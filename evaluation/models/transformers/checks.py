@@ -1,4 +1,9 @@
-"""Start-up checks against the faults that give a plausible score with no error."""
+"""Start-up checks against the faults that give a plausible score with no error.
+
+A batch or the fast path is compared with ``generate`` on one clip at a time, over a few decode
+steps. It passes if its logits shift negligibly, or by at most three times the model's own rounding
+noise. A bug whose effect stays within that noise would pass, so the tests also compare in float32.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Sequence

@@ -1,6 +1,6 @@
 """How to score the audio language models that Transformers has no class for.
 
-``docs/paper-models.md`` gives the same routes, and a test keeps the two alike.
+``docs/models.md`` gives the same routes, and a test keeps the two alike.
 """
 
 import os
@@ -14,7 +14,7 @@ import transformers
 from vocaleval._errors import InputError
 from vocaleval._keywords import option
 
-_PAGE = "docs/paper-models.md"
+_PAGE = "docs/models.md"
 _VLLM_OMNI = "a checkout of vllm-omni"
 
 

@@ -1,4 +1,10 @@
-"""The OpenAI-style client against a real server. docs/hosted.md says how to run this."""
+"""The OpenAI-style client against a real server.
+
+It needs ``llama-server`` on the PATH, as from conda-forge's llama.cpp, and a folder that holds an
+audio language model as ``text.gguf`` and ``mmproj.gguf``:
+
+    VOCALEVAL_GGUF=path/to/folder make test ARGS="-k llama_cpp"
+"""
 
 import os
 import shutil
