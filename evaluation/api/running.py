@@ -130,10 +130,10 @@ def run(
             Plan.of(chosen, dataset, *selection).with_sampling(**sampling)
             for chosen, dataset in load_datasets(tasks, data, task)
         ]
-        if judges and options.get("max_cost") is not None:
-            _log.warning("%s does not count or limit what the judge costs.", option("max_cost"))
 
         def run_one(resolved: Backend, out: Path | None) -> Any:
+            for step in judges.values():
+                step.charge_to(resolved.budget)
             own = [plan.for_model(resolved, max_new_tokens) for plan in plans]
             if dry_run:
                 return estimates(own, resolved, out, partial=partial)

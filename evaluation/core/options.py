@@ -414,7 +414,7 @@ class ModelOptions(LocalModelOptions, total=False):
     max_cost: Annotated[
         float | None,
         Option(
-            "Stop once this command has spent so many US dollars. A judge is not counted.",
+            "Stop once this command has spent so many US dollars, its judge included.",
             "DOLLARS",
             _HOSTED,
             check=_dollars,

@@ -11,6 +11,7 @@ from vocaleval.evaluation.core.display import Plot, Table
 from vocaleval.evaluation.core.requests import Answers, ChoiceDecoding, Decoding, Question, Retry
 from vocaleval.evaluation.core.sampling import Sampling
 from vocaleval.evaluation.core.scores import Judgement, Predictions, Scores, Summary
+from vocaleval.evaluation.core.spending import Budget
 from vocaleval.loaders.conditions import Condition
 from vocaleval.loaders.dataset import Dataset, Item
 from vocaleval.loaders.sources import Source
@@ -256,6 +257,9 @@ class JudgeStep(Protocol):
 
     def check(self) -> None:
         """Raise now for a fault, such as a missing key, that would show only after a run."""
+
+    def charge_to(self, budget: Budget) -> None:
+        """Count the judge's requests against a command's limit, or raise if they cannot be."""
 
     def judgement(
         self, predictions: Predictions, folder: Path | None, file: Path | None = None

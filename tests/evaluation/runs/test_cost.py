@@ -10,6 +10,7 @@ import pytest
 
 import vocaleval
 from support import cli, read_rows, write_rows
+from support.coaching import add_claims, oracle, verdict
 from support.providers import KEY, candidate, completion
 from support.providers.running import pose_as, rows, runner
 from vocaleval import InputError, RunError
@@ -163,6 +164,33 @@ def test_only_requests_in_flight_overshoot_and_all_are_kept(run, provider):
         run("openai:m", price=RATES, max_cost=1e-6, concurrency=4)
     assert 1 <= len(provider.calls) <= 4
     assert len(rows()) == len(provider.calls)
+
+
+def test_a_judge_spends_from_the_same_limit(provider, singing, monkeypatch):
+    pose_as("openai", provider, monkeypatch)
+    provider.say = lambda call: verdict(call.texts[0])
+    add_claims(singing["data"])
+
+    def coach(request):
+        return vocaleval.Reply(oracle(request), usage={"input_tokens": 1, "output_tokens": 10**6})
+
+    options = singing | {"judge": "openai:gpt-4o", "judge_url": provider.url, "limit": 1}
+    options |= {"price": {"input": 0, "audio": 0, "output": 1}, "accept_changes": True}
+    # The model's one reply costs a dollar, which leaves room for one request to the judge.
+    with pytest.raises(RunError, match="Stopped at"):
+        vocaleval.run("vocalcoach-claims", coach, out="run", max_cost=1 + 1e-9, **options)
+    assert len(provider.calls) == 1
+    assert vocaleval.run("vocalcoach-claims", coach, out="run", max_cost=1, **options)
+    assert len(provider.calls) == 2
+
+
+def test_a_limit_refuses_a_judge_without_a_price(provider, singing):
+    add_claims(singing["data"])
+    options = singing | {"judge": "openai:judge", "judge_url": provider.url, "max_cost": 1}
+    with pytest.raises(InputError, match="no price is listed for the judge openai:judge"):
+        vocaleval.run("vocalcoach-claims", "baseline:random", out="run", **options)
+    assert not Path("run").exists()
+    assert not provider.calls
 
 
 @pytest.mark.parametrize("experiment", ["audit", "threshold"])

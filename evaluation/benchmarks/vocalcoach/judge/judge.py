@@ -15,8 +15,10 @@ from vocaleval.evaluation.benchmarks.vocalcoach.judge.protocol import model_devi
 from vocaleval.evaluation.benchmarks.vocalcoach.judge.wording import Wording, load_wording
 from vocaleval.evaluation.core.factories import given
 from vocaleval.evaluation.core.hashing import digest
+from vocaleval.evaluation.core.prices import why_unknown
 from vocaleval.evaluation.core.scores import Judgement, Summary
 from vocaleval.evaluation.core.signature import Signature
+from vocaleval.evaluation.core.spending import Budget
 from vocaleval.evaluation.inference.session import Session
 from vocaleval.evaluation.models.registry import get_model
 from vocaleval.evaluation.storage import layout
@@ -72,6 +74,18 @@ class Judge:
     def check(self) -> None:
         """Read a hosted judge's key now, so that a missing one does not show only after a run."""
         self._model.check_credentials()
+
+    def charge_to(self, budget: Budget) -> None:
+        """Share a command's budget. Under a limit, a judge that may charge needs a listed price."""
+        model = self._model
+        is_priced = model.price and not why_unknown(model.price, has_audio=False)
+        if budget.limit is not None and (model.is_hosted or model.is_opaque) and not is_priced:
+            raise InputError(
+                f"{option('max_cost')} cannot be kept, since no price is listed for the judge "
+                f"{model.name}. Leave out the limit, or run without {option('judge')} and then "
+                "judge the stored replies with `vocaleval score`."
+            )
+        model.budget = budget
 
     def judge(self, reviews: Sequence[Review], folder: Path | None) -> Judgement:
         """Judge every recording. With a folder, verdicts are kept there and are asked once.

@@ -11,6 +11,7 @@ from vocaleval.evaluation.benchmarks.vocalcoach.judge.replay import replay
 from vocaleval.evaluation.benchmarks.vocalcoach.reviews import reviews_of
 from vocaleval.evaluation.core import factories
 from vocaleval.evaluation.core.scores import Judgement, Predictions, Summary
+from vocaleval.evaluation.core.spending import Budget
 from vocaleval.metrics.vocalcoach.claims import Review
 
 
@@ -48,6 +49,11 @@ class ClaimsJudgeStep:
         """Read a hosted judge's key."""
         if self._judge:
             self._judge.check()
+
+    def charge_to(self, budget: Budget) -> None:
+        """Count the judge's requests against a command's limit."""
+        if self._judge:
+            self._judge.charge_to(budget)
 
     def judgement(
         self, predictions: Predictions, folder: Path | None, file: Path | None = None
