@@ -152,7 +152,7 @@ def _last_checkpoint(out: Path) -> str | None:
 
 def _train(base: Base, examples: Examples, recipe: Recipe, out: Path, resume: str | None) -> None:
     model, processor = base.weights.load()
-    collator, device = AnswerCollator(processor), input_device(model)
+    collator, device = AnswerCollator(processor, truncate=recipe.truncate), input_device(model)
     steps = recipe.steps_for(examples.epoch)
 
     def encode(positions: list[int]) -> Inputs:
@@ -160,6 +160,7 @@ def _train(base: Base, examples: Examples, recipe: Recipe, out: Path, resume: st
         with short_clips_explained(request):
             return collator.encode(request, answer)
 
+    encode([examples.longest])  # If it is refused, no step has been wasted.
     arguments = transformers.TrainingArguments(
         str(out),
         max_steps=steps,

@@ -1,6 +1,5 @@
 """Batches for fine-tuning, encoded by the same code that encodes an evaluation's requests."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 import torch
 
 from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval.evaluation.core.requests import Decoding, Request
 from vocaleval.evaluation.models.transformers.families import family_of_processor
 from vocaleval.evaluation.models.transformers.inputs import (
@@ -19,8 +19,6 @@ from vocaleval.evaluation.models.transformers.inputs import (
 )
 from vocaleval.evaluation.training.checkpoints import patch_trainer
 from vocaleval.loaders.audio import Clip, read_audio
-
-_log = logging.getLogger("vocaleval")
 
 _IGNORED = -100
 
@@ -40,6 +38,8 @@ class AnswerCollator:
         processor: The model's processor.
         label_names: What integer labels stand for: the dataset's ``ClassLabel``, as in
             ``rows.features["label"]``, or a list of names. Without it, a label must be text.
+        truncate: Train on the start of a clip that is longer than the model hears. By default
+            such a clip is refused, since its label may rest on the part that is cut off.
 
     Examples:
         >>> import transformers
@@ -50,7 +50,7 @@ class AnswerCollator:
         'increase'
     """
 
-    def __init__(self, processor: Any, *, label_names: Any = None) -> None:
+    def __init__(self, processor: Any, *, label_names: Any = None, truncate: bool = False) -> None:
         require_audio_processor(processor, "This model")
         self._tokenizer = processor.tokenizer
         self._encoder = Encoder(processor, family_of_processor(processor))
@@ -59,7 +59,7 @@ class AnswerCollator:
             Request(("?", Clip(np.zeros(rate, np.float32), rate)), Decoding(1))
         )
         self._label_names = None if label_names is None else _names(label_names)
-        self._has_cut = False
+        self._truncates = truncate
         patch_trainer()
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> Inputs:
@@ -78,15 +78,20 @@ class AnswerCollator:
             )
         rate = self._encoder.sample_rate
         clip = Clip(read_audio(row["audio"], rate), rate)
-        return self.encode(Request((row["prompt"], clip), Decoding(1)), self._answer(row))
+        which = f"Row {row['id']!r}" if "id" in row else "A row"
+        request = Request((row["prompt"], clip), Decoding(1))
+        return self.encode(request, self._answer(row, which), which)
 
-    def encode(self, request: Request, reply: str) -> Inputs:
+    def encode(self, request: Request, reply: str, which: str = "A training example") -> Inputs:
         """Return a batch of one request, with any number of clips, and the reply to teach."""
         inputs = self._encoder.encode(request)
         heard = self._encoder.heard_seconds(request)
-        if not self._has_cut and heard + 0.01 < sum(c.duration_seconds for c in request.audio):
-            self._has_cut = True
-            _log.warning("The model hears only %.1f s of the longer training examples.", heard)
+        seconds = sum(clip.duration_seconds for clip in request.audio)
+        if heard + 0.01 < seconds and not self._truncates:
+            raise InputError(
+                f"{which} lasts {seconds:.1f} s, but the model hears only {heard:.1f} s. Shorten "
+                f"the clips, or pass {option('truncate', True)} to train on what it hears."
+            )
         tokens = self._tokenizer.encode(reply, add_special_tokens=False)
         answer = torch.tensor([[*tokens, self._tokenizer.eos_token_id]])
         labels = torch.cat([torch.full_like(inputs["input_ids"], _IGNORED), answer], dim=1)
@@ -97,12 +102,11 @@ class AnswerCollator:
             inputs[name] = torch.cat([inputs[name], more.to(inputs[name].dtype)], dim=1)
         return inputs | {"labels": labels}
 
-    def _answer(self, row: Mapping[str, Any]) -> str:
+    def _answer(self, row: Mapping[str, Any], which: str) -> str:
         """Return the label as text. In NumPy's or torch's format, a row holds a scalar array."""
         label = row["label"].tolist() if hasattr(row["label"], "tolist") else row["label"]
         if isinstance(label, str):
             return label
-        which = f"Row {row['id']!r}" if "id" in row else "A row"
         if self._label_names is None:
             raise InputError(
                 f"{which} has the label {label!r}, which is not text. Say what integers stand for: "

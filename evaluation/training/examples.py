@@ -14,6 +14,7 @@ from vocaleval.evaluation.core.hashing import digest
 from vocaleval.evaluation.core.requests import Request
 from vocaleval.evaluation.inference.jobs import load_audio
 from vocaleval.evaluation.runs.plan import Plan
+from vocaleval.loaders.dataset import Item
 from vocaleval.loaders.playback import by_recording
 from vocaleval.loaders.speakers import clusters_of
 
@@ -26,11 +27,13 @@ class Examples:
         at: Takes a position. Returns the request that ``run`` would send, and the right reply.
         epoch: How many examples make one epoch.
         identity: Whatever decides them, besides the recipe. It must match to resume.
+        longest: The position of the longest example, where that is known beforehand.
     """
 
     at: Callable[[int], tuple[Request, str]]
     epoch: int
     identity: Mapping[str, str]
+    longest: int = 0
 
 
 def split_examples(train: Plan, test: Plan, seed: int) -> Examples:
@@ -39,8 +42,8 @@ def split_examples(train: Plan, test: Plan, seed: int) -> Examples:
     ``test`` has the whole test split, and not a sample of it.
     """
     task, items = train.task, train.playable
-    hashes = _audio_hashes(train)
-    _require_apart(train, test, hashes + _audio_hashes(test))
+    hashes, seconds = _decoded(train)
+    _require_apart(train, test, hashes + _decoded(test)[0])
 
     @functools.lru_cache(maxsize=2)
     def order(epoch: int) -> list[int]:
@@ -58,15 +61,20 @@ def split_examples(train: Plan, test: Plan, seed: int) -> Examples:
         "training data": f"{digest([rows, hashes])[:16]} ({len(items)} items)",
         "prompt": task.prompt.hash(train.dataset)[:16],
     }
-    return Examples(at, len(items), identity)
+    return Examples(at, len(items), identity, order(0).index(int(np.argmax(seconds))))
 
 
-def _audio_hashes(plan: Plan) -> list[str]:
-    """Decode every clip, so that a damaged one is found before training."""
+def _decoded(plan: Plan) -> tuple[list[str], list[float]]:
+    """Return each item's audio hash and length. So a damaged clip is found before training."""
     source, items = plan.dataset.source, by_recording(plan.playable)
-    hashes = prefetch(lambda item: (item.id, load_audio(item.audio, source).hash), items)
-    found = dict(with_progress("Checking audio", hashes, len(items)))
-    return [found[item.id] for item in plan.playable]
+
+    def measured(item: Item) -> tuple[str, tuple[str, float]]:
+        audio = load_audio(item.audio, source)
+        return item.id, (audio.hash, sum(clip.duration_seconds for clip in audio.clips))
+
+    found = dict(with_progress("Checking audio", prefetch(measured, items), len(items)))
+    hashes, seconds = zip(*(found[item.id] for item in plan.playable), strict=True)
+    return list(hashes), list(seconds)
 
 
 def _require_apart(train: Plan, test: Plan, hashes: list[str]) -> None:

@@ -79,6 +79,10 @@ class TrainingOptions(BudgetOption, LoadingOptions, total=False):
     synthetic_voices: Annotated[
         int | None, _whole("Also train on so many voices that say syllables.", least=0)
     ]
+    truncate: Annotated[
+        bool,
+        Option("Train on the start of clips that are longer than the model hears.", panel=_PANEL),
+    ]
     metadata: Annotated[
         Place | None,
         Option("A table of each speech file's speaker. Default: its name.", "FILE", check=a_path),
@@ -99,6 +103,7 @@ class Recipe:
     seed: int = 1234
     max_seconds: int = 8
     synthetic_voices: int = 0
+    truncate: bool = False
 
     @classmethod
     def of(cls, scope: str, steps: int | None, options: Mapping[str, Any]) -> Self:

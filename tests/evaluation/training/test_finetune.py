@@ -13,6 +13,7 @@ import transformers
 import vocaleval
 from support import cli, python, read_rows
 from support.calls import call_rows, write_calls
+from support.other_releases import write_tone
 from support.tiny_models import saved
 from vocaleval import InputError
 from vocaleval.evaluation.training.collator import AnswerCollator
@@ -184,6 +185,19 @@ def test_an_own_task_trains_on_its_train_split(base, tmp_path, monkeypatch):
         ("Listen well.", prompt, round(1 + n / 100, 2), m) for n, m in enumerate(moods)
     }
     assert (found.recipe["steps"], found.items, found.clusters) == (2, 8, 2)
+
+
+def test_a_clip_that_would_be_cut_is_refused_before_the_first_step(base, tmp_path):
+    task, out = calls(tmp_path), tmp_path / "out"
+    write_tone(tmp_path / "calls/audio/1_2.wav", 200, 31)
+    one_step = ("--steps", 1, "--clips-per-step", 1, "--limit", 2, "--answer", "choices")
+    command = ("finetune", task, "--model", base, "--out", out, *one_step)
+    refused = cli(*command)
+    assert "lasts 31.0 s, but the model hears only 30.0 s" in refused.stderr
+    assert "pass --truncate to" in refused.stderr
+    assert not list(out.glob("checkpoint-*"))
+    done = cli(*command, "--truncate")
+    assert done.exit_code == 0, done.stderr
 
 
 def test_a_changed_test_or_a_lost_adapter_wastes_no_training(base, tmp_path):

@@ -3,6 +3,7 @@
 import math
 
 import datasets
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -19,6 +20,20 @@ def test_the_collator_encodes_the_augmented_audio(qwen, release):
     swapped = first["audio"] | {"array": read_audio(second["audio"]), "sampling_rate": 8000}
     features = collate([first | {"audio": swapped}])["input_features"]
     assert torch.equal(features, collate([second])["input_features"])
+
+
+def test_a_clip_that_the_model_would_cut_is_refused_unless_that_is_chosen(qwen):
+    noise = np.random.default_rng(0).normal(0, 0.1, 31 * 16_000).astype(np.float32)
+    long, start = (
+        {"id": "a17", "prompt": "Who?", "label": "Ann"}
+        | {"audio": {"array": samples, "sampling_rate": 16_000}}
+        for samples in (noise, noise[: 30 * 16_000])
+    )
+    collate = vocaleval.AnswerCollator(qwen[1])
+    with pytest.raises(InputError, match=r"'a17' lasts 31.0 s.* only 30.0 s.*truncate=True"):
+        collate([start, long])
+    cut = vocaleval.AnswerCollator(qwen[1], truncate=True)([long])
+    assert torch.equal(cut["input_features"], collate([start])["input_features"])
 
 
 def test_the_collator_reads_a_class_label(qwen, release):
