@@ -29,7 +29,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo docs quick quick-tests test test-oldest warm bench gpu-check lint format
 
 demo: $(READY)
-	$(BIN)/vocaleval demo
+	$(BIN)/vocaleval demo --out demo
 
 test: $(READY)
 	$(BIN)/python -m pytest -q -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)

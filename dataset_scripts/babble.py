@@ -23,10 +23,10 @@ _VOWELS = (
 )
 
 
-def write_babble(folder: Path, speakers: int) -> None:
+def write_babble(folder: Path, speakers: int, first: int = 1) -> None:
     """Write one utterance for each of some voices, as ``voice1_001.wav`` and so on."""
     folder.mkdir(parents=True, exist_ok=True)
-    for number in range(1, speakers + 1):
+    for number in range(first, first + speakers):
         soundfile.write(folder / f"voice{number}_001.wav", babble(number), _RATE, "PCM_16")
 
 

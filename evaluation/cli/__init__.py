@@ -54,14 +54,25 @@ def demo(
         Path | None, typer.Option(metavar="DIR", help="Your own speech, instead of synthetic.")
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Keep the set and the runs here.")
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Keep the clips, the runs and report.html here. Without it, only the report is "
+            "kept, as vocaleval-demo.html.",
+        ),
     ] = None,
+    clips_only: Annotated[
+        bool, typer.Option("--clips-only", help="Only generate the clips. Nothing is downloaded.")
+    ] = False,
 ) -> None:
-    """Generate a small set, score two models on it, and show a probe and a threshold."""
-    from vocaleval.evaluation.cli.demo import run_demo
+    """Score three models on generated clips, probe their encoder, and write a report."""
+    from vocaleval.evaluation.cli.demo import run_demo, write_clips
 
     with guarded(resumable=out is not None, quiet_stdout=False):
-        run_demo(speech, out)
+        if clips_only:
+            write_clips(speech, out)
+        else:
+            run_demo(speech, out)
 
 
 app.command()(run)

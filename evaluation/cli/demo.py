@@ -1,88 +1,149 @@
-"""``vocaleval demo``: the whole path in a few minutes, with no GPU and no key."""
+"""``vocaleval demo``: three models on one question, ending in a report, with no GPU and no key."""
 
+import io
+import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
-from typing import Any
 
 import vocaleval
+from vocaleval._errors import InputError
+from vocaleval._keywords import option
 from vocaleval.dataset_scripts.babble import write_babble
 from vocaleval.dataset_scripts.vocalgrad.generate import generate
-from vocaleval.evaluation.cli.output import show_report, show_result, warn
+from vocaleval.evaluation.cli.output import show_table, warn
+from vocaleval.evaluation.report.text import printable
 
-_SOURCES = 2
-_MODEL_CLIPS = 36
-_MODEL_TOKENS = 8
-_VOICES = 8  # A verdict takes six.
-_PROBED, _MEASURED = "background_noise", ("volume", "voice_vibration")
+_DATA = "probe-data"
+_ENCODER = "openai/whisper-tiny"  # The small audio-LM has its weights.
+_CATEGORY = "background_noise"
+_VOICES = 8  # A verdict on three models takes seven.
+_TRAINING_VOICES = 4
+_CLIPS = 96
+_REAL_BENCHMARK = (
+    "vocaleval run vocalgrad --model Qwen/Qwen2-Audio-7B-Instruct --out runs/qwen2-audio"
+)
+
+
+def write_clips(speech: Path | None, out: Path | None) -> None:
+    """Generate the demo's clips alone, which needs no download."""
+    if out is None:
+        raise InputError(f"{option('clips_only', True)} needs {option('out', 'DIR')}. Add it.")
+    with _voices(speech) as voices:
+        _say(f"Wrote {_generate(voices, out)} clips to {out / _DATA}.")
 
 
 def run_demo(speech: Path | None, out: Path | None) -> None:
-    """Generate a set, score two models on it, show a probe and a threshold, and say what next."""
-    with tempfile.TemporaryDirectory(prefix="vocaleval-demo-") as scratch:
+    """Score three models on generated clips, probe their encoder, and write a report."""
+    page = out / "report.html" if out else Path("vocaleval-demo.html")
+    _say("Does the background noise rise or fall? Three models are asked about the same clips.\n")
+    with (
+        tempfile.TemporaryDirectory(prefix="vocaleval-demo-") as scratch,
+        _voices(speech) as voices,
+    ):
         folder = out or Path(scratch)
-        data = folder / "data"
+        with _step(f"1. Generating clips from {speech or f'{_VOICES} synthetic voices'}."):
+            _generate(voices, folder)
+        runs = _score_three_models(folder, Path(scratch))
+        with _step("5. Probing each layer of that encoder, and writing the report."):
+            vocaleval.report([*runs, *_probes(folder)], page)
+        if out:
+            with _step("6. Making a set with all nine attributes, for the manual's examples."):
+                _write_examples(voices, out)
+        _show_board(runs)
+    _say(
+        "Both Whisper models have the same encoder, but only the read-out was trained to use it.\n"
+        "So whatever it hears and the audio-LM misses is lost after the encoder.\n\n"
+        f"Open {page} to play the clips and read the replies.\n"
+        f"For the real benchmark, 21,600 clips streamed from the Hub:\n\n    {_REAL_BENCHMARK}"
+    )
+
+
+@contextmanager
+def _voices(speech: Path | None) -> Iterator[Path]:
+    """Yield the user's speech, or else a folder of synthetic voices."""
+    with tempfile.TemporaryDirectory(prefix="vocaleval-voices-") as scratch:
         if speech is None:
-            _say("1. Generating a VocalGrad set from two synthetic voices: syllables, no words.")
-            speech = Path(scratch, "speech")
-            write_babble(speech, _VOICES)
-        else:
-            _say(f"1. Generating a VocalGrad set from up to {_SOURCES} recordings in {speech}.")
-        generate(speech, data, max_sources=_SOURCES)
+            write_babble(Path(scratch), _VOICES)
+        yield speech or Path(scratch)
 
-        _say("\n2. The acoustic baseline measures the signal. It shows that the set is solvable.\n")
-        results = vocaleval.run(
-            "vocalgrad", "baseline:acoustic", data=data, out=folder / "acoustic"
+
+def _generate(voices: Path, folder: Path) -> int:
+    summary = generate(voices, folder / _DATA, categories=[_CATEGORY], max_sources=_VOICES)
+    return int(summary["rows"])
+
+
+def _score_three_models(folder: Path, scratch: Path) -> list[Path]:
+    from vocaleval.evaluation.models.transformers.read_out import ReadOut
+
+    def run(model: object, place: str, name: str | None = None) -> Path:
+        data, out = folder / _DATA, folder / place
+        vocaleval.run("vocalgrad", model, name=name, data=data, limit=_CLIPS, out=out)
+        return out
+
+    with _step("2. The acoustic baseline measures the noise in the signal."):
+        baseline = run("baseline:acoustic", "baseline")
+    audio_lm = vocaleval.small_audio_lm()  # Outside a step, so that its first download is shown.
+    with _step("3. A small audio-LM joins Whisper's encoder to SmolLM2. The join is untrained."):
+        untrained = run(audio_lm, "small-audio-lm", "Whisper + untrained audio-LM")
+    with _step("4. A linear read-out of the same encoder is trained now, on other voices."):
+        write_babble(scratch / "others", _TRAINING_VOICES, first=_VOICES + 1)
+        _generate(scratch / "others", scratch / "training")
+        rows = vocaleval.load_dataset("vocalgrad", scratch / "training" / _DATA)
+        trained = run(ReadOut(_ENCODER, rows), "read-out", "Whisper + trained read-out")
+    return [baseline, trained, untrained]
+
+
+def _probes(folder: Path) -> list[Path]:
+    with _skipped_if_refused():
+        vocaleval.probe("vocalgrad", _ENCODER, data=folder / _DATA, out=folder / "whisper")
+        return [folder / "whisper"]
+    return []
+
+
+def _write_examples(speech: Path, out: Path) -> None:
+    generate(speech, out / "data", max_sources=2)
+    vocaleval.run("vocalgrad", "baseline:acoustic", data=out / "data", out=out / "acoustic")
+    with _skipped_if_refused():
+        measured = ("volume", "voice_vibration")
+        vocaleval.threshold(
+            "baseline:acoustic", speech, category=measured, trials=120, out=out / "acoustic"
         )
-        _show(results["vocalgrad"])
-
-        _say(
-            "\n3. A real Transformers audio-LM: whisper-tiny's encoder joined to SmolLM2-135M.\n"
-            "   The join is untrained, so it cannot hear and should score at chance.\n"
-        )
-        from vocaleval.evaluation.models.transformers.small_lm import small_audio_lm
-
-        results = vocaleval.run(
-            "vocalgrad",
-            small_audio_lm(),
-            data=data,
-            out=folder / "small-audio-lm",
-            limit=_MODEL_CLIPS,
-            max_new_tokens=_MODEL_TOKENS,
-        )
-        _show(results["vocalgrad"])
-
-        _show_probe(speech, folder)
-        _say("\n5. Thresholds: the smallest changes that the acoustic baseline hears.\n")
-        options: dict[str, Any] = {"category": _MEASURED, "trials": 120, "out": folder / "acoustic"}
-        found = vocaleval.threshold("baseline:acoustic", speech, **options)
-        show_report(found.as_report())
-        warn(*found.warnings)
-
-    _say(
-        "\nFor the real benchmark, 21,600 clips streamed from the Hub:\n\n"
-        "    vocaleval run vocalgrad --model Qwen/Qwen2-Audio-7B-Instruct --out runs/qwen2-audio"
-    )
 
 
-def _show_probe(speech: Path, folder: Path) -> None:
-    _say(
-        "\n4. Where is a cue lost? Linear probes ask each layer of the pretrained whisper-tiny\n"
-        "   whether the noise rises or falls, for voices that they were not trained on.\n"
-    )
-    data = folder / "probe-data"
-    generate(speech, data, categories=[_PROBED], max_sources=_VOICES)
-    if len(set(vocaleval.load_dataset("vocalgrad", data)["speaker_id"])) < 2:
-        _say("   That takes two speakers or more, so it is skipped.")
-        return
-    found = vocaleval.probe("vocalgrad", "openai/whisper-tiny", data=data, out=folder / "whisper")
-    assert found
-    show_report(found.as_report())
-    warn(*found.warnings)
+def _show_board(runs: list[Path]) -> None:
+    from vocaleval.evaluation.api.reports import leaderboards
+    from vocaleval.evaluation.report.boards.tables import board_table
+
+    for board in leaderboards(runs, None, published=False):
+        table = board_table(board, intervals=True)
+        width = table.columns.index("coverage")  # The report has the verdicts, which are long.
+        sections = [[row[:width] for row in section] for section in table.sections]
+        _say("")
+        show_table(table.columns[:width], *sections, text_columns=["model"])
+        _say("")
 
 
-def _show(result: vocaleval.Result) -> None:
-    show_result(result)
-    warn(*result.warnings)
+@contextmanager
+def _step(title: str) -> Iterator[None]:
+    """Name a step. Of its progress bars and notices, pass on only the warnings."""
+    _say(title)
+    notices = io.StringIO()
+    try:
+        with redirect_stderr(notices):
+            yield
+    finally:
+        warn(*re.findall(r"\bWarning: (.*)", notices.getvalue()))
+
+
+@contextmanager
+def _skipped_if_refused() -> Iterator[None]:
+    """Go on without an experiment for which the user's speech has too few speakers."""
+    try:
+        yield
+    except InputError as error:
+        _say(f"   Skipped: {printable(str(error))}")
 
 
 def _say(text: str) -> None:

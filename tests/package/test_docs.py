@@ -2,6 +2,7 @@
 
 import contextlib
 import doctest
+import html
 import importlib
 import re
 import shlex
@@ -15,6 +16,7 @@ import typer
 import vocaleval
 from support import ROOT, cli, tiny_models
 from support.examples import modules_with_examples
+from support.manual import blocks, check_commands
 from support.releases import official_rows, ramp, write_release
 from vocaleval.evaluation.cli import app
 
@@ -24,6 +26,8 @@ PAGES += ROOT.glob("docs/**/*.md")
 CARDS = list(ROOT.glob("metrics/*/README.md"))
 MODULES = modules_with_examples("loaders", "dataset_scripts", "evaluation")
 README = PAGES[0].read_text()
+UNTRAINED = "Whisper + untrained audio-LM"
+JOBS = [page for page in sorted(ROOT.glob("docs/*.md")) if page.stem not in ("index", "glossary")]
 
 
 def each_page_with(text):
@@ -31,8 +35,10 @@ def each_page_with(text):
     return pytest.mark.parametrize("page", pages, ids=lambda p: f"{p.parent.name}/{p.name}")
 
 
-def blocks(page, language):
-    return re.findall(f"(?s)```{language}\n(.*?)```", page.read_text())
+def succeed(*arguments):
+    done = cli(*arguments)
+    assert done.exit_code == 0, done.stderr
+    return done.stdout
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +47,7 @@ def demo(small_lm, real_hub, tmp_path_factory):
     with real_hub(), contextlib.chdir(folder):
         done = cli("demo", "--out", "demo")
     assert done.exit_code == 0, done.stderr
-    return folder, done.stdout
+    return folder, done
 
 
 @pytest.fixture
@@ -52,15 +58,37 @@ def after_the_demo(demo, monkeypatch):
     return demo[0]
 
 
-def test_the_demo(demo):
-    _, printed = demo
-    baseline, model = map(float, re.findall(r"^all +\d+ +([\d.]+)%", printed, re.MULTILINE))
-    assert baseline >= 80
-    assert 25 <= model <= 75
-    assert "untrained" in printed
-    assert float(re.search(r"encoder, layer 1 +([\d.]+)%", printed)[1]) >= 90
-    assert re.search(r"^voice_vibration +[\d.]+ ", printed, re.MULTILINE)
-    assert printed.splitlines()[-1].strip() in README
+def test_the_demo_prints_little_and_no_warning(demo):
+    _, done = demo
+    assert len(done.stdout.splitlines()) < 30
+    assert done.stderr == ""
+    assert done.stdout.splitlines()[-1].strip() in README
+
+
+def test_the_demos_report_tells_its_story(demo):
+    runs = [demo[0] / "demo" / name for name in ("baseline", "read-out", "small-audio-lm")]
+    board = vocaleval.leaderboard(runs).set_index("name")
+    assert board.board.nunique() == 1
+    assert board.score_low["Whisper + trained read-out"] > 0.8
+    assert board.score_low[UNTRAINED] < 0.5 < board.score_high[UNTRAINED]
+    page = html.unescape((demo[0] / "demo/report.html").read_text())
+    assert f"better than {UNTRAINED}" in page
+    assert "Kept by the encoder" in page
+    assert "data:audio/" in page
+
+
+def test_the_readme_shows_the_demos_result(demo):
+    (shown,) = blocks(ROOT / "README.md", "text")
+    printed = next(part for part in demo[1].stdout.split("\n\n") if part.startswith("rank"))
+    score = r"([\d.]+)%"
+    assert re.sub(score, "", shown).split() == re.sub(score, "", printed).split()
+    # On another processor, a near tie in the untrained model may fall the other way.
+    expected = pytest.approx([float(n) for n in re.findall(score, shown)], abs=3)
+    assert [float(n) for n in re.findall(score, printed)] == expected
+
+
+def test_clips_alone_need_a_folder():
+    assert "--clips-only needs --out DIR" in cli("demo", "--clips-only").stderr
 
 
 @each_page_with(">>>")
@@ -87,16 +115,15 @@ def test_every_public_function_has_an_example(name):
 
 @each_page_with("```console")
 def test_commands_print_what_the_page_shows(after_the_demo, page):
-    for code in blocks(page, "python"):
-        if name := re.match(r"# (\w+\.py)\n", code):
-            (after_the_demo / name[1]).write_text(code)
-    for block in blocks(page, "console"):
-        command, shown = block.removeprefix("$ vocaleval ").split("\n", 1)
-        done = cli(*shlex.split(command))
-        assert done.exit_code == 0, done.stderr
-        pattern = re.escape(shown).replace(re.escape("..."), ".*")
-        printed = re.sub(" +\n", "\n", done.stdout)
-        assert re.fullmatch(pattern, printed, re.DOTALL), printed
+    check_commands(page, after_the_demo, succeed)
+
+
+@pytest.mark.parametrize("page", JOBS, ids=lambda page: page.name)
+def test_a_page_leads_with_its_job_and_an_example_that_is_run(page):
+    lead, _, rest = page.read_text().partition("```")
+    assert re.search(r"^\w", lead, re.MULTILINE)
+    assert rest.startswith(("console\n$ vocaleval ", "pycon\n>>> "))
+    assert "+SKIP" not in rest.partition("```")[0]
 
 
 @each_page_with("\nvocaleval ")

@@ -8,6 +8,7 @@ import subprocess
 import sysconfig
 import venv
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ import transformers
 import vocaleval
 from support import ROOT, cli, python, read_rows, scripted, tiny_models
 from support.calls import call_rows, write_calls
+from support.manual import check_commands
 from support.releases import official_prompt, write_csv
 
 METRIC = """
@@ -104,7 +106,7 @@ def check_installation(interpreter, model, data, hub, tmp_path):
 
 def check_the_guides_task(interpreter, tmp_path):
     """On the reference emotion clips where they are present, and otherwise on tones."""
-    guide = (ROOT / "docs/guides/providers.md").read_text()
+    guide = (ROOT / "docs/choosing.md").read_text()
     emotion = ROOT.parent / "shared/audio/emotion"
     write_calls(tmp_path)
     rows = call_rows()
@@ -163,6 +165,11 @@ def installed(wheel, tmp_path_factory):
     return install(wheel, tmp_path_factory.mktemp("env"))
 
 
+@pytest.fixture(scope="module")
+def from_git(source, tmp_path_factory):
+    return install(f"git+{source.as_uri()}", tmp_path_factory.mktemp("env"))
+
+
 def test_what_the_wheel_holds(wheel):
     names = zipfile.ZipFile(wheel).namelist()
     top = {name.split("/")[0] for name in names if ".dist-info" not in name}
@@ -178,8 +185,19 @@ def test_the_wheel_runs_a_tiny_model(installed, data, hub, tmp_path):
     check_installation(installed, tmp_path / "model", data, hub, tmp_path)
 
 
-def test_a_git_url_runs_the_guides_task(source, tmp_path):
-    check_the_guides_task(install(f"git+{source.as_uri()}", tmp_path / "env"), tmp_path)
+def test_a_git_url_runs_the_guides_task(from_git, tmp_path):
+    check_the_guides_task(from_git, tmp_path)
+
+
+@pytest.mark.parametrize("installation", ["installed", "from_git"])
+def test_an_installed_copy_runs_the_tutorial(installation, request, tmp_path):
+    interpreter = request.getfixturevalue(installation)
+    here = {"executable": interpreter, "cwd": tmp_path}
+    package = succeed("-c", "import vocaleval; print(vocaleval.__file__)", **here)
+    assert Path(package).is_relative_to(interpreter.parents[1])
+    command = partial(succeed, interpreter.with_name("vocaleval"), **here)
+    check_commands(ROOT / "docs/tutorial.md", tmp_path, command)
+    assert "worse than baseline:acoustic" in (tmp_path / "report.html").read_text()
 
 
 def test_the_wheel_takes_three_runs_to_a_paper(installed, speakers, tmp_path):
