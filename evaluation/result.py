@@ -11,6 +11,7 @@ from vocaleval._errors import InputError
 from vocaleval._util import files
 from vocaleval.evaluation.analysis.paired import Comparison, Findings
 from vocaleval.evaluation.analysis.scored import ScoredRun
+from vocaleval.evaluation.core.requests import Response
 from vocaleval.evaluation.core.scores import ItemScore, Summary
 from vocaleval.evaluation.report import html
 from vocaleval.evaluation.report.comparison import comparison_table, setting_line
@@ -19,6 +20,7 @@ from vocaleval.evaluation.report.standing import change_of_score
 from vocaleval.evaluation.report.value import Report, Topic
 from vocaleval.evaluation.runs.load import TaskRun, stored_runs
 from vocaleval.evaluation.storage.results import summary_document
+from vocaleval.loaders.dataset import Item
 from vocaleval.metrics.flat import flatten
 
 if TYPE_CHECKING:
@@ -106,6 +108,7 @@ class Result(Summary, _KeepsRun):
         The columns are ``id``, ``response``, ``prediction``, ``label`` and ``correct``, then how
         the request went, and then the data's own columns. ``prediction`` is missing where no
         answer could be parsed, and ``correct`` where a single item is neither right nor wrong.
+        If people answered, there is a row for each answer, with its ``listener``.
 
         Raises:
             InputError: The result was loaded from a folder whose data has moved.
@@ -300,13 +303,21 @@ def _with_run(kind: type[Kind], values: dict[str, Any], run: TaskRun | None) -> 
     return keeping(kind(**values), run)
 
 
-def _item_rows(run: ScoredRun) -> Iterable[dict[str, Any]]:
-    predictions, rows = run.predictions, run.predictions.rows.values()
-    optional = [k for k in _OPTIONAL_ROW_COLUMNS if any(getattr(r, k) is not None for r in rows)]
+def _answers(run: ScoredRun) -> Iterable[tuple[Item, Response, ItemScore | None, dict[str, str]]]:
+    predictions, scores = run.predictions, run.scores
     for item in predictions.selection:
-        row, score = predictions.row(item), run.scores.items.get(item.id)
-        score = score or ItemScore(None, item.columns.get("label"), None)
-        own: dict[str, Any] = {"id": item.id, "response": row.response}
+        if not predictions.listeners:
+            yield item, predictions.row(item), scores.items.get(item.id), {}
+        for name, score in scores.answers.get(item.id, {}).items():
+            yield item, predictions.listeners[name].row(item), score, {"listener": name}
+
+
+def _item_rows(run: ScoredRun) -> Iterable[dict[str, Any]]:
+    rows = run.predictions.rows.values()
+    optional = [k for k in _OPTIONAL_ROW_COLUMNS if any(getattr(r, k) is not None for r in rows)]
+    for item, row, scored, who in _answers(run):
+        score = scored or ItemScore(None, item.columns.get("label"), None)
+        own: dict[str, Any] = {"id": item.id, **who, "response": row.response}
         own |= {"prediction": score.prediction, "label": score.label, "correct": score.correct}
         own |= {key: getattr(row, key) for key in (*_ROW_COLUMNS, *optional)}
         own["latency_seconds"] = None if row.model_seconds is None else row.latency_seconds

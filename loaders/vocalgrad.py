@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
-from itertools import product
+from itertools import cycle, product
 from typing import Any
 
 from vocaleval._errors import InputError
@@ -128,6 +128,19 @@ def official_index() -> Dataset:
         for name, columns in clips
     ]
     return Dataset(OFFICIAL, items, fingerprint(items, "label"), None)
+
+
+@cache
+def human_study_ids() -> frozenset[str]:
+    """Return the ids of the clips that the authors' listeners heard: one for each speaker.
+
+    The speakers take the tiers, the curves and the directions in turn, alike in all categories.
+    """
+    turns = zip(
+        _OFFICIAL_SOURCES.split()[::2], *map(cycle, (TIERS, CURVES, DIRECTIONS)), strict=False
+    )
+    clips = [clip_id(f"{source.partition('_')[0]}_01", source, *own) for source, *own in turns]
+    return frozenset(item_id(category, clip) for category in CATEGORIES for clip in clips)
 
 
 def _item(row: Row) -> Item:

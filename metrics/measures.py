@@ -54,6 +54,7 @@ _MEASURES = {
     "mae": Measure("scale points", high=math.inf, lower_is_better=True),
     "ece": Measure(lower_is_better=True),
     "auc": Measure(""),
+    "alpha": Measure("", low=-math.inf),
     **dict.fromkeys(("pearson", "spearman", "ccc", "tau", "cosine"), CORRELATION),
 }
 

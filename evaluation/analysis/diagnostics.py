@@ -35,8 +35,15 @@ def diagnose(
     return Diagnostics(findings, {"commonest_answer_share": commonest, **scores.diagnostics})
 
 
+def _who(scores: Scores) -> str:
+    return "The mean listener" if scores.answers else "The model"
+
+
 def _constant_answer(items: Sequence[ItemScore], scores: Scores) -> dict[str, str]:
-    start, end = "The model nearly always gives one answer", "A constant answer needs no listening."
+    start, end = (
+        f"{_who(scores)} nearly always gives one answer",
+        "A constant answer needs no listening.",
+    )
     if found := _favourite(items, MIN_ANSWERS):
         return {"constant_answer": f"{start}: {found} of its parsed replies. {end}"}
     stuck = [
@@ -71,11 +78,12 @@ def _against_majority(
     value = scores.metrics[metric]
     versus = f"{metric} is {format_metric(metric, value)} against {format_metric(metric, majority)}"
     if measure.gain(value - majority) <= 1e-12:
-        text = f"The model does no better than the majority baseline: {versus}."
+        text = f"{_who(scores)} does no better than the majority baseline: {versus}."
     elif metric in intervals and intervals[metric][0] <= majority <= intervals[metric][1]:
         side = "below" if measure.lower_is_better else "above"
         text = (
-            f"The model is not clearly {side} the majority baseline: {versus}, within its interval."
+            f"{_who(scores)} is not clearly {side} the majority baseline: {versus}, within its "
+            "interval."
         )
     else:
         return {}

@@ -38,6 +38,8 @@ def deviations_of(
     outcomes, deviations = Outcomes(predictions), list(predictions.deviations)
     if lacking := outcomes.unanswered(task):
         deviations.insert(0, f"{lacking} {_treatment(task, predictions)}")
+    if is_benchmark and predictions.listeners:
+        deviations.append("The answers are people's, and the protocol is for models.")
     if is_benchmark and dataset.difference:
         deviations.append(f"The data is custom, not the official release: {dataset.difference}.")
     if condition := condition_fields(outcomes.rows)["condition"]:
@@ -76,6 +78,8 @@ def settings_text(settings: Mapping[str, Any], separator: str) -> str:
 
 
 def _treatment(task: Task, predictions: Predictions) -> str:
+    if predictions.listeners:
+        return "The others are scored, as a sample."
     if predictions.is_partial:
         return "--partial scores the others, as a sample."
     rule = task.scorer.unanswered

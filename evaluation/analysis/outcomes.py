@@ -12,9 +12,9 @@ from vocaleval.evaluation.core.task import Task
 def scorable(task: Task, predictions: Predictions, *, partial: bool = False) -> Predictions:
     """Leave out the items with no reply, unless the benchmark's authors have a rule for them.
 
-    With ``partial`` they are left out in any case. There may then be no item.
+    With ``partial``, or if people answered, they are left out in any case. There may be no item.
     """
-    asked = predictions.items
+    asked, partial = predictions.items, partial or bool(predictions.listeners)
     answered = list(filter(predictions.has_reply, asked))
     if len(answered) == len(asked) or (task.scorer.unanswered and not partial):
         return predictions

@@ -17,9 +17,9 @@ from vocaleval.metrics.measures import measure_of
 from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics
 from vocaleval.metrics.uncertainty.significance import (
     clusters_needed,
+    difference_test,
     holm,
     holm_levels,
-    paired_test,
     verdict_of,
 )
 
@@ -165,7 +165,7 @@ def tested(parts: Sequence[Pairing]) -> Findings:
     pairs = [pair for part in parts for pair in part.pairs]
     warnings = [warning for part in parts for warning in part.warnings]
     sides = {at: both for at, (_, both) in enumerate(pairs) if both}
-    tests = [paired_test(theirs, ours, len(sides)) for ours, theirs in sides.values()]
+    tests = [difference_test(theirs, ours, len(sides)) for ours, theirs in sides.values()]
     p_values, comparisons = [test.p_value for test in tests], [pair[0] for pair in pairs]
     hints = [IF_OTHER_CLUSTERS if part.is_own_task else "" for part in parts for _ in part.pairs]
     out_of_reach = None
@@ -321,6 +321,7 @@ def _settings(run: ScoredRun) -> dict[str, Any]:
         "model content": record and record["model"]["content"],
         **{f"model {name}": identity[name] for name in CLUES if name in identity},
         "model served": ", ".join(run.summary.details.get("served_models", ())) or None,
+        "listeners": run.signature.get("listeners") or None,
         "precision": predictions.precision,
         "protocol": run.task.info.protocol,
         "condition": run.signature.get("condition") or None,

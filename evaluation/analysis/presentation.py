@@ -75,7 +75,8 @@ def status_of(summary: Summary) -> str:
 
 def standard_table(scorer: Scorer, summary: Summary) -> Table:
     """Show each metric beside the majority baseline, and any experts or playable part."""
-    columns = {"model": summary.metrics, "majority": summary.details["majority_baseline"]}
+    who = "people" if "listeners" in summary.details else "model"
+    columns = {who: summary.metrics, "majority": summary.details["majority_baseline"]}
     note = "Majority: one fixed answer to everything, on the same items."
     if (chance := summary.details.get("chance")) is not None:
         note += f" Chance: {scorer.primary[0]} {format_metric(scorer.primary[0], float(chance))}."

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from vocaleval.evaluation.analysis.calibration import with_calibration
+from vocaleval.evaluation.analysis.listeners import mean_listener
 from vocaleval.evaluation.analysis.summary import summarise
 from vocaleval.evaluation.core.scores import Predictions, Scores, Summary, signature_of
 from vocaleval.evaluation.core.signature import Signature
@@ -34,6 +35,8 @@ class ScoredRun:
     @cached_property
     def scores(self) -> Scores:
         """The metrics, and each item's score."""
+        if self.predictions.listeners:
+            return mean_listener(self.task, self.predictions)
         scores = self.task.scorer.score(self.predictions)
         return with_calibration(self.task.prompt.answers.choices, self.predictions, scores)
 

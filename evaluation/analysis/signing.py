@@ -13,7 +13,8 @@ def sign(task: Task, dataset: Dataset, predictions: Predictions, scores: Scores)
     """Return everything but the model that can change these scores."""
     outcomes, selection = Outcomes(predictions), predictions.selection
     heard = heard_fields(outcomes.rows)
-    items = items_field(task.sampling.ids(selection), len(selection))
+    items = task.sampling.subset_name(selection)
+    items = items or items_field(task.sampling.ids(selection), len(selection))
     parser = predictions.parser or task.scorer.parser
     if predictions.parsed is not None:
         parser = "predictions"
@@ -36,6 +37,8 @@ def sign(task: Task, dataset: Dataset, predictions: Predictions, scores: Scores)
 
 def asking_fields(task: Task, predictions: Predictions) -> dict[str, object]:
     """Return the fields that say how the model was asked."""
+    if predictions.listeners:
+        return {"prompt": predictions.prompt}
     changed = official.changed_decoding(task, predictions)
     seed = changed.pop("seed", None)
     if predictions.decoding is None:

@@ -125,7 +125,7 @@ def run(
             step.check()
     distributed = False if dry_run else options.get("distributed")
     with launched_ranks(distributed, folder, options.get("device_map")) as ranks:
-        selection = options.get("category"), options.get("limit")
+        selection = options.get("category"), options.get("limit"), options.get("subset")
         plans = [
             Plan.of(chosen, dataset, *selection).with_sampling(**sampling)
             for chosen, dataset in load_datasets(tasks, data, task)

@@ -36,6 +36,8 @@ def score(
         file: Our ``responses.jsonl`` or its run folder, a file in the authors' format, or a
             table in CSV, xlsx or Parquet. A list of such files, or a folder of them, is scored
             as one. So is a DataFrame, a ``Dataset`` or a list of rows, with the same columns.
+            With a column ``listener``, the rows are people's answers, and the result is the mean
+            listener's on the items that were answered.
         data: As for ``load_dataset``. Inside a run folder it defaults to that run's data.
         category: Score one category, or several. By default, those that the file covers.
         partial: Score the items that have a reply, as a sample. By default, a result that lacks
@@ -73,9 +75,10 @@ def score(
         )
     source = data_for(chosen, data)
     names, model = as_names(options.get("category")), options.get("model")
-    reading = {
+    reading: dict[str, Any] = {
         "partial": options.get("partial", False),
         "strip_reasoning": options.get("strip_reasoning", True),
+        "subset": options.get("subset"),
     }
     if paths:
         runs = rescoring.read_predictions(chosen, paths, record, source, names, model, **reading)

@@ -8,7 +8,7 @@ from typing import Any
 
 from vocaleval.evaluation.analysis.presentation import class_plots, standard_table
 from vocaleval.evaluation.core.display import Plot, Table, format_metric
-from vocaleval.evaluation.core.requests import Answers, Question
+from vocaleval.evaluation.core.requests import Answers, Form, Question
 from vocaleval.evaluation.core.sampling import Sampling
 from vocaleval.evaluation.core.scores import Predictions, Scores, Summary, choice_score
 from vocaleval.evaluation.core.task import (
@@ -94,7 +94,8 @@ def _task(order: Sequence[str]) -> Task:
     return Task(
         _NAME,
         DatasetLoader(_load, loader.OFFICIAL),
-        Prompt(partial(_question, text), _ANSWERS, origin="ours"),  # The full one is unpublished.
+        # The full prompt is unpublished.
+        Prompt(partial(_question, text), _ANSWERS, "ours", form=lambda _: Form.of(metric.LABELS)),
         Scorer(
             _score,
             primary=("accuracy",),

@@ -16,6 +16,7 @@ from vocaleval.evaluation.cli import report as report_commands
 from vocaleval.evaluation.cli.compare import compare
 from vocaleval.evaluation.cli.experiments import command_for
 from vocaleval.evaluation.cli.leaderboard import leaderboard
+from vocaleval.evaluation.cli.listen import listen
 from vocaleval.evaluation.cli.output import guarded, reserve_stdout_for_json, show_json
 from vocaleval.evaluation.cli.parsing import Commands
 from vocaleval.evaluation.cli.run import run
@@ -80,6 +81,7 @@ app.command()(score)
 app.command()(compare)
 for experiment in EXPERIMENTS.values():
     app.command()(command_for(experiment.function))
+app.command()(listen)
 app.command()(leaderboard)
 app.command()(report_commands.report)
 app.command()(report_commands.app)

@@ -123,6 +123,9 @@ Limit = Annotated[
     int | None, Option("Take a sample of this many items, in the data's proportions.", "N", least=1)
 ]
 Category = Annotated[Names, Option("Take only this category, or these.", "NAME", is_repeated=True)]
+Subset = Annotated[
+    str | None, Option("'human' takes the 450 clips of the authors' human study.", "NAME", _GRAD)
+]
 Attributes = Annotated[
     Any,
     Option(
@@ -496,6 +499,7 @@ class WorkOptions(DistributedOption, total=False):
     out: Out
     limit: Limit
     category: Category
+    subset: Subset
     partial: Partial
 
 
@@ -525,6 +529,7 @@ class ScoreOptions(ReadingOptions, VerdictOptions, AcceptChangesOption, total=Fa
     """The options of ``score``."""
 
     category: Category
+    subset: Subset
     partial: Partial
     model: Annotated[str | None, Option("Score one model of a file that has several.", "NAME")]
     strip_reasoning: Annotated[
@@ -541,4 +546,33 @@ class ScoreOptions(ReadingOptions, VerdictOptions, AcceptChangesOption, total=Fa
             _JUDGE,
             check=a_path,
         ),
+    ]
+
+
+class ListenOptions(ItemOptions, ConditionOption, total=False):
+    """The options of ``listen``."""
+
+    data: Data
+    limit: Limit
+    category: Category
+    subset: Subset
+    per_item: Annotated[int | None, Option("Listeners for each item. Default: 3.", "N", least=1)]
+    trials: Annotated[
+        int | None, Option("The most items for one listener. Default: 50.", "N", least=1)
+    ]
+    instructions: Annotated[
+        Place | None,
+        Option("Text for the first page, such as your consent statement.", "TEXT|FILE"),
+    ]
+    completion_code: Annotated[
+        str | None,
+        Option("What a listener gets at the end. Default: a random code.", "CODE", check=_one_line),
+    ]
+    name: Annotated[
+        str | None,
+        Option("What results call the listeners. Default: People.", "NAME", check=_one_line),
+    ]
+    host: Annotated[str | None, Option("0.0.0.0 lets other machines in. Default: 127.0.0.1.")]
+    port: Annotated[
+        int | None, Option("Default: the study's last port, or at first a free one.", least=0)
     ]

@@ -1,6 +1,6 @@
 """What passes between a task, the session and a model."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -28,6 +28,7 @@ _NO_WORDS = "Transcript of the audio: (no words)"
 _OPTIONAL_KEYS = (
     *("audio_condition", "condition_hash", "model_seconds", "asr_usage", "shared"),
     *("reasoning", "reasoning_budget", "caveat", "spans", "served_model", "ignored", "transcript"),
+    "listener",
 )
 #: The keys of a row of ``responses.jsonl``. Add to them freely, and never rename one.
 RESPONSE_KEYS = (
@@ -129,6 +130,28 @@ class Answers:
     def scored(self) -> tuple[str, ...]:
         """The text whose likelihood stands for each choice."""
         return self.continuations or self.choices
+
+
+@dataclass(frozen=True)
+class Form:
+    """How a person answers a question.
+
+    Attributes:
+        options: The reply that each button gives, by the button's text.
+        scale: For a rating, its ends. With no options, any number between them may be given.
+        takes_several: Any number of the options may be chosen.
+        text: What to ask, in place of a prompt that only a model could follow.
+    """
+
+    options: Mapping[str, str]
+    scale: tuple[float, float] | None = None
+    takes_several: bool = False
+    text: str | None = None
+
+    @classmethod
+    def of(cls, replies: Iterable[str], **settings: Any) -> "Form":
+        """Return a form whose buttons show the replies themselves."""
+        return cls({reply: reply for reply in replies}, **settings)
 
 
 @dataclass(frozen=True)
@@ -277,7 +300,8 @@ class Response:
 
     ``latency_seconds`` is the time of the attempt that brought the reply, if it was made alone.
     ``model_seconds`` is the row's share of the model's time, over all its attempts. A ``shared``
-    row was copied from another task, and has neither.
+    row was copied from another task, and has neither. In a listening study, an item has a row for
+    each ``listener``.
     """
 
     id: str
@@ -308,6 +332,12 @@ class Response:
     asr_usage: dict[str, int] | None = None
     shared: bool | None = None
     transcript: str | None = None
+    listener: str | None = None
+
+    @property
+    def key(self) -> str:
+        """What no other row of a journal has."""
+        return f"{self.id} of {self.listener}" if self.listener else self.id
 
     def stored(self) -> dict[str, Any]:
         """Return the row as it is stored."""

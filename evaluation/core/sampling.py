@@ -2,10 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 
+from vocaleval._errors import InputError, unknown_name
+from vocaleval._keywords import option
 from vocaleval.loaders.dataset import Item
 from vocaleval.loaders.selection import balanced_order, has_equal_cells, proportional_order
 from vocaleval.loaders.speakers import clusters_of
@@ -28,6 +30,13 @@ class Groups:
     restrict: Callable[[Item, Collection[str]], Item] | None = None
 
 
+def _pair_column(item: Item) -> Hashable:
+    pair = next(
+        (c for c in map(item.columns.get, ("minimal_pair", "pair_id")) if c not in (None, "")), None
+    )
+    return ("item", item.id) if pair is None else str(pair)
+
+
 @dataclass(frozen=True)
 class Sampling:
     """What ``--limit`` keeps in proportion, and what it keeps whole.
@@ -37,12 +46,36 @@ class Sampling:
         cluster_by: The user's own column of clusters, in place of the rule for speakers.
         in_turn: For a factorial design, the column whose values take turns in its cells.
         groups: The groups that must stay whole, if there are any.
+        subsets: By its name, what returns the ids of each subset that the authors define.
+        pair_of: Returns what an item shares with the other half of its minimal pair.
     """
 
     stratify_by: tuple[str, ...] = ()
     cluster_by: str | None = None
     in_turn: str | None = None
     groups: Groups | None = None
+    subsets: Mapping[str, Callable[[], frozenset[str]]] = field(default_factory=dict)
+    pair_of: Callable[[Item], Hashable] = field(default=_pair_column)
+
+    def in_subset(self, items: list[Item], name: str | None) -> list[Item]:
+        """Return the items of a named subset, or all of them if none is named."""
+        if name is None:
+            return items
+        if not self.subsets:
+            raise InputError(f"This task has no subsets. Leave out {option('subset')}.")
+        if name.lower() not in self.subsets:
+            raise unknown_name("subset", name, self.subsets)
+        if not (found := self.with_ids(items, self.subsets[name.lower()]())):
+            raise InputError(
+                f"The {name} subset is a list of official clips, under the main prompt's ids, and "
+                f"this data has none of them. Leave out {option('subset')} or {option('data')}."
+            )
+        return found
+
+    def subset_name(self, items: Sequence[Item]) -> str | None:
+        """Name the subset that some items are the whole of, if there is one."""
+        own = frozenset(item.id for item in items)
+        return next((name for name, ids in self.subsets.items() if ids() == own), None)
 
     def select(self, items: list[Item], limit: int | None) -> list[Item]:
         """Return a sample in an order of which every prefix is one too. Groups round it up."""

@@ -44,6 +44,8 @@ class Predictions:
         is_partial: The user chose to score only the items that got a reply.
         is_unchecked: Replies of several launches are mixed, on the user's word that one model
             gave them.
+        listeners: If people answered, each one's own predictions. ``rows`` then lists an item's
+            answers for display.
     """
 
     items: list[Item]
@@ -64,6 +66,7 @@ class Predictions:
     asked: Sequence[Item] = ()
     is_partial: bool = False
     is_unchecked: bool = False
+    listeners: Mapping[str, "Predictions"] = field(default_factory=dict)
 
     @property
     def selection(self) -> Sequence[Item]:
@@ -147,6 +150,8 @@ class Scores:
         findings: The task's own signs that the model did not listen, by name.
         diagnostics: The figures behind those.
         plots: Plots that need the items, and so cannot be drawn from a stored summary.
+        answers: If people answered, the score of each answer, by its item's id and its listener.
+            ``items`` then has each item's commonest answer.
     """
 
     metrics: dict[str, Any]
@@ -163,6 +168,7 @@ class Scores:
     findings: dict[str, str] = field(default_factory=dict)
     diagnostics: dict[str, Any] = field(default_factory=dict)
     plots: Sequence[Plot] = ()
+    answers: Mapping[str, Mapping[str, ItemScore]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

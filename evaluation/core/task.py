@@ -8,7 +8,14 @@ from typing import Any, Protocol
 
 from vocaleval.evaluation.core import hashing
 from vocaleval.evaluation.core.display import Plot, Table
-from vocaleval.evaluation.core.requests import Answers, ChoiceDecoding, Decoding, Question, Retry
+from vocaleval.evaluation.core.requests import (
+    Answers,
+    ChoiceDecoding,
+    Decoding,
+    Form,
+    Question,
+    Retry,
+)
 from vocaleval.evaluation.core.sampling import Sampling
 from vocaleval.evaluation.core.scores import Judgement, Predictions, Scores, Summary
 from vocaleval.evaluation.core.spending import Budget
@@ -70,6 +77,7 @@ class Prompt:
         allows_choice_scoring: False if ``answers.choices`` are not what every question offers.
         is_lettered: True if replies are read by the letters that the question gives its choices.
         target: Returns the reply to teach for an item. By default, that is its label.
+        form: Returns how a person answers about an item, if the answers are fixed.
     """
 
     question: Callable[[Item], Question]
@@ -79,6 +87,7 @@ class Prompt:
     allows_choice_scoring: bool = True
     is_lettered: bool = False
     target: Callable[[Item], str] = field(default=_label)
+    form: Callable[[Item], Form] | None = None
 
     @property
     def name(self) -> str:
@@ -160,6 +169,7 @@ class PublishedScore:
         metrics: Proportions, under our keys.
         by_category: The primary metric in each category, where that is published.
         protocol: The protocol that it was measured under.
+        subset: The named subset that it was measured on, if not on all the data.
     """
 
     name: str
@@ -168,6 +178,7 @@ class PublishedScore:
     metrics: dict[str, float]
     by_category: dict[str, float] = field(default_factory=dict)
     protocol: str = MAIN_PROTOCOL
+    subset: str | None = None
 
 
 @dataclass(frozen=True)
@@ -237,12 +248,14 @@ class Formats:
         read: Matches a file's rows to the items of some categories, or of all.
         write: Returns the rows of each file to export, by its path.
         model_column: The column by which one file may hold several models' predictions.
+        study_columns: Our name for each column that the authors' listening study names otherwise.
     """
 
     columns: Sequence[Sequence[str]]
     read: Callable[[Sequence[Row], Dataset, Sequence[str]], Predictions]
     write: Callable[[Predictions, Scores], dict[str, list[dict[str, Any]]]]
     model_column: str | None = None
+    study_columns: Mapping[str, str] = field(default_factory=dict)
 
 
 class JudgeStep(Protocol):

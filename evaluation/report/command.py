@@ -90,7 +90,8 @@ class Command:
         options["revision"] = model.get("revision")
         if not self._needs_file:
             options["data"] = str(stored_source(record))
-        options |= {"category": selection["categories"], "limit": selection["limit"]}
+        options |= {"category": selection["categories"], "subset": selection.get("subset")}
+        options["limit"] = selection["limit"]
         options["partial"] = selection.get("partial") or None
         options |= task.info.options
         has_lost_retry = task.retry and decoding["retry_max_new_tokens"] is None
@@ -109,6 +110,9 @@ def command_of(run: TaskRun) -> Command | None:
 def run_command(task: Task, record: RunRecord, summary: Summary | None, data: Any) -> Command:
     """Return the command behind a result. ``data`` is where its data is now, if it has moved."""
     options: dict[str, Any] = moved_option(data)
+    if design := record.get("study"):
+        options |= {"model": None, "name": record["model"]["name"], **design}
+        return Command(task, record, options, "listen")
     judge = summary.details.get("judge") if summary else None
     if judge and "content" in judge:  # Verdicts that were replayed from a file have none.
         options |= {"judge": judge["name"], "judge_max_tokens": judge.get("max_tokens")}

@@ -31,7 +31,8 @@ def step_plots(board: Board) -> list[Curves]:
 def earlier_steps(boards: Sequence[Board]) -> set[TaskRun]:
     """Return the runs that are shown only as points on a curve: all but each line's last."""
     lines = (line for board in boards for line in _lines(board).values())
-    return {entry.run for line in lines for entry in list(line.values())[:-1] if entry.run}
+    entries = (entry for line in lines for entry in list(line.values())[:-1])
+    return {entry.run.whole or entry.run for entry in entries if entry.run}
 
 
 def _lines(board: Board) -> dict[str, Line]:

@@ -38,7 +38,7 @@ def write_page(
 ) -> None:
     """Write the page, with the runs in the order of the leaderboards."""
     on_curves = earlier_steps(boards)
-    runs = [run for board in boards for run in board.runs if run not in on_curves]
+    runs = [*dict.fromkeys(run for board in boards for run in board.runs if run not in on_curves)]
     anchors = {run: f"run-{number}" for number, run in enumerate(runs, 1)}
     examples = {anchors[run]: examples_of(run.scored, run.data) for run in runs if run.scored}
     twins = {

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from vocaleval.evaluation.analysis.intervals import method_note
+from vocaleval.evaluation.analysis.listeners import listeners_note
 from vocaleval.evaluation.analysis.presentation import plots_of, status_of, tables_of, title_of
 from vocaleval.evaluation.core.display import Bars, Heatmap, HeatmapCell, Plot, format_metric
 from vocaleval.evaluation.core.scores import ItemScore, Scores, Summary, signature_of
@@ -32,7 +33,8 @@ def report_of(run: TaskRun) -> Report | None:
 def run_report(task: Task, summary: Summary, plots: Sequence[Plot] = ()) -> Report:
     """Lay out a run's result."""
     first, *others = tables_of(task.scorer, summary)
-    note = "\n".join(filter(None, (first.note, method_note(summary.details))))
+    lines = first.note, listeners_note(summary), method_note(summary.details)
+    note = "\n".join(filter(None, lines))
     return Report(
         f"{title_of(summary)} ({status_of(summary)})",
         summary_document(summary),
@@ -62,7 +64,8 @@ def _plots(task: Task, summary: Summary, scores: Scores | None) -> list[Plot]:
     if scores is None:
         return plots
     plots[1:1] = scores.plots
-    items, choices = list(scores.items.values()), task.prompt.answers.choices
+    answers = [score for own in scores.answers.values() for score in own.values()]
+    items, choices = answers or list(scores.items.values()), task.prompt.answers.choices
     counts = Counter(item.prediction or _NO_ANSWER for item in items)
     if task.scorer.is_ranked and 0 < len(choices) <= _MAX_ROWS and any(i.accepted for i in items):
         plots.append(_confusion(choices, items))
@@ -82,7 +85,7 @@ def _confusion(choices: Sequence[str], items: Sequence[ItemScore]) -> Heatmap:
         rows[label] = [
             HeatmapCell(count, f"{count:,}", count / (sum(found) or 1)) for count in found
         ]
-    note = "Rows are the right answer, and columns the model's."
+    note = "Rows are the right answer, and columns the one that was given."
     if counts.total() > len(items):
         note += " An item with several right answers counts under each."
     return Heatmap("Confusion", [*choices, _NO_ANSWER], rows, note, "label", "answer")

@@ -30,6 +30,7 @@ class TaskRun:
         shown: The result to show, where that is not simply the replies' own.
         lack: Why the replies cannot be read, if that was tried.
         name: What tells it apart from the other runs of its task, once they are listed together.
+        whole: The run itself, if this is only its part on the items that another run shares.
     """
 
     folder: Path | None
@@ -39,6 +40,7 @@ class TaskRun:
     shown: Summary | None = None
     lack: str = ""
     name: str = ""
+    whole: "TaskRun | None" = None
 
     @classmethod
     def of(cls, scored: ScoredRun) -> Self:

@@ -64,13 +64,24 @@ class Plan:
     reasoning_budget: int = REASONING_BUDGET
     place: str | None = None
     made_from: Mapping[str, object] | None = None
+    subset: str | None = None
 
     @classmethod
-    def of(cls, task: Task, dataset: Dataset, category: Names, limit: int | None) -> "Plan":
+    def of(
+        cls,
+        task: Task,
+        dataset: Dataset,
+        category: Names,
+        limit: int | None,
+        subset: str | None = None,
+    ) -> "Plan":
         """Select the items, to be asked under the task's own decoding."""
         categories = as_names(category)
-        items = task.sampling.select(dataset.in_categories(categories), limit)
-        return cls(task, dataset, items, categories, limit, task.decoding, task.retry)
+        items = task.sampling.in_subset(dataset.in_categories(categories), subset)
+        items = task.sampling.select(items, limit)
+        return cls(
+            task, dataset, items, categories, limit, task.decoding, task.retry, subset=subset
+        )
 
     @cached_property
     def playable(self) -> list[Item]:
@@ -176,7 +187,7 @@ class Plan:
     @property
     def key(self) -> tuple[object, ...]:
         """What tells this plan from another, for work that has no ``--out``."""
-        selection = (list(self.categories), self.limit)
+        selection = (list(self.categories), self.limit, *filter(None, [self.subset]))
         return self.task.folder_name, str(self.dataset.source), self.request_settings, selection
 
     def folder(self, model: Backend, out: Path | None) -> RunFolder:
@@ -196,8 +207,14 @@ class Plan:
         return self.task.prompt.hash(self.dataset)
 
     def _record(self, model: Backend, fingerprint: Mapping[str, Any]) -> RunRecord:
-        task, dataset, options = self.task, self.dataset, self.task.info.options
         caveats = model.caveats(self.workload.questions[0].example(self.decoding))
+        record = self.record(_model_record(model, fingerprint), caveats)
+        record["training"], record["precision"] = model.training, fingerprint.get("precision")
+        return record
+
+    def record(self, model: ModelRecord, caveats: Sequence[str] = ()) -> RunRecord:
+        """Return what ``run.json`` says of this plan, given who answers."""
+        task, dataset, options = self.task, self.dataset, self.task.info.options
         if task.dataset.caveats:
             caveats = [*caveats, *task.dataset.caveats(self.playable)]
         return {
@@ -205,9 +222,9 @@ class Plan:
             "protocol": task.info.protocol,
             "task_options": dict(options),
             "task_definition": task.info.definition,
-            "model": _model_record(model, fingerprint),
-            "training": model.training,
-            "precision": fingerprint.get("precision"),
+            "model": model,
+            "training": None,
+            "precision": None,
             "data": {
                 "location": dataset.source.location,
                 "revision": dataset.source.revision,
@@ -223,7 +240,8 @@ class Plan:
             "selection": {
                 "categories": list(self.categories),
                 "limit": self.limit,
-                "ids": task.sampling.ids(self.items) if self.limit else None,
+                "subset": self.subset,
+                "ids": task.sampling.ids(self.items) if self.limit or self.subset else None,
             },
         }
 

@@ -70,6 +70,7 @@ def read_predictions(
     *,
     partial: bool = False,
     strip_reasoning: bool = True,
+    subset: str | None = None,
 ) -> list[ScoredRun]:
     """Return a run for each model in some files. With a record, its data and selection apply."""
     files = [file] if isinstance(file, Path) else file
@@ -86,7 +87,7 @@ def read_predictions(
     for predictions in read_each_model(task, rows, dataset, categories, model, where):
         if record:
             predictions = replace(predictions, items=_selection(task, record, dataset, categories))
-        predictions = _to_score(task, predictions, where, partial, strip_reasoning)
+        predictions = _to_score(task, predictions, where, partial, strip_reasoning, subset)
         if record and is_journal:
             predictions = with_provenance(predictions, record)
             runs.append(ScoredRun(task, dataset, predictions, record, path.parent))
@@ -104,13 +105,14 @@ def table_predictions(
     *,
     partial: bool,
     strip_reasoning: bool,
+    subset: str | None,
 ) -> list[ScoredRun]:
     """Return a run for each model in a DataFrame, a ``Dataset`` or a list of rows."""
     rows = memory_tables.rows_of(table, task.formats.columns)
     dataset, where = _given_data(task, data), str(memory_tables.NAME)
     return [
-        ScoredRun(task, dataset, _to_score(task, predictions, where, partial, strip_reasoning))
-        for predictions in read_each_model(task, rows, dataset, categories, model, where)
+        ScoredRun(task, dataset, _to_score(task, one, where, partial, strip_reasoning, subset))
+        for one in read_each_model(task, rows, dataset, categories, model, where)
     ]
 
 
@@ -125,9 +127,15 @@ def _given_data(task: Task, data: Any) -> Dataset:
 
 
 def _to_score(
-    task: Task, predictions: Predictions, where: str, partial: bool, strip_reasoning: bool
+    task: Task,
+    predictions: Predictions,
+    where: str,
+    partial: bool,
+    strip_reasoning: bool,
+    subset: str | None,
 ) -> Predictions:
     """Set reasoning apart as a run does, and leave out any items that cannot be scored."""
+    predictions = replace(predictions, items=task.sampling.in_subset(predictions.items, subset))
     if not any(item.id in predictions.rows for item in predictions.items):
         raise InputError(f"{where} has no row for the chosen {task.info.noun}. Check the file.")
     if strip_reasoning and predictions.parsed is None:

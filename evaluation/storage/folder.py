@@ -148,10 +148,12 @@ class RunFolder:
         layout.write_document(self.path / self._name, self.record)
 
     def _holds_work(self) -> bool:
-        """Tell whether there is a reply or a probe's features. Failures alone leave it free."""
+        """Tell whether there is a reply, a listener or a probe's features. Failures are no work."""
         assert self.path
         if self._name == layout.FEATURES:
             return any(self.path.glob("*/*.npz"))
+        if (self.path / layout.TRIALS).exists():
+            return True
         return bool(self.journal.replies or Journal(self.path / layout.RESPONSES).replies)
 
     def _refusal(self, stored: Mapping[str, Any]) -> str | None:
@@ -198,7 +200,11 @@ def _described(name: str) -> str:
     """Name a field of an identity for a message."""
     if name == "precision":
         return f"the precision ({option('dtype')})"
-    return option(name) if name in CONTROLS else _NAMES.get(name, f"the {name}")
+    return (
+        option(name)
+        if name in (*CONTROLS, "per_item", "trials")
+        else _NAMES.get(name, f"the {name}")
+    )
 
 
 def repeat_refused(place: os.PathLike[str] | str, model: str, to_see: str) -> InputError:

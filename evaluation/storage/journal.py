@@ -81,7 +81,7 @@ class Journal:
 
     def append(self, row: Response) -> None:
         """Store a row. It survives the process at once, and a power cut within a second."""
-        self.rows[row.id] = row
+        self.rows[row.key] = row
         if self.path is None:
             return
         try:
@@ -116,7 +116,7 @@ class Journal:
     def rewrite(self, rows: Iterable[Response]) -> None:
         """Replace all the rows, in one step."""
         self.close()
-        self.rows = {row.id: row for row in rows}
+        self.rows = {row.key: row for row in rows}
         if self.path:
             write_atomically(self.path, map(_line, self.rows.values()))
         while self._parts:
@@ -143,7 +143,7 @@ def _read(path: Path) -> dict[str, Response]:
                 )
             if (row := _parse(line)) is None:
                 damaged = number
-            elif rows.setdefault(row.id, row) is not row:
+            elif rows.setdefault(row.key, row) is not row:
                 raise InputError(f"{path}, line {number}: duplicate id {row.id!r}. Delete one row.")
     if damaged:
         _log.warning("%s ends in half a row, which is left out.", path)

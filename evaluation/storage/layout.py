@@ -11,6 +11,7 @@ from vocaleval._util import files, judge_files
 
 RECORD, RESPONSES, RESULTS, ITEMS = "run.json", "responses.jsonl", "results.json", "items.json"
 FEATURES = "features.json"
+STUDY, TRIALS, LISTENERS = "study.json", "trials.jsonl", "listeners.csv"
 JUDGES, JUDGE_RECORD, VERDICTS = judge_files.JUDGES, judge_files.JUDGE_RECORD, judge_files.VERDICTS
 #: How an adapter was trained. A model's fingerprint leaves out files with such a name.
 TRAINING = "training_args.json"
@@ -18,6 +19,7 @@ TRAINING = "training_args.json"
 # A result is also what `--json` prints for programs to read, and its fields have not changed.
 FORMAT_VERSIONS = {
     TRAINING: 1,
+    STUDY: 1,
     **dict.fromkeys((RECORD, ITEMS, FEATURES), 2),
     RESULTS: 1,
     JUDGE_RECORD: judge_files.FORMAT_VERSION,

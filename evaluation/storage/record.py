@@ -61,11 +61,12 @@ class PromptRecord(TypedDict):
 
 
 class SelectionRecord(TypedDict):
-    """The chosen items. ``ids`` is None without a limit."""
+    """The chosen items. ``ids`` is None without a limit or a subset."""
 
     categories: list[str]
     limit: int | None
     ids: list[str] | None
+    subset: NotRequired[str | None]
     partial: NotRequired[bool]
 
 
@@ -75,6 +76,7 @@ class RunRecord(TypedDict):
     Once the weights are loaded, ``precision`` is the true one, and ``requested_precision`` is the
     one that was asked for. ``task_definition`` rebuilds a user's own task.
     ``identity`` is what a launch must share to resume, and ``resume_caveats`` stay for good.
+    ``study`` has the design of a listening study.
     """
 
     task: str
@@ -92,6 +94,7 @@ class RunRecord(TypedDict):
     identity: NotRequired[Mapping[str, str]]
     resume_caveats: NotRequired[list[str]]
     prices: NotRequired[dict[str, Price]]
+    study: NotRequired[dict[str, int]]
     invocations: list[dict[str, Any]]
     selection: SelectionRecord
 

@@ -197,6 +197,7 @@ def _prompt(template: str, kind: AnswerType, found: _Found) -> Prompt:
         partial(_prompt_hash, question, kind.choices),
         is_lettered=kind.is_lettered,
         target=kind.target,
+        form=kind.form,
     )
 
 

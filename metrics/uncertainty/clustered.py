@@ -105,7 +105,7 @@ class ClusteredStatistics:
         """Each item's statistics."""
         return self.items.rows
 
-    @property
+    @cached_property
     def value(self) -> float:
         """The metric."""
         return self.items.value
@@ -127,15 +127,20 @@ class ClusteredStatistics:
         return any(len(names) > 1 for names in self.members)
 
     @cached_property
-    def blocks(self) -> Floats:
-        """The statistics summed by cluster, or where clusters overlap, row by row."""
+    def owners(self) -> NDArray[np.intp]:
+        """Each row's block: its cluster, or where clusters overlap, the row itself."""
         if self.overlaps:
-            return self.rows
+            return np.arange(len(self.rows))
         _, owners = np.unique([names[0] for names in self.members], return_inverse=True)
+        return owners % _MAX_RECOMPUTED if self.items.recompute else owners
+
+    @cached_property
+    def blocks(self) -> Floats:
+        """The statistics summed by block."""
         if self.items.recompute:
-            return self._pseudo_values(self.items.recompute, owners % _MAX_RECOMPUTED)
-        sums = np.zeros((owners.max() + 1, *self.rows.shape[1:]))
-        np.add.at(sums, owners, self.rows)
+            return self._pseudo_values(self.items.recompute, self.owners)
+        sums = np.zeros((self.owners.max() + 1, *self.rows.shape[1:]))
+        np.add.at(sums, self.owners, self.rows)
         return sums
 
     def _pseudo_values(self, metric: Callable[[Floats], float], owners: NDArray[np.intp]) -> Floats:
@@ -154,6 +159,21 @@ class ClusteredStatistics:
     def count(self) -> int:
         """The number of clusters, which cannot count for more than the rows."""
         return min(len({name for names in self.members for name in names}), len(self.rows))
+
+    @property
+    def freedom(self) -> int:
+        """The degrees of freedom of the variance."""
+        return min(self.count, int(self.owners.max()) + 1) - 1
+
+    @property
+    def design(self) -> str:
+        """How the variance is estimated, if the clusters cannot simply be resampled."""
+        return "overlapping clusters" if self.overlaps else ""
+
+    @cached_property
+    def listener_variance(self) -> float:
+        """The variance that comes from who answered. A model has none."""
+        return 0.0
 
     def part(self, positions: Sequence[int]) -> "ClusteredStatistics":
         """Return some of the rows."""

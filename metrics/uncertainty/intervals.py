@@ -14,6 +14,7 @@ _BOOTSTRAP_CLUSTERS = 30
 _RESAMPLES = 4000
 _CELLS = 1 << 21  # How many draws are in memory at once.
 _ZERO = 1e-10
+_JACKKNIFE = "a cluster jackknife"
 _Z = NormalDist().inv_cdf(0.975)
 
 
@@ -36,7 +37,7 @@ def interval(statistics: ClusteredStatistics) -> Interval | None:
     if statistics.count < MIN_CLUSTERS:
         return None
     value, influences = statistics.value, statistics.influences()
-    error = math.sqrt(statistics.variance(influences))
+    error = math.sqrt(statistics.variance(influences) + statistics.listener_variance)
     (floor, ceiling), span = statistics.items.bounds, statistics.span
     is_correlation = floor < 0
     if error < _ZERO or (is_correlation and abs(value) > 1 - _ZERO):
@@ -47,13 +48,13 @@ def interval(statistics: ClusteredStatistics) -> Interval | None:
 
     from scipy.special import stdtrit
 
-    t = float(stdtrit(min(statistics.count, len(influences)) - 1, 0.975))
+    t, design = float(stdtrit(statistics.freedom, 0.975)), statistics.design or _JACKKNIFE
     if is_correlation:
         centre, half = math.atanh(value), t * error / (1 - value**2)
-        method = "t on Fisher's z, with a cluster jackknife"
+        method = f"t on Fisher's z, with {design}"
         return Interval(math.tanh(centre - half), math.tanh(centre + half), method)
     least, most = max(value - t * error, floor), min(value + t * error, ceiling)
-    if statistics.count >= _BOOTSTRAP_CLUSTERS and not statistics.overlaps:
+    if statistics.count >= _BOOTSTRAP_CLUSTERS and not statistics.design:
         # Plain percentiles are too narrow for few clusters, by the same factor as z against t.
         z = t * math.sqrt(statistics.count / (statistics.count - 1))
         values = _resampled(statistics)
@@ -64,10 +65,7 @@ def interval(statistics: ClusteredStatistics) -> Interval | None:
             low, high = min(low, least), max(high, most)
         if high - low > _ZERO:
             return Interval(min(low, value), max(high, value), "cluster bootstrap")
-    method = (
-        "t, with overlapping clusters" if statistics.overlaps else "t, with a cluster jackknife"
-    )
-    return Interval(least, most, method)
+    return Interval(least, most, f"t, with {design}")
 
 
 def wilson(value: float, trials: float) -> Interval:

@@ -8,6 +8,7 @@ import numpy as np
 
 from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics, Floats, score_of
 from vocaleval.metrics.uncertainty.intervals import in_parts
+from vocaleval.metrics.uncertainty.listeners import ListenerStatistics
 
 LEVEL = 0.05
 BETTER, WORSE, TOO_LITTLE_DATA = "better", "worse", "too little data to tell"
@@ -61,6 +62,56 @@ class PairedTest:
         if high >= 0 or self.difference < -unseen:
             high = max(high, self.difference + unseen)
         return [max(low, -self.span), min(high, self.span)]
+
+
+@dataclass(frozen=True)
+class ListenerTest:
+    """Student's t test of a difference from people, whose answers cannot be swapped with a model's.
+
+    It finds nothing with fewer clusters than the permutation test needs.
+    """
+
+    difference: float
+    error: float
+    freedom: int
+    smallest_p_value: float
+    span: float
+
+    @property
+    def p_value(self) -> float:
+        """For no difference, without any correction."""
+        from scipy.special import stdtr
+
+        tail = stdtr(max(self.freedom, 1), -abs(self.difference) / self.error)
+        return max(float(2 * tail), self.smallest_p_value)
+
+    def interval(self, level: float = LEVEL) -> list[float] | None:
+        """Return the true differences that the test does not reject, if it can reject any."""
+        from scipy.special import stdtrit
+
+        if self.smallest_p_value > level + _ZERO:
+            return None
+        half = float(stdtrit(self.freedom, 1 - level / 2)) * self.error
+        return [max(self.difference - half, -self.span), min(self.difference + half, self.span)]
+
+
+def difference_test(
+    statistics: ClusteredStatistics, baseline: ClusteredStatistics, tests: int = 1
+) -> PairedTest | ListenerTest:
+    """Test a difference on the same items, over their clusters and over any listeners."""
+    if not any(isinstance(side, ListenerStatistics) for side in (statistics, baseline)):
+        return paired_test(statistics, baseline, tests)
+    influences = statistics.influences() - baseline.influences()
+    variance = statistics.variance(influences)
+    variance += statistics.listener_variance + baseline.listener_variance
+    unseen = statistics.span / len(statistics.rows)  # One more item could have gone the other way.
+    return ListenerTest(
+        statistics.value - baseline.value,
+        max(math.sqrt(variance), unseen),
+        min(statistics.freedom, baseline.freedom),
+        2.0 ** (1 - len(influences)),
+        statistics.span,
+    )
 
 
 def paired_test(

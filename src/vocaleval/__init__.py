@@ -12,6 +12,7 @@ from vocaleval._errors import InputError, RunError
 if TYPE_CHECKING:
     from vocaleval.dataset_scripts.training.stream import training_data
     from vocaleval.dataset_scripts.vocalgrad.attribute import Attribute
+    from vocaleval.evaluation.api.listening import listen
     from vocaleval.evaluation.api.reports import leaderboard, report
     from vocaleval.evaluation.api.results import compare, load_results
     from vocaleval.evaluation.api.running import run
@@ -53,6 +54,7 @@ __all__ = [
     "compare",
     "finetune",
     "leaderboard",
+    "listen",
     "load_dataset",
     "load_results",
     "multilabel_task",
@@ -85,6 +87,7 @@ _MODULES = {
     "rating_task": "vocaleval.evaluation.api.tasks",
     "compare": "vocaleval.evaluation.api.results",
     "finetune": "vocaleval.evaluation.experiments.finetune",
+    "listen": "vocaleval.evaluation.api.listening",
     "load_dataset": "vocaleval.evaluation.api.tasks",
     "load_results": "vocaleval.evaluation.api.results",
     "run": "vocaleval.evaluation.api.running",

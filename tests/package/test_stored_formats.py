@@ -13,8 +13,10 @@ import transformers
 import vocaleval
 from support import ROOT, cli, coaching, read_rows
 from support.other_releases import affect_release, coach_release, empath
+from support.study import take_test
 from vocaleval import InputError
 from vocaleval.evaluation.core.signature import Signature
+from vocaleval.evaluation.listening import trials
 from vocaleval.evaluation.storage import layout
 
 FIXTURES = ROOT / "tests/fixtures"
@@ -62,7 +64,7 @@ def test_rows_of_a_result_that_is_only_no_longer_official_say_nothing(data, copy
 
 
 def test_the_fixtures_are_found():
-    assert len(FINISHED) == 9 + 4 + 4
+    assert len(FINISHED) == 9 + 4 + 5
 
 
 @pytest.mark.parametrize("name", FINISHED)
@@ -222,7 +224,9 @@ class TestVersion2:
     def test_each_kind_of_file_has_a_fixture(self, name):
         paths = list((FIXTURES / "v2").rglob(name))
         versions = {layout.read_document(path)["format_version"] for path in paths}
-        assert versions == {1 if name in ("results.json", "training_args.json") else 2}
+        assert versions == {
+            1 if name in ("results.json", "training_args.json", "study.json") else 2
+        }
 
     def test_robustness_finetuning_and_transfer_are_reported(self, tmp_path):
         folders, page = [FIXTURES / "v2/lines", FIXTURES / "v2/tuned"], tmp_path / "report.html"
@@ -242,6 +246,16 @@ class TestVersion2:
     def test_a_run_is_scored_without_its_data(self, name, task, metric, expected, hub):
         assert vocaleval.score(task, FIXTURES / "v2" / name).metrics[metric] == expected
         assert hub.requests == []
+
+    def test_a_study_goes_on(self, data, copy, monkeypatch):
+        monkeypatch.setattr(trials.Page, "seconds", 0)
+        with vocaleval.listen(
+            "vocalgrad", data=data, limit=4, out=copy("v2/study"), port=0
+        ) as test:
+            pages = take_test(test.link, "third")
+            assert test.result().metrics["n_listeners"] == 3
+        assert pages[0]["trial"] == 6
+        assert pages[-1]["code"] == "C0DE"
 
     def test_a_stopped_run_resumes(self, data, copy):
         journal = copy("v2/stopped") / "vocalgrad/responses.jsonl"

@@ -16,7 +16,7 @@ from vocaleval.evaluation.benchmarks.vocalcoach.structured import (
     StructuredScoring,
 )
 from vocaleval.evaluation.core.display import Bars, Plot
-from vocaleval.evaluation.core.requests import Answers
+from vocaleval.evaluation.core.requests import Answers, Form
 from vocaleval.evaluation.core.sampling import Sampling
 from vocaleval.evaluation.core.scores import ItemScore, Summary, choice_score
 from vocaleval.evaluation.core.task import Scorer, Task
@@ -40,6 +40,7 @@ TOP3_AND_SCORE = Answers(
         for score in (3, 0, 1, 2, 4, 5)
     )
 )
+_SEGMENT_FORM = Form.of(LABELS, text="What is the main issue in this stretch of singing?")
 
 
 def _top3(settings: CoachOptions) -> Task:
@@ -68,13 +69,14 @@ def _segment(settings: CoachOptions) -> Task:
     form = '{"category": "%s"' if settings.protocol == "main" else "%s"
     as_prompted = (form % label.replace("VOCALIZATION", "PHONATION") for label in LABELS)
     answers = Answers(LABELS, _COMMONEST_FIRST, continuations=tuple(as_prompted))
+    prompt = settings.prompt("main/segment.txt", "simple/segment.txt", answers)
     columns = ("category", "segment_category")
     gold = GoldCheck(scoring.parse, _is_accepted_label)
     reader = Reader(settings.format, columns, _read_segment, ("sample_id", "id"), gold=gold)
     return Task(
         name,
         replace(settings.dataset(name, Annotations.segments), caveats=_cropped_segments),
-        settings.prompt("main/segment.txt", "simple/segment.txt", answers),
+        replace(prompt, form=lambda _: _SEGMENT_FORM),
         scoring.scorer(plots=_class_plots, coverage=itemgetter("valid_prediction_rate")),
         scoring.formats(reader, "segment"),
         DECODING,

@@ -29,7 +29,7 @@ from vocaleval.evaluation.benchmarks.vocalcoach.structured import (
     Figures,
     StructuredScoring,
 )
-from vocaleval.evaluation.core.requests import Answers, Question
+from vocaleval.evaluation.core.requests import Answers, Form, Question
 from vocaleval.evaluation.core.sampling import Groups, Sampling
 from vocaleval.evaluation.core.scores import ItemScore, Predictions, Scores, choice_score
 from vocaleval.evaluation.core.task import Task
@@ -44,6 +44,12 @@ _SIDES = ("audio_a_id", "audio_b_id")
 _PLACES = ("best", "middle", "worst")
 _SCORE_COLUMNS = ("quality_score_0_5", "score", "quality_score")
 _WINNERS = Answers(("A", "B"), ("A", "B"), continuations=('{"winner": "A"', '{"winner": "B"'))
+_PAIR_FORM = Form.of(_WINNERS.choices, text="Which take is sung better?\n\nAudio A:")
+_RATING_FORM = Form(
+    {str(score): f'{{"{_SCORE_COLUMNS[0]}": {score}}}' for score in range(6)},
+    scale=(0, 5),
+    text="How good is this singing, from 0 (worst) to 5 (best)?",
+)
 _POSITION_GAP, _POSITION_ERRORS = 0.1, 2.58  # Large enough to matter, and significant at 1%.
 _TIED_SHARE = 0.25
 
@@ -54,12 +60,13 @@ def _pairwise(settings: CoachOptions) -> Task:
     scoring = _PairScoring(settings.protocol, settings.reordered)
     file = PromptFile("main/direct_pairwise.txt", settings.prompts)  # There is no simple one.
     ids = ("pair_id", "canonical_pair_id", "task_id", "id")
+    prompt = prompt_of(partial(_pair_question, file, settings.reordered), file, _WINNERS)
     gold = GoldCheck(scoring.parse, _is_experts_winner)
     reader = _PairReader(settings.format, ("winner",), _read_winner, ids, gold=gold)
     return Task(
         name,
         replace(settings.dataset(name, Annotations.pairs), clips=2),
-        prompt_of(partial(_pair_question, file, settings.reordered), file, _WINNERS),
+        replace(prompt, form=lambda _: _PAIR_FORM),
         scoring.scorer(chance=0.5, coverage=itemgetter("parsed_pair_rate")),
         scoring.formats(reader, "direct_pairwise"),
         DECODING,
@@ -73,12 +80,13 @@ def _score(settings: CoachOptions) -> Task:
     name, scoring = "vocalcoach-score", _RatingScoring(settings.protocol)
     settings = replace(settings, reordered=False)  # A rating has no options to reorder.
     triplets = Groups("triplet", 3, _triplet_ids, _in_triplets)
+    prompt = settings.prompt("main/top3_score.txt", "simple/score.txt", TOP3_AND_SCORE)
     gold = GoldCheck(scoring.parse)
     reader = _RatingReader(settings.format, _SCORE_COLUMNS, _read_score, gold=gold)
     return Task(
         name,
         settings.dataset(name, Annotations.ranked_recordings),
-        settings.prompt("main/top3_score.txt", "simple/score.txt", TOP3_AND_SCORE),
+        replace(prompt, form=lambda _: _RATING_FORM),
         scoring.scorer(
             chance=0.5,
             coverage=lambda metrics: 1 - metrics["missing_score_rate"],

@@ -13,9 +13,11 @@ from vocaleval.loaders.vocalcoach.cells import label_list
 from vocaleval.loaders.vocalcoach.expert_claims import CLAIM_TYPES, claim_type
 from vocaleval.loaders.vocalcoach.references import ORDERS
 from vocaleval.loaders.vocalcoach.sets import Annotations
+from vocaleval.metrics.agreement import krippendorff_alpha
 from vocaleval.metrics.ratios import share
 from vocaleval.metrics.vocalcoach import issues, ranking
 from vocaleval.metrics.vocalcoach.labels import LABELS, normalise_list
+from vocaleval.metrics.vocalcoach.predictions import read_score
 
 
 def annotation_statistics(data: Data) -> dict[str, Any]:
@@ -51,11 +53,29 @@ def annotation_statistics(data: Data) -> dict[str, Any]:
         "expert_ranking_agreement": _by_figure(
             {name: ranking.expert_agreement(orders) for name, orders in triplets.items()}
         ),
+        "expert_krippendorff_alpha": _alphas(annotations, triplets["all"]),
         "majority_baselines": {
             f"{name} {key}": value
             for name, dataset in datasets.items()
             for key, value in majority_scores(get_task(f"vocalcoach-{name}"), dataset, 2).items()
         },
+    }
+
+
+def _alphas(annotations: Annotations, triplets: Sequence[ranking.Orders]) -> dict[str, Any]:
+    """Return the experts' agreement on a take's place in a triplet, and on any scalar rating.
+
+    The public release's card lists no ratings. They are read from its table of reviews, if it has
+    the column under which a model gives its own.
+    """
+    ratings: dict[str, list[float]] = {}
+    for row in annotations.table("top3_issue_annotations", "audio_id"):
+        if (score := read_score(row.values)) is not None:
+            ratings.setdefault(row.text("audio_id"), []).append(score)
+    places = ([order.index(take) for order in own] for own in triplets for take in own[0])
+    return {
+        "ranking_alpha": krippendorff_alpha(places, interval=True),
+        "rating_alpha": krippendorff_alpha(ratings.values(), interval=True),
     }
 
 

@@ -31,7 +31,16 @@ _GOLD_COLUMNS = ("gold_label", "label")
 _SOURCE_COLUMNS = ("test_item_id", "clip_id")
 # The columns by which one clip is asked about several times, and the variant that does so.
 _REPEATING = {"prompt_variant": "paraphrases", "prompt_attribute": "cross-attribute"}
-COLUMNS = (REPLY_COLUMNS, (*_ID_COLUMNS, *_GOLD_COLUMNS, *_SOURCE_COLUMNS))
+STUDY_COLUMNS = {
+    "annotator_id": "listener",
+    "item_id": "benchmark_clip_id",
+    "annotated_label": "response",
+    "ground_truth_label": "gold_label",
+}
+COLUMNS = (
+    (*REPLY_COLUMNS, "annotated_label"),
+    (*_ID_COLUMNS, *_GOLD_COLUMNS, *_SOURCE_COLUMNS, "ground_truth_label"),
+)
 
 
 def read(

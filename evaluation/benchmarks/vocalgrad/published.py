@@ -1,6 +1,7 @@
 """VocalGrad's paper, and the scores that its authors published. None was measured by us."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 
 from vocaleval.evaluation.core.task import PublishedScore, PublishedTransfer
@@ -61,7 +62,9 @@ def _counted(
 
 
 PUBLISHED = (
-    _score("People, on 50 clips per category", "human", _SUMMARISED, _HUMAN),
+    replace(
+        _score("People, on 50 clips per category", "human", _SUMMARISED, _HUMAN), subset="human"
+    ),
     *_counted(_TUNED, "tuned", ", fine-tuned on VocalGrad"),
     *_counted(_HEAD_TUNED, "tuned", ", head fine-tuned on VocalGrad"),
     PublishedScore(

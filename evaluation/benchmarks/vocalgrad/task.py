@@ -1,5 +1,6 @@
 """VocalGrad: does an attribute of speech rise or fall?"""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,7 +13,7 @@ from vocaleval.evaluation.benchmarks.vocalgrad.items import ExtraAudio
 from vocaleval.evaluation.benchmarks.vocalgrad.published import CITATION, PUBLISHED, TRANSFER
 from vocaleval.evaluation.benchmarks.vocalgrad.variants import Variant, variant_named
 from vocaleval.evaluation.core import hashing
-from vocaleval.evaluation.core.requests import Decoding, Question, Retry
+from vocaleval.evaluation.core.requests import Decoding, Form, Question, Retry
 from vocaleval.evaluation.core.sampling import Sampling
 from vocaleval.evaluation.core.task import DatasetLoader, Formats, Prompt, Task, TaskInfo
 from vocaleval.loaders import vocalgrad as loader
@@ -55,11 +56,19 @@ def vocalgrad(
         ),
         _prompt(design, reordered=False),
         scorer,
-        Formats(files.COLUMNS, partial(files.read, design), partial(writing.write, design)),
+        Formats(
+            files.COLUMNS,
+            partial(files.read, design),
+            partial(writing.write, design),
+            study_columns=files.STUDY_COLUMNS,
+        ),
         decoding=Decoding(design.budgets[0]),
         retry=Retry(design.lacks_answer, design.budgets[1]),
         sampling=Sampling(
-            ("category", "label", *design.stratify_by, "tier", "curve"), in_turn="speaker_id"
+            ("category", "label", *design.stratify_by, "tier", "curve"),
+            in_turn="speaker_id",
+            subsets={"human": loader.human_study_ids},
+            pair_of=_pair_of,
         ),
         info=TaskInfo(
             protocol=design.name,
@@ -101,7 +110,14 @@ def _prompt(design: Variant, *, reordered: bool) -> Prompt:
         "other" if reordered else "official",
         fingerprint=partial(_prompt_hash, design, reordered),
         allows_choice_scoring=design.has_gold and design.parser != "synonyms",
+        form=lambda item: Form.of(design.wording(item.columns)[1].guesses),
     )
+
+
+def _pair_of(item: Item) -> tuple[str, str]:
+    """Name a clip without its direction, or the question that is asked about it."""
+    clip = item.columns.get("benchmark_clip_id", item.id)
+    return item.columns["category"], re.sub("__(up|down)$", "", clip)
 
 
 def _question(design: Variant, reordered: bool, item: Item) -> Question:

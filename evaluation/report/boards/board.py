@@ -87,8 +87,8 @@ class Board:
 
     @property
     def runs(self) -> list[TaskRun]:
-        """Its runs, in the order of the entries."""
-        return [entry.run for entry in self.entries if entry.run]
+        """Its runs, in the order of the entries. Each is whole, even if only a part is ranked."""
+        return [entry.run.whole or entry.run for entry in self.entries if entry.run]
 
     @property
     def categories(self) -> list[str]:
@@ -128,8 +128,8 @@ class Board:
     def signatures(self) -> dict[str, list[str]]:
         """Each signature of a finished run, with the names of the runs that have it."""
         found: dict[str, list[str]] = {}
-        for run in self.runs:
-            if not run.is_unfinished:
+        for run in (entry.run for entry in self.entries):
+            if run and not run.is_unfinished:
                 found.setdefault(run.summary.signature, []).append(run.name)
         return found
 

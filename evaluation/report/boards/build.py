@@ -16,6 +16,7 @@ from vocaleval.evaluation.report.boards.board import (
     BoardEntry,
     BoardScore,
 )
+from vocaleval.evaluation.report.boards.people import is_people
 from vocaleval.evaluation.report.boards.ranking import ranked
 from vocaleval.evaluation.report.standing import Unranked, coverage_of, why_unranked
 from vocaleval.evaluation.runs.load import TaskRun
@@ -41,6 +42,10 @@ _COVERAGE = "Coverage is the share of {}."
 _TIES = (
     "Ranks follow paired tests over clusters, at the 5% level with Holm's correction over all "
     "pairs. An equals sign marks a tie, and a range gives the places that the tests leave open."
+)
+_PEOPLE = (
+    "A row that counts its listeners has the mean listener's score. Its interval and its tests are "
+    "over both the listeners and the clusters."
 )
 _NO_INTERVAL = (
     "A score has no interval if its items have fewer than five clusters, such as speakers."
@@ -72,7 +77,7 @@ def boards_of(runs: Sequence[TaskRun], *, with_published: bool) -> list[Board]:
         own = [board for board in boards if board.task.name == name]
         complete += own
         task = next((board.task for board in own if board.task.info.published), None)
-        if task and not any(board.credits for board in own):
+        if task and not any(e.kind == PUBLISHED for board in own for e in board.entries):
             complete.append(published_board(task, _APART))
     return complete
 
@@ -102,9 +107,7 @@ def _board(group: groups.Group, title: str) -> Board:
     if not scorer.is_ranked:
         notes.append("No value is better than another, so there is no ranking.")
         return Board(task, title, metrics, entries, (), by_category, notes)
-    if group.example.summary.official:
-        published = [s for s in task.info.published if s.protocol == task.info.protocol]
-        entries += map(_published_entry, published)
+    entries += map(_published_entry, _published_beside(group.example))
     chance = chance_of(scorer, group.example.summary)
     entries += [*_majority(group.runs, metrics), *_chance(chance, metrics[0])]
     comparisons = group.comparisons(metrics[0])
@@ -115,11 +118,22 @@ def _board(group: groups.Group, title: str) -> Board:
         notes.insert(0, f"Ranks and verdicts are by {metrics[0]}.")
     if comparisons:
         notes.append(_TIES)
+    if any(map(is_people, group.runs)):
+        notes.append(_PEOPLE)
     if any(_NOT_TESTED in entry.marks for entry in entries):
         notes.append(_NO_REPLIES)
     if any(entry.kind == PUBLISHED for entry in entries):
         notes.append(_BY_SCORE)
     return Board(task, title, metrics, entries, comparisons, by_category, notes, chance)
+
+
+def _published_beside(run: TaskRun) -> list[PublishedScore]:
+    """Return all the figures for an official run, and for a subset, those measured on it."""
+    published = [s for s in run.task.info.published if s.protocol == run.task.info.protocol]
+    if run.summary.official:
+        return published
+    is_same_audio = run.summary.details["scope"]["data"] == "official" and not run.task.condition
+    return [s for s in published if is_same_audio and s.subset == run.signature.get("items")]
 
 
 def _by_score(entries: Sequence[BoardEntry], metric: str) -> list[BoardEntry]:
@@ -174,7 +188,7 @@ def _marks(run: TaskRun, unranked: Unranked | None) -> Iterator[str]:
 
 
 def _published_entry(score: PublishedScore) -> BoardEntry:
-    """People and baselines were measured on other items, so they are shown and not ranked."""
+    """People and baselines are shown for reference, and are not ranked."""
     return BoardEntry(
         score.name,
         REFERENCE if score.kind in ("human", "baseline") else PUBLISHED,

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, filterfalse
 
 from vocaleval.evaluation.analysis.paired import Comparison, other_audio, paired, tested
 from vocaleval.evaluation.core.requests import PROVIDERS_OWN, SAMPLING
 from vocaleval.evaluation.core.signature import Signature
 from vocaleval.evaluation.core.task import MAIN_PROTOCOL
+from vocaleval.evaluation.report.boards.people import is_people, on_peoples_items, people_beside
 from vocaleval.evaluation.report.names import short_name
 from vocaleval.evaluation.report.standing import why_unranked
 from vocaleval.evaluation.runs.load import TaskRun
@@ -22,6 +23,7 @@ _MAY_DIFFER = (
     "resumed",
     "parser",
     "interval",
+    "listeners",
     "version",
 )
 # These are known only once a run is finished and judged.
@@ -63,12 +65,11 @@ class Group:
 
 def groups_of(runs: Sequence[TaskRun]) -> list[Group]:
     """Sort runs into groups. Those of one task stay together, the largest sample first."""
-    groups: list[Group] = []
-    for run in sorted(runs, key=lambda run: why_unranked(run) is not None):
-        if group := next((group for group in groups if group.takes(run)), None):
-            group.runs.append(run)
-        else:
-            groups.append(Group([run]))
+    people, models = list(filter(is_people, runs)), list(filterfalse(is_people, runs))
+    groups = _alike([*models, *on_peoples_items(models, people)])
+    for group in groups:
+        group.runs += people_beside(group.example, people)
+    groups += _alike([run for run in people if not any(run in group.runs for group in groups)])
     names = [run.task.name for run in runs]
 
     def place(group: Group) -> tuple[int, bool, bool, int]:
@@ -77,6 +78,16 @@ def groups_of(runs: Sequence[TaskRun]) -> list[Group]:
         return names.index(run.task.name), is_variant, not run.summary.official, -run.total
 
     return sorted(groups, key=place)
+
+
+def _alike(runs: Sequence[TaskRun]) -> list[Group]:
+    groups: list[Group] = []
+    for run in sorted(runs, key=lambda run: why_unranked(run) is not None):
+        if group := next((group for group in groups if group.takes(run)), None):
+            group.runs.append(run)
+        else:
+            groups.append(Group([run]))
+    return groups
 
 
 def titles_of(groups: Sequence[Group]) -> list[str]:
@@ -135,9 +146,13 @@ def _selection(run: TaskRun) -> str:
     size = f"{run.total:,} {run.task.info.noun}"
     if not run.summary.details["scope"]["sample_size"]:
         return f"all {size}"
+    if (subset := run.signature.get("items")) in run.task.sampling.subsets:
+        return f"the {size} of the {subset} subset"
+    if run.whole:
+        return f"the {size} that people and models both answered"
     if run.record and (categories := run.record["selection"]["categories"]):
         size += f" of {' and '.join(sorted(categories))}"
-        if not run.record["selection"]["limit"]:
+        if not run.record["selection"]["ids"]:
             return size
     return f"a sample of {size}"
 

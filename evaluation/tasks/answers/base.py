@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Any, ClassVar
 
-from vocaleval.evaluation.core.requests import Answers
+from vocaleval.evaluation.core.requests import Answers, Form
 from vocaleval.evaluation.core.scores import ItemScore
 from vocaleval.evaluation.tasks.keys import Keys
 from vocaleval.loaders.dataset import Item
@@ -86,6 +86,10 @@ class AnswerType(ABC):
     def answers(self, guesses: tuple[str, ...], item: Item | None = None) -> Answers:
         """Return what a reply about one item may be, or about any."""
         return Answers(self.choices, guesses)
+
+    def form(self, item: Item) -> Form:
+        """Return how a person answers."""
+        return Form.of(self.choices)
 
     def is_label(self, text: str, item: Item) -> bool:
         """Tell whether some text gives an item's right answer, or starts to list those."""

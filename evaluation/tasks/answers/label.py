@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from vocaleval._errors import InputError
-from vocaleval.evaluation.core.requests import Answers
+from vocaleval.evaluation.core.requests import Answers, Form
 from vocaleval.evaluation.core.scores import ItemScore, choice_score
 from vocaleval.evaluation.tasks import templates
 from vocaleval.evaluation.tasks.answers.base import LETTERS, AnswerType, References, lettered
@@ -69,6 +69,10 @@ class OneLabel(AnswerType):
         """If the choices have letters, a letter's likelihood stands for its choice."""
         letters = self.in_order(LETTERS[: len(self.choices)]) if self.is_lettered else ()
         return Answers(self.choices, guesses, continuations=tuple(letters))
+
+    def form(self, item: Item) -> Form:
+        """Reply with the letter where there is one, since a label may itself be a letter."""
+        return Form(dict(zip(self.choices, self.answers(()).scored, strict=True)))
 
     def target(self, item: Item) -> str:
         """Return the first label that the row accepts, or its letter."""

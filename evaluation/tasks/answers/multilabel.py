@@ -9,7 +9,7 @@ from itertools import accumulate
 from statistics import fmean
 from typing import Any
 
-from vocaleval.evaluation.core.requests import Answers
+from vocaleval.evaluation.core.requests import Answers, Form
 from vocaleval.evaluation.core.scores import ItemScore
 from vocaleval.evaluation.tasks.answers.base import AnswerType, References
 from vocaleval.evaluation.tasks.answers.lookalikes import require_one_separator
@@ -52,6 +52,10 @@ class MultiLabel(AnswerType):
     def answers(self, guesses: tuple[str, ...], item: Item | None = None) -> Answers:
         """Offer no ``choices``, since the answer is not one of them."""
         return Answers((), guesses)
+
+    def form(self, item: Item) -> Form:
+        """Offer each label on its own."""
+        return Form.of(self.choices, takes_several=True)
 
     def guesses(self, items: Sequence[Item]) -> tuple[str, ...]:
         """Start with the commonest labels, as many as give the highest micro-F1."""

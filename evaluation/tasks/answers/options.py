@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from vocaleval._errors import InputError
-from vocaleval.evaluation.core.requests import Answers
+from vocaleval.evaluation.core.requests import Answers, Form
 from vocaleval.evaluation.core.scores import ItemScore
 from vocaleval.evaluation.tasks.answers.base import LETTERS, AnswerType, References, lettered
 from vocaleval.evaluation.tasks.keys import Keys
@@ -78,6 +78,11 @@ class RowOptions(AnswerType):
         """Return the letters that the row has."""
         letters = self.choices if item is None else _letters(item)
         return Answers(letters, tuple(letter for letter in guesses if letter in letters))
+
+    def form(self, item: Item) -> Form:
+        """Show each option after its letter."""
+        pairs = zip(LETTERS, item.columns["options"], strict=False)
+        return Form({f"{letter}. {text}": letter for letter, text in pairs})
 
     def target(self, item: Item) -> str:
         """Return the first right letter."""

@@ -8,6 +8,7 @@ from statistics import fmean, median
 from typing import Any
 
 from vocaleval._errors import InputError
+from vocaleval.evaluation.core.requests import Form
 from vocaleval.evaluation.core.scores import ItemScore
 from vocaleval.evaluation.tasks.answers.base import AnswerType, References
 from vocaleval.evaluation.tasks.keys import Keys
@@ -64,6 +65,10 @@ class Rating(AnswerType):
     def settings(self) -> list[Any]:
         """The scale decides which replies are read."""
         return [self._scale]
+
+    def form(self, item: Item) -> Form:
+        """Offer the scale's points, if it has a few."""
+        return Form.of(self.choices, scale=self._scale)
 
     def stratum(self, item: Item) -> object:
         """Round the label to a tenth of the scale, since mean ratings are seldom equal."""

@@ -12,7 +12,7 @@ from vocaleval.loaders.suffixes import preferred_tables
 from vocaleval.loaders.tables import Row, read_table
 
 # Where other harnesses keep run settings and summaries, beside their replies.
-_OTHER_FOLDERS = {"_runs", "analysis"}
+_NOT_REPLIES = {"_runs", "analysis", "agreement_summary.json"}
 
 
 def export_folder(task: Task) -> str:
@@ -62,7 +62,7 @@ def _tables_in(task: Task, folder: Path) -> list[Path]:
     exported = folder / export_folder(task)
     top = exported if exported.is_dir() else folder
     files = preferred_tables(
-        path for path in walk_files(top) if _OTHER_FOLDERS.isdisjoint(path.relative_to(top).parts)
+        path for path in walk_files(top) if _NOT_REPLIES.isdisjoint(path.relative_to(top).parts)
     )
     if not files or layout.find(top, layout.RECORD):
         raise InputError(

@@ -1,0 +1,72 @@
+"""Reading people's answers: a table with a ``listener`` column, and several rows for an item."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
+
+from vocaleval._errors import InputError
+from vocaleval.evaluation.core.scores import Predictions
+from vocaleval.evaluation.core.task import Task
+from vocaleval.loaders.dataset import Dataset
+from vocaleval.loaders.tables import Row
+
+LISTENER, PEOPLE = "listener", "People"
+_COLUMNS = (LISTENER, "listener_id")
+
+
+def listeners_rows(task: Task, rows: Sequence[Row], dataset: Dataset) -> list[Row]:
+    """Return the rows under our column names, if they are people's answers, and otherwise none.
+
+    A model's file may repeat its data's own ``listener`` column, which says who gave the label.
+    """
+    theirs = task.formats.study_columns
+    if theirs and theirs.keys() <= rows[0].values.keys():
+        return [_renamed(task, row, theirs) for row in rows]
+    for column in _COLUMNS:
+        names = {row.text(column) for row in rows if column in row.values} - {""}
+        if names and names - {str(item.columns.get(column)) for item in dataset.items}:
+            return [_renamed(task, row, {column: LISTENER}) for row in rows]
+    return []
+
+
+def read_listeners(
+    task: Task, rows: Mapping[str, list[Row]], dataset: Dataset, categories: Sequence[str]
+) -> Predictions:
+    """Read each listener's rows as a model's. The items are those that somebody answered."""
+    if task.judge:
+        raise InputError(f"A judge reads one set of replies. Score each {LISTENER} apart.")
+    listeners = {name: task.formats.read(own, dataset, categories) for name, own in rows.items()}
+    answers: dict[str, list[str]] = {}
+    for name, own in listeners.items():
+        for row in own.rows.values():
+            if not row.failed:
+                answers.setdefault(row.id, []).append(name)
+    items = [item for item in dataset.in_categories(categories) if item.id in answers]
+    if not items:
+        raise InputError(
+            f"{next(iter(rows.values()))[0].path}: no listener has answered about the chosen "
+            f"{task.info.noun}. Give each row its item's id, and the answer as its response."
+        )
+
+    shown = {}
+    for item in items:
+        given = {name: listeners[name].rows[item.id] for name in answers[item.id]}
+        text = "\n".join(f"{name}: {row.response}" for name, row in given.items())
+        shown[item.id] = replace(given[answers[item.id][0]], response=text)
+    prompts = {own.prompt for own in listeners.values()}
+    return Predictions(
+        task.sampling.complete(items),
+        shown,
+        prompt=prompts.pop() if len(prompts) == 1 else "unknown",
+        # No listener need answer everything, so each keeps only the rows.
+        listeners={name: replace(own, items=[]) for name, own in listeners.items()},
+    )
+
+
+def _renamed(task: Task, row: Row, names: Mapping[str, str]) -> Row:
+    """Rename columns, and turn a rating that was saved as a number into the reply that it is."""
+    values = {names.get(column, column): cell for column, cell in row.values.items()}
+    for column in (name for known in task.formats.columns for name in known):
+        if isinstance(values.get(column), Real):
+            values[column] = replace(row, values=values).text(column) or None
+    return replace(row, values=values)
