@@ -2,6 +2,7 @@
 
 import io
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
@@ -35,29 +36,40 @@ def write_clips(speech: Path | None, out: Path | None) -> None:
 
 
 def run_demo(speech: Path | None, out: Path | None) -> None:
-    """Score three models on generated clips, probe their encoder, and write a report."""
+    """Score some models on generated clips, probe their encoder, and write a report."""
     page = out / "report.html" if out else Path("vocaleval-demo.html")
-    _say("Does the background noise rise or fall? Three models are asked about the same clips.\n")
+    _say("Does the background noise rise or fall? Each model is asked about the same clips.\n")
     with (
         tempfile.TemporaryDirectory(prefix="vocaleval-demo-") as scratch,
         _voices(speech) as voices,
     ):
         folder = out or Path(scratch)
-        with _step(f"1. Generating clips from {speech or f'{_VOICES} synthetic voices'}."):
+        with _step(f"Generating clips from {speech or f'{_VOICES} synthetic voices'}."):
             _generate(voices, folder)
-        runs = _score_three_models(folder, Path(scratch))
-        with _step("5. Probing each layer of that encoder, and writing the report."):
-            vocaleval.report([*runs, *_probes(folder)], page)
+        with _step("The acoustic baseline measures the noise in the signal."):
+            runs = [_run("baseline:acoustic", folder / "baseline")]
+        audio_lm = vocaleval.small_audio_lm()  # Outside a step, so that a download is shown.
+        with _step("A small audio-LM joins Whisper's encoder to SmolLM2. The join is untrained."):
+            runs.append(_run(audio_lm, folder / "small-audio-lm", "Whisper + untrained audio-LM"))
+        if speech is None:  # What it learns from synthetic voices does not carry over to real ones.
+            with _step("A linear read-out of the same encoder is trained now, on other voices."):
+                runs.append(_run_read_out(folder / "read-out", Path(scratch)))
+        probes = None
+        with _step("Probes ask each layer of that encoder."), _skipped_if_refused():
+            probes = vocaleval.probe(
+                "vocalgrad", _ENCODER, data=folder / _DATA, out=folder / "whisper"
+            )
+        with _step("Writing the report."):
+            vocaleval.report([*runs, probes] if probes else runs, page)
         if out:
-            with _step("6. Making a set with all nine attributes, for the manual's examples."):
+            with _step("Making a set with all nine attributes, for the manual's examples."):
                 _write_examples(voices, out)
         _show_board(runs)
-    _say(
-        "Both Whisper models have the same encoder, but only the read-out was trained to use it.\n"
-        "So whatever it hears and the audio-LM misses is lost after the encoder.\n\n"
-        f"Open {page} to play the clips and read the replies.\n"
-        f"For the real benchmark, 21,600 clips streamed from the Hub:\n\n    {_REAL_BENCHMARK}"
-    )
+    if probes:
+        _say(probes.verdicts[0]["verdict"])
+        _say("Whatever the encoder keeps and the audio-LM misses is lost after the encoder.\n")
+    _say(f"Open {page} to play the clips and read the replies.")
+    _say(f"For the real benchmark, 21,600 clips streamed from the Hub:\n\n    {_REAL_BENCHMARK}")
 
 
 @contextmanager
@@ -74,32 +86,19 @@ def _generate(voices: Path, folder: Path) -> int:
     return int(summary["rows"])
 
 
-def _score_three_models(folder: Path, scratch: Path) -> list[Path]:
+def _run(model: object, out: Path, name: str | None = None) -> Path:
+    vocaleval.run("vocalgrad", model, name=name, data=out.with_name(_DATA), limit=_CLIPS, out=out)
+    return out
+
+
+def _run_read_out(out: Path, scratch: Path) -> Path:
     from vocaleval.evaluation.models.transformers.read_out import ReadOut
 
-    def run(model: object, place: str, name: str | None = None) -> Path:
-        data, out = folder / _DATA, folder / place
-        vocaleval.run("vocalgrad", model, name=name, data=data, limit=_CLIPS, out=out)
-        return out
-
-    with _step("2. The acoustic baseline measures the noise in the signal."):
-        baseline = run("baseline:acoustic", "baseline")
-    audio_lm = vocaleval.small_audio_lm()  # Outside a step, so that its first download is shown.
-    with _step("3. A small audio-LM joins Whisper's encoder to SmolLM2. The join is untrained."):
-        untrained = run(audio_lm, "small-audio-lm", "Whisper + untrained audio-LM")
-    with _step("4. A linear read-out of the same encoder is trained now, on other voices."):
-        write_babble(scratch / "others", _TRAINING_VOICES, first=_VOICES + 1)
-        _generate(scratch / "others", scratch / "training")
-        rows = vocaleval.load_dataset("vocalgrad", scratch / "training" / _DATA)
-        trained = run(ReadOut(_ENCODER, rows), "read-out", "Whisper + trained read-out")
-    return [baseline, trained, untrained]
-
-
-def _probes(folder: Path) -> list[Path]:
-    with _skipped_if_refused():
-        vocaleval.probe("vocalgrad", _ENCODER, data=folder / _DATA, out=folder / "whisper")
-        return [folder / "whisper"]
-    return []
+    write_babble(scratch / "others", _TRAINING_VOICES, first=_VOICES + 1)
+    _generate(scratch / "others", scratch / "training")
+    model = ReadOut(_ENCODER, vocaleval.load_dataset("vocalgrad", scratch / "training" / _DATA))
+    shutil.rmtree(out / "vocalgrad", ignore_errors=True)  # An earlier demo fitted another one.
+    return _run(model, out, "Whisper + trained read-out")
 
 
 def _write_examples(speech: Path, out: Path) -> None:
@@ -128,7 +127,7 @@ def _show_board(runs: list[Path]) -> None:
 @contextmanager
 def _step(title: str) -> Iterator[None]:
     """Name a step. Of its progress bars and notices, pass on only the warnings."""
-    _say(title)
+    _say(f"- {title}")
     notices = io.StringIO()
     try:
         with redirect_stderr(notices):
@@ -143,7 +142,7 @@ def _skipped_if_refused() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        _say(f"   Skipped: {printable(str(error))}")
+        _say(f"  Skipped: {printable(str(error))}")
 
 
 def _say(text: str) -> None:

@@ -87,6 +87,10 @@ def test_the_readme_shows_the_demos_result(demo):
     assert [float(n) for n in re.findall(score, printed)] == expected
 
 
+def test_the_demo_can_be_repeated(after_the_demo, demo):
+    assert succeed("demo", "--out", "demo") == demo[1].stdout
+
+
 def test_clips_alone_need_a_folder():
     assert "--clips-only needs --out DIR" in cli("demo", "--clips-only").stderr
 
