@@ -62,7 +62,7 @@ def _part(part: Part) -> object:
         return part
     if isinstance(part, Clip):
         return hashlib.sha256(part.samples.tobytes()).hexdigest(), part.sample_rate
-    played: tuple[object, ...] = type(part).__name__, part.name, part.span, part.most_seconds
+    played: tuple[object, ...] = "AudioFile", part.name, part.span, part.most_seconds
     if part.channel is not None:
         played = (*played, part.channel)
     return (*played, part.condition.name) if part.condition else played

@@ -5,7 +5,7 @@ This module imports nothing heavy, because a command's help is made from it.
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
@@ -56,24 +56,21 @@ def _one_line(name: str, value: Any) -> str:
     return value
 
 
-def _temperature(name: str, value: Any) -> Any:
-    if not (isinstance(value, Real) and 0 <= float(value) < 1e3):
-        raise InputError(f"{option(name)} is {value!r}. Give 0 for greedy, or such as 0.7.")
-    return value
+def a_number(allows: Callable[[float], bool], remedy: str) -> Callable[[str, Any], float]:
+    """Return the check of an option that is a finite number in some range."""
+
+    def check(name: str, value: Any) -> float:
+        is_number = isinstance(value, Real) and not isinstance(value, bool)
+        if not (is_number and math.isfinite(value) and allows(float(value))):
+            raise InputError(f"{option(name)} has {value!r:.80}. Give {remedy}.")
+        return float(value)
+
+    return check
 
 
-def _share(name: str, value: Any) -> Any:
-    if not (isinstance(value, Real) and 0 < float(value) <= 1):
-        raise InputError(f"{option(name)} is {value!r}. Give a number above 0, up to 1.")
-    return value
-
-
-def _dollars(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not (isinstance(value, Real) and 0 <= float(value) < math.inf):
-        raise InputError(
-            f"{option(name)} has {value!r:.80}. Give a number of dollars, such as 2.5."
-        )
-    return float(value)
+_temperature = a_number(lambda number: 0 <= number < 1e3, "0 for greedy, or such as 0.7")
+_share = a_number(lambda number: 0 < number <= 1, "a number above 0, up to 1")
+_dollars = a_number(lambda number: number >= 0, "a number of dollars, such as 2.5")
 
 
 def _rates(name: str, value: Any) -> dict[str, float]:

@@ -26,6 +26,8 @@ class Budget:
 
     def charge(self, price: Price, usage: Mapping[str, int], seconds: float) -> None:
         """Add a reply. If its audio tokens are not counted, all input has the higher rate."""
+        if self.limit is None:
+            return
         all_audio = {
             **usage,
             "audio_tokens": usage.get("audio_tokens") or usage.get("input_tokens", 0),

@@ -6,27 +6,20 @@ This module imports nothing heavy, because a command's help is made from it.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from numbers import Real
 from typing import Annotated, Any, Self, TypedDict
 
-from vocaleval._errors import InputError
-from vocaleval._keywords import option
 from vocaleval.evaluation.core.declaration import Option
-from vocaleval.evaluation.core.options import BudgetOption, LocalModelOptions, Place, a_path
+from vocaleval.evaluation.core.options import (
+    BudgetOption,
+    LocalModelOptions,
+    Place,
+    a_number,
+    a_path,
+)
 
 _PANEL = "Training"
-
-
-def _positive(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not (isinstance(value, Real) and 0 < float(value) < math.inf):
-        raise InputError(f"{option(name)} is {value!r:.80}. Give a number above 0.")
-    return float(value)
-
-
-def _share(name: str, value: Any) -> float:
-    if not (isinstance(value, Real) and 0 <= float(value) < 1):
-        raise InputError(f"{option(name)} is {value!r:.80}. Give a number from 0 to under 1.")
-    return float(value)
+_positive = a_number(lambda number: number > 0, "a number above 0")
+_share = a_number(lambda number: 0 <= number < 1, "a number from 0 to under 1")
 
 
 def _whole(text: str, least: int = 1) -> Option:

@@ -23,7 +23,11 @@ _NAMES = {
 _SHARD = re.compile(r"(.+?)-\d{5}(?:-of-\d{5}.*)?\.parquet")
 
 
-class NoSplitsError(InputError):
+class SplitError(InputError):
+    """The data has no such split, or has several and none was chosen."""
+
+
+class NoSplitsError(SplitError):
     """A split was asked for, and the data has none."""
 
 
@@ -42,7 +46,7 @@ def choose_split(known: Collection[str], asked: str | None, where: object) -> st
     if not matches:
         start = f"has no split {asked!r}" if asked else "has several splits"
         hint = f" For a part of it, pass {option('limit')}." if "[" in wanted else ""
-        raise InputError(f"{where} {start}. Give one of these as split: {', '.join(known)}.{hint}")
+        raise SplitError(f"{where} {start}. Give one of these as split: {', '.join(known)}.{hint}")
     if asked is None:
         _log.info("%s has the splits %s. Taking %s.", where, ", ".join(known), matches[0])
     return matches[0]

@@ -18,6 +18,7 @@ from vocaleval.evaluation.training.examples import Examples, split_examples
 from vocaleval.evaluation.training.recipe import Recipe
 from vocaleval.evaluation.training.speech import SpeechSplit
 from vocaleval.loaders.dataset import Dataset
+from vocaleval.loaders.labelled.splits import SplitError
 
 SPEECH_OPTIONS = ("max_seconds", "synthetic_voices", "metadata")
 _VOCALGRAD = "vocalgrad"
@@ -95,9 +96,7 @@ def from_splits(
 
     try:
         train = plan(get_task(spec, data, "train", **wording), "train")
-    except InputError as error:
-        if "has no split" not in str(error):
-            raise
+    except SplitError as error:
         raise InputError(
             f"{error} Fine-tuning needs a train and a test split, as values of a column `split` "
             "or as folders."
