@@ -1,5 +1,6 @@
 """Predictions that come as several files, or as a folder of them."""
 
+import mimetypes
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,8 +9,8 @@ from vocaleval._util.files import walk_files
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.storage.record import read_record
-from vocaleval.loaders.suffixes import preferred_tables
-from vocaleval.loaders.tables import Row, read_table
+from vocaleval.loaders.suffixes import is_audio, preferred_tables
+from vocaleval.loaders.tables import Row, read_table, require_table
 
 # Where other harnesses keep run settings and summaries, beside their replies.
 _NOT_REPLIES = {"_runs", "analysis", "agreement_summary.json"}
@@ -46,7 +47,7 @@ def read_files(task: Task, files: Sequence[Path]) -> list[Row]:
     rows: list[Row] = []
     expected: set[str] = set()
     for file in files:
-        own = read_table(file, task.formats.columns)
+        own = _read_replies(task, file)
         used = known & {name for row in own for name in row.values}
         if rows and used != expected:
             raise InputError(
@@ -55,6 +56,27 @@ def read_files(task: Task, files: Sequence[Path]) -> list[Row]:
             )
         rows += own
         expected = used
+    return rows
+
+
+def _read_replies(task: Task, file: Path) -> list[Row]:
+    """Read one file. If it is the wrong file, changing its encoding or its columns is no remedy."""
+    try:
+        rows = read_table(file, task.formats.columns, free_object=True)
+    except InputError:
+        kind = mimetypes.guess_type(file.name)[0] or ""
+        if not (is_audio(file.name) or kind.startswith(("image/", "application/pdf"))):
+            raise
+        raise InputError(
+            f"{file} is not a table. Give a model's replies as JSON Lines, CSV, xlsx or Parquet, "
+            "with the columns id and response."
+        ) from None
+    if len(rows) == 1 and "format_version" in rows[0].values and "id" not in rows[0].values:
+        raise InputError(
+            f"{file} describes a run or its result, and holds no replies. Give the run's "
+            f"{layout.RESPONSES}, which is in the same folder."
+        )
+    require_table(rows, task.formats.columns, file)
     return rows
 
 
