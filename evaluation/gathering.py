@@ -1,6 +1,7 @@
 """Gathering the runs and experiments in some folders, and passing over what cannot be shown."""
 
 import logging
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,7 @@ from typing import Any
 
 from vocaleval._errors import InputError, RunError
 from vocaleval._keywords import option
+from vocaleval._util.secrets import HIDDEN
 from vocaleval.evaluation.experiments.registry import EXPERIMENTS
 from vocaleval.evaluation.report.command import run_command
 from vocaleval.evaluation.report.contents import Contents
@@ -25,6 +27,9 @@ from vocaleval.evaluation.storage.record import read_record
 _log = logging.getLogger("vocaleval")
 
 Source = Path | TaskRun | ExperimentResult
+
+# In a warning: the first error or reply, which it quotes last, and any file, path or address.
+_PRIVATE = re.compile(r"(?s:The first\b.*)|\S*(?:\w\.[A-Za-z]|[/\\]\S*[/\\])\S*\w")
 
 
 def gather(sources: Sequence[Source], data: Any, *, for_visitors: bool = False) -> Contents:
@@ -133,8 +138,9 @@ def _with_place(result: ExperimentResult, places: DataPlaces) -> ExperimentResul
 
 
 def _anonymous(result: Any) -> ExperimentResult:
-    """Drop the model's folders and the warnings, which can name the owner's files and servers."""
-    anonymous: ExperimentResult = replace(result, model=short_name(result.model), warnings=[])
+    """Drop the model's folders, and the parts of warnings that can name files or servers."""
+    warnings = [_PRIVATE.sub(HIDDEN, warning) for warning in result.warnings]
+    anonymous: ExperimentResult = replace(result, model=short_name(result.model), warnings=warnings)
     return anonymous
 
 

@@ -9,6 +9,12 @@ from vocaleval.evaluation.models.base import Backend
 
 #: Raise this when a baseline's answers change, so that its old runs are not extended.
 _VERSION = 1
+#: What each baseline is, for a reader who meets its name among those of models.
+MEANINGS = {
+    "baseline:acoustic": "a program that measures the signal, and no language model",
+    "baseline:majority": "a rule that hears nothing, and always gives the most frequent answer",
+    "baseline:random": "a rule that hears nothing, and answers at random",
+}
 
 
 class Baseline(Backend):
