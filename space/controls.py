@@ -1,20 +1,18 @@
-"""What the tabs share, so that they work by keyboard and on a phone."""
+"""What the tabs share, so that they work by keyboard and on a phone, and outlast a reload."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
-#: Gradio's margins would push two of the four tabs into a menu. This goes in the page's head,
-#: because Gradio confines the rules in its ``css`` option to the inside of the app.
-PHONE_CSS = """
-@media (max-width: 36rem) {
-  .gradio-container .app { padding-inline: .6rem !important; }
-  .gradio-container .html-container { padding-inline: 0 !important; }
-  .gradio-container .tab-container button { padding-inline: .35rem !important; }
-  .gradio-container fieldset label { padding-inline: .5rem !important; }
-}
-"""
+from vocaleval import __version__
+
+
+def head() -> str:
+    """Return the page's own styles and script. Gradio's ``css`` option reaches only the app."""
+    style, script = (Path(__file__).with_suffix(end).read_text("utf-8") for end in (".css", ".js"))
+    return f"<style>{style}</style><script>{script}</script>"
 
 
 def choice(label: str, options: Sequence[tuple[str, str]], **settings: Any) -> Any:
@@ -22,6 +20,13 @@ def choice(label: str, options: Sequence[tuple[str, str]], **settings: Any) -> A
     return gr.Radio(options, label=label, **{"value": options[0][1], **settings})
 
 
-def focus(selector: str) -> str:
-    """Return a script that moves the keyboard's focus, once Gradio has drawn the change."""
-    return f"() => {{ setTimeout(() => document.querySelector('{selector}')?.focus(), 200); }}"
+def kept(name: str, start: dict[str, Any]) -> Any:
+    """Keep a value in the visitor's browser. Gradio reloads the page after a lost connection."""
+    # It holds nothing secret, and a fixed key lets it outlast a restart of the app.
+    return gr.BrowserState(start, storage_key=f"vocaleval-{__version__}-{name}", secret=name)
+
+
+def lead_to(selector: str, *events: Any) -> None:
+    """After each of these events, bring an element into view, and give it the keyboard's focus."""
+    for event in events:
+        event.then(None, js=f"() => {{ leadTo('{selector}'); }}")

@@ -21,6 +21,7 @@ from vocaleval.evaluation.tasks.registry import get_task
 from vocaleval.loaders.audio import Clip
 
 VOICES, TRIALS, BASELINE_TRIALS = 6, 36, 120
+BASELINE = "baseline:acoustic"
 
 
 class Voices:
@@ -56,19 +57,17 @@ class Voices:
 
 
 def _measure_baseline(search: ThresholdSearch) -> dict[str, Any]:
-    return ask_in_rounds("threshold", search, get_model("baseline:acoustic"), None).thresholds[0]
+    return ask_in_rounds("threshold", search, get_model(BASELINE), None).thresholds[0]
 
 
 class HearingTest:
-    """One visitor's trials, which are kept in memory alone.
+    """One visitor's trials, which follow from a seed and the answers so far.
 
     Every strength is played in both directions, as for a model. A person would remember the
     first of the two, so each round is shuffled, and no answer is marked until the end.
     """
 
-    def __init__(self, voices: Voices, category: str, seed: int | None = None) -> None:
-        self.voices, self.category = voices, category
-        seed = random.randrange(2**31) if seed is None else seed
+    def __init__(self, voices: Voices, category: str, seed: int) -> None:
         self._search = voices.search(category, TRIALS, seed, round_pairs=VOICES)
         self._rows: dict[str, Response] = {}
         self._trials = self._shuffled(random.Random(seed))

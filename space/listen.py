@@ -7,6 +7,7 @@ import time
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from statistics import fmean
 from typing import Any
 
 import gradio as gr
@@ -27,7 +28,7 @@ from vocaleval.loaders.dataset import Dataset
 from vocaleval.loaders.sources import Data
 from vocaleval.metrics.uncertainty.intervals import wilson
 from vocaleval.space import own_threshold, words
-from vocaleval.space.controls import choice, focus
+from vocaleval.space.controls import choice, kept, lead_to
 
 _log = logging.getLogger("vocaleval")
 
@@ -35,6 +36,9 @@ _PATIENCE_SECONDS = 10
 _REST_SECONDS = 300  # After a failure, before the Hub is tried again.
 _ANY = "any"
 _GENERATED = "The Hub is out of reach, so this clip is generated, from a synthetic voice."
+
+#: For each category, how many of a visitor's guesses were right, and how many there were.
+Tally = dict[str, list[int]]
 
 
 @dataclass(frozen=True)
@@ -45,14 +49,6 @@ class Round:
     category: str
     label: str
     credit: str
-
-
-@dataclass(frozen=True)
-class Game:
-    """One visitor's open round, and each guess as its category and whether it was right."""
-
-    round: Round | None = None
-    guesses: tuple[tuple[str, bool], ...] = ()
 
 
 class Clips:
@@ -100,7 +96,7 @@ class Clips:
 
 def tab(app: Any, clips: Clips) -> None:
     """Lay the tab out."""
-    game = gr.State(Game())
+    asked, tally = gr.State(), kept("guesses", {})
     gr.Markdown(
         "## Which way does it change?\n\nPlay the clip, and say whether the attribute increases or "
         "decreases. Your score appears beside those of people and of published models."
@@ -117,21 +113,26 @@ def tab(app: Any, clips: Clips) -> None:
                 ]
             following = gr.Button("Next clip", elem_id="next-clip")
         with gr.Column():
-            standing = gr.HTML(_standing(Game()), elem_id="standing")
+            standing = gr.HTML(_standing({}), elem_id="standing")
+            with gr.Accordion("Reset my score", open=False):
+                reset = gr.Button("Discard my guesses")
 
-    def ask(game: Game, name: str) -> list[Any]:
+    def ask(name: str) -> list[Any]:
         found = clips.draw(None if name == _ANY else name)
-        return [replace(game, round=found), _question(found), *[gr.update(interactive=True)] * 2]
+        return [found, _question(found), *[gr.update(interactive=True)] * 2]
 
-    asking = ask, [game, category], [game, question, *buttons]
-    for event in (app.load, category.input):
-        event(*asking, api_visibility="private")
-    following.click(*asking, api_visibility="private").then(None, js=focus("#question audio"))
+    private = {"api_visibility": "private"}
+    asking = ask, category, [asked, question, *buttons]
+    app.load(*asking, **private)
+    app.load(_standing, tally, standing, **private)
+    category.input(*asking, trigger_mode="always_last", **private)
+    lead_to("#question audio", following.click(*asking, **private))
+    reset.click(lambda: [{}, _standing({})], None, [tally, standing], **private)
     for label, button in zip(vocalgrad.DIRECTIONS.values(), buttons, strict=True):
-        outputs = [game, question, standing, *buttons]
-        guessing = button.click(partial(_guess, label), game, outputs, api_visibility="private")
-        guessing.then(None, js=focus("#next-clip"))  # The button that had it is now disabled.
-    own_threshold.section()
+        guess = partial(_guess, label), [asked, tally], [asked, tally, question, standing, *buttons]
+        # One queue for both buttons, so that two quick presses count once.
+        lead_to("#next-clip", button.click(*guess, concurrency_id="guess", **private))
+    own_threshold.section(app)
 
 
 def _generated(category: str | None) -> Round:
@@ -142,16 +143,18 @@ def _generated(category: str | None) -> Round:
     return Round(media_of(clip), category, vocalgrad.DIRECTIONS[direction], _GENERATED)
 
 
-def _guess(label: str, game: Game) -> list[Any]:
-    if not (asked := game.round):
-        return [gr.skip()] * 5
+def _guess(label: str, asked: Round | None, tally: Tally) -> list[Any]:
+    closed = [gr.update(interactive=False)] * 2
+    if asked is None:
+        return [gr.skip()] * 4 + closed
     is_right = label == asked.label
-    game = Game(None, (*game.guesses, (asked.category, is_right)))
+    right, total = tally.get(asked.category, (0, 0))
+    tally = tally | {asked.category: [right + is_right, total + 1]}
     attribute = asked.category.replace("_", " ")
     text = f"{'Right' if is_right else 'Not quite'}: the {attribute} {asked.label}s."
     shown = html.part("notice", text, "right" if is_right else "wrong")
     shown += html.part("player", asked.media) + html.part("aside", asked.credit)
-    return [game, shown, _standing(game), *[gr.update(interactive=False)] * 2]
+    return [None, tally, shown, _standing(tally), *closed]
 
 
 def _question(asked: Round) -> str:
@@ -160,14 +163,14 @@ def _question(asked: Round) -> str:
     return text + player + html.part("aside", asked.credit)
 
 
-def _standing(game: Game) -> str:
-    right, total = sum(is_right for _, is_right in game.guesses), len(game.guesses)
-    heard = [name for name, _ in game.guesses if name in vocalgrad.CATEGORIES]
-    heard = heard or list(vocalgrad.CATEGORIES)
+def _standing(tally: Tally) -> str:
+    right, total = (sum(counts[at] for counts in tally.values()) for at in (0, 1))
+    heard = {name: counts[1] for name, counts in tally.items() if name in vocalgrad.CATEGORIES}
+    heard = heard or dict.fromkeys(vocalgrad.CATEGORIES, 1)
     rows: list[tuple[str, float, Any]] = [
         (
             figure.name.partition(",")[0],
-            sum(figure.by_category[name] for name in heard) / len(heard),
+            fmean([figure.by_category[name] for name in heard], list(heard.values())),
             None,
         )
         for figure in PUBLISHED

@@ -22,7 +22,7 @@ from vocaleval.evaluation.runs.load import TaskRun
 from vocaleval.evaluation.tasks.registry import data_for, get_tasks
 from vocaleval.loaders.tables import binary_format, csv_bytes, read_table
 from vocaleval.space import words
-from vocaleval.space.controls import choice
+from vocaleval.space.controls import choice, lead_to
 from vocaleval.space.guard import KEPT_SECONDS, MAX_UPLOAD_BYTES
 
 _MAX_MODELS = 30
@@ -30,7 +30,8 @@ _EXAMPLE = "example.csv"
 _HELP = (
     "JSON Lines, JSON, CSV, xlsx or Parquet with `id` and `response`, or a file in the benchmark's "
     f"own format. It may be gzipped, and unpack to {MAX_UPLOAD_BYTES // 10**6} MB. It is deleted "
-    f"after about {KEPT_SECONDS // 60} minutes. Open-ended coaching is not judged here."
+    f"after about {KEPT_SECONDS // 60} minutes. Open-ended coaching is not judged here. "
+    "The messages are those of the command `vocaleval score`, and may name its options."
 )
 
 
@@ -45,7 +46,8 @@ def tab(data: Any) -> None:
             names = [(f"{task.info.title} ({name})", name) for name, task in _tasks().items()]
             task = choice("Task", names)
             partial_only = gr.Checkbox(
-                label=words.ONLY_PRESENT, info="Otherwise a clip with no row counts as wrong."
+                label="--partial: score only the rows that are present",
+                info="Otherwise a clip with no row counts as wrong.",
             )
             gr.Markdown(_HELP)
         with gr.Column():
@@ -54,8 +56,11 @@ def tab(data: Any) -> None:
         button = gr.Button("Score the file", variant="primary")
         example = gr.Button("No replies? Score an example", min_width=260)
     result = gr.HTML(elem_id="score-result")
-    button.click(partial(_score, data), [task, upload, partial_only], result, api_name="score")
-    example.click(partial(_score_example, data), None, result, api_visibility="private")
+    lead_to(
+        "#score-result",
+        button.click(partial(_score, data), [task, upload, partial_only], result, api_name="score"),
+        example.click(partial(_score_example, data), None, result, api_visibility="private"),
+    )
 
 
 @cache
@@ -71,14 +76,14 @@ def _score(data: Any, name: str, upload: str | None, only_present: bool) -> str:
     source = _source(task, data)
     with tempfile.TemporaryDirectory() as folder:
         # Alone and under a fixed name, it cannot pass for part of a run's folder.
-        path = Path(shutil.copyfile(upload, Path(folder, "upload")))
+        path = Path(shutil.copyfile(upload, Path(folder, f"upload{Path(upload).suffix}")))
         try:
             return _shown(task, path, source, only_present)
         except (InputError, RunError) as error:
             text = str(error).replace(str(path), Path(upload).name)
             if source and Path(source).is_dir():
                 text = text.replace(str(Path(source).resolve()), "the app's data")
-            return html.part("notice", words.for_visitor(text), "wrong")
+            return html.part("notice", text, "wrong")
 
 
 def _source(task: Task, data: Any) -> Any:
@@ -111,8 +116,7 @@ def _shown(task: Task, path: Path, data: Any, only_present: bool) -> str:
         raise InputError(f"{path} has over {_MAX_MODELS} models. Split it.")
     listed, parts = [], []
     for run in runs:
-        warnings = list(map(words.for_visitor, run.summary.warnings))
-        summary = replace(run.summary, model=run.summary.model or "Your file", warnings=warnings)
+        summary = replace(run.summary, model=run.summary.model or "Your file")
         listed.append(TaskRun(None, None, scored=run, shown=summary))
         parts.append(html.part("report", report_of(listed[-1]), summary.model))
     if task.name == "vocalgrad":

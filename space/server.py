@@ -1,5 +1,6 @@
 """Putting the tabs together, and serving them."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ from vocaleval.evaluation.report import html
 from vocaleval.evaluation.tasks.registry import data_for, get_task
 from vocaleval.loaders.suffixes import AUDIO_SUFFIXES
 from vocaleval.space import listen, scoring, voice
-from vocaleval.space.controls import PHONE_CSS, choice
+from vocaleval.space.controls import choice, head
 from vocaleval.space.guard import KEPT_SECONDS, MAX_UPLOAD_BYTES, UploadsOnly
 
 _INTRODUCTION = """\
@@ -64,13 +65,14 @@ def build(settings: AppSettings) -> Any:
 def serve(settings: AppSettings, host: str | None = None, port: int | None = None) -> None:
     """Run the app until it is stopped. On a Space, the environment gives the address."""
     app = build(settings)
+    logging.getLogger("vocaleval").setLevel(logging.WARNING)  # Nobody follows a visitor's rounds.
     try:
         app.launch(
             server_name=host,
             server_port=port,
             theme=gr.themes.Default(primary_hue="blue", font=["system-ui", "sans-serif"]),
             css=html.asset("parts.css"),
-            head=f"<style>{PHONE_CSS}</style><script>{html.asset('parts.js')}</script>",
+            head=f"{head()}<script>{html.asset('parts.js')}</script>",
             max_file_size=MAX_UPLOAD_BYTES,
             app_kwargs={"middleware": [Middleware(UploadsOnly, playable=AUDIO_SUFFIXES)]},
             footer_links=[],

@@ -16,6 +16,7 @@ from vocaleval.dataset_scripts.vocalgrad.sweep import RATE
 from vocaleval.evaluation.core.requests import REASONING_BUDGET, Question
 from vocaleval.evaluation.inference.session import Session
 from vocaleval.evaluation.inference.workload import Workload
+from vocaleval.evaluation.models.baselines import MEANINGS
 from vocaleval.evaluation.models.registry import get_model
 from vocaleval.evaluation.report import html
 from vocaleval.evaluation.report.media import media_of
@@ -26,7 +27,7 @@ from vocaleval.loaders.decoding import Limit
 from vocaleval.loaders.suffixes import AUDIO_FORMATS
 from vocaleval.metrics.vocalgrad import MAIN
 from vocaleval.space import words
-from vocaleval.space.controls import choice
+from vocaleval.space.controls import choice, lead_to
 from vocaleval.space.guard import KEPT_SECONDS, MAX_UPLOAD_BYTES
 
 _log = logging.getLogger("vocaleval")
@@ -34,6 +35,11 @@ _log = logging.getLogger("vocaleval")
 # A small file can unpack into hours, or into many channels.
 _LIMIT = Limit(seconds=20, samples=8_000_000)
 _NAME = "The recording"
+# By the number of directions that a reply names.
+_UNREAD = {
+    0: "names neither “increase” nor “decrease”, and so counts as wrong",
+    2: "names both “increase” and “decrease”, and so counts as wrong",
+}
 
 
 class Answerer:
@@ -45,9 +51,7 @@ class Answerer:
         question = self._question("volume", Clip(np.zeros(1, np.float32), 16_000))
         self._session.model.caveats(question.example(self._task.decoding))
         self.name = Path(spec).name if Path(spec).exists() else spec
-        self.description = self.name
-        if spec == "baseline:acoustic":
-            self.description += ", a program that measures the signal and is no language model"
+        self.description = f"{spec}, {MEANINGS[spec]}" if spec in MEANINGS else self.name
 
     def reply(self, category: str, clip: Clip) -> str:
         """Ask VocalGrad's question, under its protocol."""
@@ -77,9 +81,9 @@ def tab(answerer: Answerer) -> None:
     )
     with gr.Row():
         with gr.Column():
-            audio = gr.Audio(
-                sources=["upload", "microphone"], type="filepath", label="Your voice", buttons=[]
-            )
+            # The recorder's own upload would refuse what a browser takes for video, such as WebM.
+            audio = gr.Audio(sources="microphone", type="filepath", label="Your voice", buttons=[])
+            upload = gr.UploadButton("Upload a recording")
             gr.Markdown(
                 f"{AUDIO_FORMATS}, of up to {MAX_UPLOAD_BYTES // 10**6} MB. The first "
                 f"{_LIMIT.seconds} seconds are used, and the file is deleted after about "
@@ -98,19 +102,12 @@ def tab(answerer: Answerer) -> None:
         with gr.Column():
             start = f"Hear and see the change here, with the answer of {answerer.description}."
             result = gr.HTML(html.part("aside", start), elem_id="voice-result")
-    button.click(
-        partial(_on_upload, answerer),
-        [audio, *choices],
-        result,
-        api_name="transform",
-        scroll_to_output=True,
-    )
-    supplied.click(
-        partial(_on_supplied, answerer),
-        choices,
-        result,
-        api_visibility="private",
-        scroll_to_output=True,
+    upload.upload(None, upload, audio, js="file => file")
+    on_upload, on_supplied = partial(_on_upload, answerer), partial(_on_supplied, answerer)
+    lead_to(
+        "#voice-result",
+        button.click(on_upload, [audio, *choices], result, api_name="transform"),
+        supplied.click(on_supplied, choices, result, api_visibility="private"),
     )
 
 
@@ -126,7 +123,7 @@ def _on_upload(
     try:
         original, is_cut = decode_start(read_bytes(Path(upload)), _NAME, _LIMIT)
     except InputError as error:
-        return html.part("notice", str(error).replace("Fetch", "Upload"), "wrong")
+        return html.part("notice", str(error), "wrong")
     text = f"The recording is long, so only its first {original.duration_seconds:.0f} s are used."
     notice = html.part("notice", text) if is_cut else ""
     change = category, tier, curve, direction
@@ -166,7 +163,8 @@ def _transformed(
             text, kind = f"{answerer.name} measures only the benchmark's own attributes.", ""
     else:
         kind = "right" if MAIN(reply) == label else "wrong"
-        text = f"{answerer.name} answers “{reply[:2000]}”, which is {kind}."
+        verdict = _UNREAD.get(len(MAIN.directions(reply)), f"is {kind}")
+        text = f"{answerer.name} answers “{reply[:2000]}”, which {verdict}."
     pictures = "Each picture is a spectrogram: time runs across, pitch upwards, and bright is loud."
     return (
         html.part("notice", text, kind) + html.part("players", clips) + html.part("aside", pictures)

@@ -1,6 +1,4 @@
-"""VocalGrad's terms, and our error messages, in a visitor's words."""
-
-import re
+"""VocalGrad's terms in a visitor's words."""
 
 from vocaleval.dataset_scripts.vocalgrad import attributes
 
@@ -17,9 +15,6 @@ TERMS = (
     "A category is the attribute that changes. A tier is the size of the change: low, mid or high. "
     f"A curve is its shape: {'; '.join(f'{name} is {plain}' for plain, name in CURVES)}."
 )
-ONLY_PRESENT = "Score only the rows that are present"
-
-_WITH_A_FLAG = re.compile(r"(?:^|(?<=\. ))(?=[A-Z](?:(?!\. ).)* --[a-z])")
 
 
 def question(category: str) -> str:
@@ -28,10 +23,3 @@ def question(category: str) -> str:
     is_known = category in attributes.attribute_names()
     increase = is_known and attributes.named_attribute(category).increase
     return f"{asked} Increase means that {increase}." if increase else asked
-
-
-def for_visitor(message: str) -> str:
-    """Name the app's own control for a remedy that has one, and say where the other flags apply."""
-    message = message.replace("Pass --partial", f"Tick “{ONLY_PRESENT}”")
-    message = message.replace("--partial scores the others, as a sample.", "They are left out.")
-    return _WITH_A_FLAG.sub("With the vocaleval command: ", message)

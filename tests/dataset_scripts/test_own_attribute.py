@@ -110,11 +110,12 @@ sys.path.append({str(tmp_path)!r})
 from vocaleval.dataset_scripts.vocalgrad.attributes import chosen_attributes
 from vocaleval.space import hearing, listen, own_threshold, voice, words
 print(len(chosen_attributes(None)), words.ATTRIBUTES[-1], listen._generated("slow_drift").category)
-test, trial, _ = own_threshold._start(hearing.Voices(), "slow_drift")
+voices = hearing.Voices()
+progress, trial, *_ = own_threshold._start(voices, {{"tests": {{}}}}, "slow_drift")
 print("Increase means that up." in trial)
-while test.trial:
-    shown = own_threshold._answer("increase", test)[1]
-print("Your threshold" in shown)
+progress["tests"]["slow_drift"]["answers"] = ["increase"] * 35
+shown = own_threshold._answer(voices, "increase", progress)[1]
+print("You got 18 of 36 right" in shown)
 choices = "slow_drift", "high", "linear", "up"
 clip = listen.Clip(listen.babble(1), 48_000)
 answerer = voice.Answerer("baseline:acoustic")

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from vocaleval.space.hearing import HearingTest, Voices
+from vocaleval.space.own_threshold import in_words
 
 
 @pytest.fixture(scope="module")
@@ -39,3 +40,16 @@ def test_a_known_threshold_is_found_roughly(voices):
 def test_guessing_gives_no_threshold(voices):
     found = [take(voices, seed, lambda _: 0.5)["threshold"] for seed in range(6)]
     assert found.count(None) >= 5
+
+
+@pytest.mark.parametrize(
+    ("chance_of_right", "expected"),
+    [
+        (lambda _: 1, "You got 36 of 36 right. You were mostly right even near the smallest"),
+        (lambda _: 0.5, "Guessing often scores the same. So these answers show no threshold"),
+        (lambda _: 0, "You got 0 of 36 right. That is fewer than guessing gets"),
+        (lambda decibels: 1 if decibels > 3 else 0.5, "Your threshold: "),
+    ],
+)
+def test_each_outcome_has_its_own_words(voices, chance_of_right, expected):
+    assert expected in in_words(take(voices, 0, chance_of_right))
