@@ -18,6 +18,18 @@ class Table:
     sections: list[list[list[str]]]
     note: str = ""
 
+    @property
+    def rows(self) -> list[list[str]]:
+        """The rows of all its sections."""
+        return [row for section in self.sections for row in section]
+
+    @property
+    def text_columns(self) -> set[int]:
+        """The positions of the first column, and of any other that holds no numbers."""
+        cells = ((at, cell) for row in self.rows for at, cell in enumerate(row))
+        numbers = {at for at, cell in cells if at and cell.startswith(tuple("0123456789+-<$"))}
+        return set(range(len(self.columns))) - numbers
+
 
 @dataclass(frozen=True)
 class Bars:

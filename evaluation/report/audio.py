@@ -1,7 +1,8 @@
 """Filling the room that is left on a page with the cards' audio."""
 
 import logging
-from collections.abc import Hashable, Iterator, Sequence
+from collections import deque
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 from vocaleval._errors import InputError, RunError
@@ -22,17 +23,16 @@ _WITHHELD = "not redistributed by the benchmark; --all-audio embeds it"
 def add_audio(runs: Sequence[Examples], room: int, *, all_audio: bool) -> None:
     """Give cards their players, or the reason that they have none.
 
-    The run with the fewest bytes so far goes next, so that long recordings get their turn, and
-    what one run does not need goes to the others. A clip that several cards play is stored once.
+    Every run's samplers come first. The run with the fewest bytes so far goes next, so that long
+    recordings get their turn, and what one run does not need goes to the others. A clip that
+    several cards play is stored once.
     """
     page = _Page(room - _MARKUP_BYTES * sum(len(run.cards) for run in runs), all_audio)
-    turns = [_Turn(run, iter(run.cards)) for run in runs]
-    while turns:
-        turn = min(turns, key=lambda other: other.used)
-        if card := next(turn.cards, None):
-            card.no_audio = page.embed(card, turn)
-        else:
-            turns.remove(turn)
+    turns = [_Turn(run, deque(run.cards)) for run in runs]
+    while turns := [turn for turn in turns if turn.cards]:
+        turn = min(turns, key=lambda other: (not other.cards[0].is_sampler, other.used))
+        card = turn.cards.popleft()
+        card.no_audio = page.embed(card, turn)
     for run in runs:
         for card in run.cards:
             if card.no_audio == _LEFT_OUT and page.share(card, run):  # Another run brought it.
@@ -45,7 +45,7 @@ class _Turn:
     """How far one run has got."""
 
     examples: Examples
-    cards: Iterator[Card]
+    cards: deque[Card]
     used: int = 0
     too_large: int = 0
     is_reachable: bool = True
@@ -106,4 +106,5 @@ class _Page:
 def _key(card: Card, examples: Examples) -> Hashable:
     """Name what the model heard: the files' content, and the parts of them that were played."""
     heard = examples.run.predictions.rows[card.playable.id].audio_hash
-    return heard or id(examples), card.playable.audio
+    source = examples.dataset.source
+    return heard or (id(examples) if source.is_in_memory else str(source)), card.playable.audio

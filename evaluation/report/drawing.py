@@ -184,6 +184,7 @@ def _scatter(plot: Scatter, colour: str) -> Figure:
         axes.set(xscale="log", xmargin=0.1)
     else:
         axes.set_xlim(0, 1.1 * max(xs) or 1)
+        axes.locator_params(axis="x", nbins=4)
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     if measure.is_share:
         axes.yaxis.set_major_formatter(PercentFormatter(1, symbol=None))

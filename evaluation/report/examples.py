@@ -2,7 +2,7 @@
 
 import logging
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
@@ -16,6 +16,7 @@ from vocaleval.evaluation.tasks.conditioned import stored_condition
 from vocaleval.loaders.conditions import Condition
 from vocaleval.loaders.dataset import Dataset, Item
 from vocaleval.loaders.selection import balanced_order
+from vocaleval.metrics.groups import UNKNOWN
 
 _log = logging.getLogger("vocaleval")
 
@@ -24,9 +25,10 @@ _OUTCOMES = {True: "right", False: "wrong", None: "answered"}
 _MAX_CARDS, _LEAST_CARDS = 120, 6
 _MAX_CHARACTERS = 20_000  # Of one reply.
 _CARD_BYTES = 900  # The markup around a card's text.
+_SHORT_SECONDS = 10  # Clips up to this long take too little room to choose between.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Example:
     """One item's answer.
 
@@ -62,6 +64,7 @@ class Card:
         playable: Its item with the audio's files, which scoring did not need.
         prompt: The prompt, if the task still gives the one that was sent.
         transcript: What a cascade heard, unless the audio may not be shared.
+        is_sampler: True for the few cards that between them have a clip in every category.
         players: Its audio, once there is room for it.
         no_audio: Otherwise, the reason.
     """
@@ -71,6 +74,7 @@ class Card:
     playable: Item
     prompt: str | None
     transcript: str | None = None
+    is_sampler: bool = False
     players: Sequence[Player] = ()
     no_audio: str = ""
 
@@ -96,6 +100,21 @@ class Examples:
     rows: list[Example]
     cards: list[Card] = field(default_factory=list)
 
+    def cells(self, column: str) -> list[str]:
+        """Return each row's value in a column. An empty one has the name that breakdowns use."""
+        found = (row.item.columns.get(column) for row in self.rows)
+        texts = [str(cell) if isinstance(cell, str | int) else "" for cell in found]
+        return [text or UNKNOWN for text in texts] if any(texts) else texts
+
+    def categories(self) -> Iterator[tuple[str, list[tuple[str, ...]]]]:
+        """Yield each thing that the task itself sorts rows by, with every row's values."""
+        for column in self.run.scores.groups:
+            yield column, [(cell,) if cell else () for cell in self.cells(column)]
+        labels = [tuple(row.score.accepted or row.score.topics) for row in self.rows]
+        if any(labels):
+            yield self.run.task.info.label_noun, [own or ("none",) for own in labels]
+        yield "fault", list(map(_faults, self.rows))
+
     def keep_cards_within(self, room: int) -> int:
         """Drop the last cards until their text fits, and return its size."""
         size = sum(card.size for card in self.cards)
@@ -104,23 +123,36 @@ class Examples:
         return size
 
 
-def examples_of(run: ScoredRun, data: Any) -> Examples:
-    """Describe every answer, and make cards, mistakes first. ``data`` is where moved data is."""
+def examples_of(run: ScoredRun, data: Any, sampled: set[Hashable], *, all_audio: bool) -> Examples:
+    """Describe every answer, and make cards: the samplers, more mistakes, and then the rest.
+
+    Args:
+        run: The run.
+        data: Where its data is, if that has moved.
+        sampled: The audio of the page's samplers so far. This run's is added.
+        all_audio: True if the page may play what a benchmark does not redistribute.
+    """
     # Any stretch of this order is spread over the categories, and all runs on the items share it.
     rows = sorted(_described(run), key=lambda example: zlib.crc32(ascii(example.item.id).encode()))
     first = _spread(run, [row for row in rows if row.outcome in MISTAKES])
     then = _spread(run, [row for row in rows if row.outcome not in MISTAKES])
+    if run.task.scorer.parser == "rating":  # No rating is wrong, so the furthest off stand in.
+        rows.sort(key=_error, reverse=True)
+        then = [row.item.id for row in rows if row.outcome not in MISTAKES]
     # The last fifth is kept for right answers, so that there are some to listen to.
     first = first[: max(_MAX_CARDS * 4 // 5, _MAX_CARDS - len(then))]
 
     found = Examples(run, _with_audio_files(run, data), rows)
     playable, has_prompt = {i.id: i for i in found.dataset.items}, _has_prompt(run, found.dataset)
+    may_share = run.task.dataset.may_share
+    audio = {name: i.audio for name, i in playable.items() if all_audio or may_share(i)}
+    samplers = list(islice(_samplers(found, audio, sampled), _MAX_CARDS // 2))
     positions = {row.item.id: position for position, row in enumerate(rows)}
-    for name in [*first, *then][:_MAX_CARDS]:
+    for name in islice(dict.fromkeys([*samplers, *first, *then]), _MAX_CARDS):
         prompt = run.task.prompt.question(playable[name]).text if has_prompt else None
-        heard = _changed(playable[name], run.task.condition)
-        words = run.predictions.rows[name].transcript if run.task.dataset.may_share(heard) else None
-        found.cards.append(Card(rows[positions[name]], positions[name], heard, prompt, words))
+        heard, at = _changed(playable[name], run.task.condition), positions[name]
+        words = run.predictions.rows[name].transcript if may_share(heard) else None
+        found.cards.append(Card(rows[at], at, heard, prompt, words, name in samplers))
     return found
 
 
@@ -162,6 +194,44 @@ def _described(run: ScoredRun) -> Iterator[Example]:
         if (extra := len(text) - _MAX_CHARACTERS) > 0:
             text = f"{text[:_MAX_CHARACTERS]} [and {extra:,} characters more]"
         yield Example(item, score, "failed" if row.failed else outcome, text)
+
+
+def _error(row: Example) -> float:
+    return abs(float(row.score.prediction or "inf") - float(row.score.label or 0))
+
+
+def _faults(row: Example) -> tuple[str, ...]:
+    """Return the judge's unfavourable verdicts, which a reply that is right overall may have."""
+    lines = (line for side in (row.score.statements or {}).values() for line in side)
+    verdicts = (verdict for line in lines for verdict in line.verdicts)
+    # A verdict's first word is its label, and any others are the claims that it refers to.
+    return tuple(sorted({text.split()[0] for text, is_favourable in verdicts if not is_favourable}))
+
+
+def _samplers(
+    found: Examples, audio: Mapping[str, Hashable], sampled: set[Hashable]
+) -> Iterator[str]:
+    """Yield the ids of a few rows that can be played, and that leave no category out.
+
+    Each category gets a mistake if it has one. This is a greedy set cover, in which a clip costs
+    its length, or nothing if the page has it already.
+    """
+    left: dict[Example, set[tuple[str, str]]] = {
+        row: set() for row in found.rows if audio.get(row.item.id) and row.outcome != "failed"
+    }
+    for name, cells in found.categories():
+        for row, values in zip(found.rows, cells, strict=True):
+            left.get(row, set()).update((name, value) for value in values)
+
+    def merit(row: Example) -> tuple[bool, bool, float]:
+        seconds = max(found.run.predictions.rows[row.item.id].audio_seconds or 0, _SHORT_SECONDS)
+        return row.outcome in MISTAKES, audio[row.item.id] in sampled, len(left[row]) / seconds
+
+    while left:
+        best = max(left, key=merit)
+        sampled.add(audio[best.item.id])
+        yield best.item.id
+        left = {row: rest for row, own in left.items() if (rest := own - left[best])}
 
 
 def _spread(run: ScoredRun, examples: Sequence[Example]) -> list[str]:

@@ -10,9 +10,10 @@ from vocaleval.evaluation.report.boards.expense import expense_plots, expense_ta
 from vocaleval.evaluation.report.boards.tables import category_table
 from vocaleval.evaluation.report.command import command_of
 from vocaleval.evaluation.report.comparison import comparison_pairs
+from vocaleval.evaluation.report.glossary import glossary_of
 from vocaleval.evaluation.report.names import run_title, short_place
 from vocaleval.evaluation.report.runs import report_of
-from vocaleval.evaluation.report.standing import why_unranked
+from vocaleval.evaluation.report.standing import why_unofficial, why_unranked
 
 if TYPE_CHECKING:
     import jinja2
@@ -68,6 +69,8 @@ def _environment() -> "jinja2.Environment":
         "report_of": report_of,
         "run_title": run_title,
         "short_place": short_place,
+        "why_unofficial": why_unofficial,
+        "glossary_of": glossary_of,
         "why_unranked": why_unranked,
     }
     return environment

@@ -40,7 +40,8 @@ def write_page(
     on_curves = earlier_steps(boards)
     runs = [*dict.fromkeys(run for board in boards for run in board.runs if run not in on_curves)]
     anchors = {run: f"run-{number}" for number, run in enumerate(runs, 1)}
-    examples = {anchors[run]: examples_of(run.scored, run.data) for run in runs if run.scored}
+    describe = partial(examples_of, sampled=set(), all_audio=all_audio)
+    examples = {anchors[run]: describe(run.scored, run.data) for run in runs if run.scored}
     twins = {
         (topic.name, at): (report.twins.versions, found)
         for topic, reports in contents.experiments.items()

@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from vocaleval.evaluation.analysis.intervals import method_note
 from vocaleval.evaluation.analysis.listeners import listeners_note
 from vocaleval.evaluation.analysis.presentation import plots_of, status_of, tables_of, title_of
 from vocaleval.evaluation.core.display import Bars, Heatmap, HeatmapCell, Plot, format_metric
-from vocaleval.evaluation.core.scores import ItemScore, Scores, Summary, signature_of
+from vocaleval.evaluation.core.scores import ItemScore, Scores, Summary, choice_score, signature_of
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.report.expense import expense_notes
-from vocaleval.evaluation.report.standing import change_of_score
+from vocaleval.evaluation.report.standing import change_of_score, why_unofficial
 from vocaleval.evaluation.report.value import Report
 from vocaleval.evaluation.runs.load import TaskRun
 from vocaleval.evaluation.storage.results import summary_document
@@ -27,7 +29,10 @@ def report_of(run: TaskRun) -> Report | None:
     scores = run.scored.scores if run.scored else None
     if scores and change_of_score(run.task, run.summary.metrics, scores.metrics):
         scores = None
-    return run_report(run.task, run.summary, _plots(run.task, run.summary, scores))
+    report = run_report(run.task, run.summary, _plots(run.task, run.summary, scores))
+    if reason := why_unofficial(run):
+        return replace(report, preface=reason, warnings=report.warnings[1:])
+    return report
 
 
 def run_report(task: Task, summary: Summary, plots: Sequence[Plot] = ()) -> Report:
@@ -67,14 +72,31 @@ def _plots(task: Task, summary: Summary, scores: Scores | None) -> list[Plot]:
     answers = [score for own in scores.answers.values() for score in own.values()]
     items, choices = answers or list(scores.items.values()), task.prompt.answers.choices
     counts = Counter(item.prediction or _NO_ANSWER for item in items)
-    if task.scorer.is_ranked and 0 < len(choices) <= _MAX_ROWS and any(i.accepted for i in items):
+    if task.scorer.parser == "rating":
+        plots.append(_rating_confusion(choices, items))
+    elif task.scorer.is_ranked and 0 < len(choices) <= _MAX_ROWS and any(i.accepted for i in items):
         plots.append(_confusion(choices, items))
-    elif len(counts) <= _MAX_ROWS:
+    elif len(counts) <= _MAX_ROWS and not any(item.statements for item in items):
         places = {choice: at for at, choice in enumerate(choices)}
         names = sorted(counts, key=lambda name: (places.get(name, len(places)), -counts[name]))
         rows = [(name[:60], counts[name] / len(items), None) for name in names]
         plots.append(Bars("Answers given", rows))
     return plots
+
+
+def _rating_confusion(choices: Sequence[str], items: Sequence[ItemScore]) -> Heatmap:
+    """Round to the scale's points, or if it has too many, to six that span the ratings."""
+    ratings = [float(text) for item in items for text in (item.label, item.prediction) if text]
+    spanning = (f"{point:.3g}" for point in np.linspace(min(ratings), max(ratings), 6))
+    points = list(dict.fromkeys(choices or spanning))
+
+    def nearest(text: str) -> str:
+        return min(points, key=lambda point: abs(float(point) - float(text)))
+
+    rounded = (
+        choice_score(i.prediction and nearest(i.prediction), nearest(i.label or "")) for i in items
+    )
+    return replace(_confusion(points, list(rounded)), title="Ratings, rounded")
 
 
 def _confusion(choices: Sequence[str], items: Sequence[ItemScore]) -> Heatmap:
@@ -83,9 +105,10 @@ def _confusion(choices: Sequence[str], items: Sequence[ItemScore]) -> Heatmap:
     for label in choices:
         found = [counts[label, prediction] for prediction in (*choices, None)]
         rows[label] = [
-            HeatmapCell(count, f"{count:,}", count / (sum(found) or 1)) for count in found
+            HeatmapCell(count, f"{count:,}", count / (sum(found) or 1), is_outlined=answer == label)
+            for answer, count in zip((*choices, None), found, strict=True)
         ]
-    note = "Rows are the right answer, and columns the one that was given."
+    note = "Rows are the right answer, and columns the one given. Outlined cells agree."
     if counts.total() > len(items):
         note += " An item with several right answers counts under each."
     return Heatmap("Confusion", [*choices, _NO_ANSWER], rows, note, "label", "answer")

@@ -105,27 +105,10 @@ def _filters(examples: Examples) -> dict[str, Sequence[Hashable]]:
 
 def _candidates(examples: Examples) -> Iterator[tuple[str, Sequence[Hashable], bool]]:
     """Yield each column's name and cells, and whether the task itself scores by it."""
-    run, rows = examples.run, examples.rows
-
-    def cells(name: str) -> list[str]:
-        found = (row.item.columns.get(name) for row in rows)
-        return [str(cell) if isinstance(cell, str | int) else "" for cell in found]
-
-    for name in run.scores.groups:
-        yield name, cells(name), True
-    labels = [tuple(row.score.accepted or row.score.topics) for row in rows]
-    yield run.task.info.label_noun, labels, True
-    yield "fault", list(map(_faults, rows)), True
-    sampling = run.task.sampling
+    for name, cells in examples.categories():
+        yield name, cells, True
+    sampling = examples.run.task.sampling
     first = filter(None, (*sampling.stratify_by, sampling.in_turn or sampling.cluster_by))
-    for name in dict.fromkeys((*first, *rows[0].item.columns)):
+    for name in dict.fromkeys((*first, *examples.rows[0].item.columns)):
         if not name.endswith(_PATH_COLUMNS):
-            yield name, cells(name), False
-
-
-def _faults(row: Example) -> tuple[str, ...]:
-    """Return the judge's unfavourable verdicts, which a reply that is right overall may have."""
-    lines = (line for side in (row.score.statements or {}).values() for line in side)
-    verdicts = (verdict for line in lines for verdict in line.verdicts)
-    # A verdict's first word is its label, and any others are the claims that it refers to.
-    return tuple(sorted({text.split()[0] for text, is_favourable in verdicts if not is_favourable}))
+            yield name, examples.cells(name), False

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from vocaleval.evaluation.analysis.presentation import status_of
 from vocaleval.evaluation.core.display import format_metric
 from vocaleval.evaluation.core.scores import Summary
 from vocaleval.evaluation.core.signature import INCOMPLETE
@@ -63,6 +64,13 @@ def why_unranked(run: TaskRun) -> Unranked | None:
     if scorer.strict_metric and (coverage_of(run) or 0) < _LEAST_COVERAGE:
         return Unranked("too few answers", f"It answered under half of the {noun}.")
     return None
+
+
+def why_unofficial(run: TaskRun) -> str:
+    """Give a benchmark's result's deviations from the protocol, which are its first warning."""
+    if status_of(run.summary) != "not official" or not run.summary.warnings:
+        return ""
+    return f"Why it is not official: {run.summary.warnings[0]}"
 
 
 def change_on_rescoring(task: Task, stored: Summary, fresh: Summary) -> str | None:

@@ -74,11 +74,12 @@ class Report:
         verdict: Its conclusion, if it has just one.
         notes: Lines that follow the tables.
         warnings: What a reader should know.
-        meanings: A sentence on each metric in the first table.
+        meanings: A sentence on each metric or term that its tables and plots may name.
         leads_with_plots: A page shows the plots first, and folds long tables away.
         command: What repeats the work.
         twins: Versions of one clip, which a page plays side by side.
         marks: Its accuracies that a page may draw beside those of other results.
+        preface: What a page says before the numbers.
     """
 
     title: str
@@ -94,6 +95,7 @@ class Report:
     command: Command | None = None
     twins: Twins | None = None
     marks: Sequence[Mark] = ()
+    preface: str = ""
 
     @property
     def task(self) -> str:

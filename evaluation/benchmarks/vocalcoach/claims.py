@@ -76,7 +76,8 @@ def _claims(settings: CoachOptions) -> Task:
             plots=_plots,
             coverage=_coverage,
             meanings=MEANINGS,
-            mistake="Feedback is wrong if, by the judge, it finds none of the experts' issues.",
+            mistake="Feedback is wrong if, by the judge, it finds none of the experts' issues. "
+            "The model's diagnoses are numbered, as d1, and verdicts and advice refer to those.",
         ),
         Formats(reader.columns, reader.read, partial(_write, protocol)),
         Decoding(max_new_tokens=2048),

@@ -37,12 +37,35 @@ TASKS = {
     ),
 }
 
+#: The seven vocal issues, as our prompts define them. To reword one changes those prompts.
+KINDS = {
+    "PITCH": "notes that are sharp, flat or unsteady",
+    "RHYTHM": "rushing, dragging or misplaced entries",
+    "DICTION": "unclear or distorted words",
+    "BREATH": "running out of air, or managing it badly",
+    "PHONATION": "a strained, airy or thin sound",
+    "TECHNIQUE": "poor control of register changes, vibrato or ornaments",
+    "EXPRESSION": "flat dynamics or phrasing, or little feeling",
+}
 _PAIRS = "The share of pairs of takes that are ordered as the experts order them."
 _TAU = "Pairs in the experts' order less pairs in the other order, from -1 to 1."
 _EXACT = "The share of triplets with all three takes in the experts' order."
 
-#: By the metric's key.
+#: By the metric's key, the issue, or the judge's verdict.
 MEANINGS = {
+    **{name: f"{meaning.capitalize()}." for name, meaning in KINDS.items()},
+    "VOCALIZATION": f"{KINDS['PHONATION'].capitalize()}. It is the data's name for what the prompt "
+    "calls PHONATION.",
+    "STRICT_HIT": "The model names this very issue of an expert's.",
+    "COARSE_HIT": "The model names the right area, but not the details that matter.",
+    "MISS": "The model does not mention this issue.",
+    "CONTRADICT": "The model says the opposite.",
+    "VALID": "Advice that fits the model's own diagnosis, and is concrete and sound.",
+    "WEAK": "Advice that is on topic, but general or incomplete.",
+    "INVALID": "Advice that is off target, too vague to use, or bad teaching.",
+    "VOCALLY_INAPPROPRIATE": "Advice that could harm a voice.",
+    "same_song": "The recordings in which everyone sings one song.",
+    "diverse_song": "The recordings of many different songs.",
     "macro_f1": "The mean F1 of the seven issues, so that a rare one counts as much as any other.",
     "f1_at_3": "The share of an expert's three issues that the model also names.",
     "top1": "How often the model's first issue is an expert's first.",

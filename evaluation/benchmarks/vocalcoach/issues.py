@@ -54,7 +54,8 @@ def _top3(settings: CoachOptions) -> Task:
         scoring.scorer(
             plots=_class_plots,
             coverage=itemgetter("valid_top3_rate"),
-            mistake="A list is wrong unless it shares two issues with some expert's.",
+            mistake="Gold has each expert's list, and a reply is wrong unless it shares two issues "
+            "with one of them.",
         ),
         scoring.formats(Reader(settings.format, ("top3_issues",), _read_top3, gold=gold), "top3"),
         DECODING,

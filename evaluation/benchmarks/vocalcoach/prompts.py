@@ -11,6 +11,7 @@ from pathlib import Path
 from vocaleval._errors import InputError, RunError, describe
 from vocaleval._keywords import option
 from vocaleval._util.files import write_atomically
+from vocaleval.evaluation.benchmarks.vocalcoach.descriptions import KINDS
 from vocaleval.loaders.tables import read_text
 
 REPOSITORY = "https://raw.githubusercontent.com/Hayeonbang/VocalCoachBench"
@@ -26,18 +27,9 @@ PUBLISHED = {
     "simple/segment.txt": "594512ba2b1d4e5d51c69964c1a6a8733700d1082dde247677ea98aaef7cdcd1",
 }
 
-_KINDS = {
-    "PITCH": "notes that are sharp, flat or unsteady",
-    "RHYTHM": "rushing, dragging or misplaced entries",
-    "DICTION": "unclear or distorted words",
-    "BREATH": "running out of air, or managing it badly",
-    "PHONATION": "a strained, airy or thin sound",
-    "TECHNIQUE": "poor control of register changes, vibrato or ornaments",
-    "EXPRESSION": "flat dynamics or phrasing, or little feeling",
-}
-_NAMES = ", ".join(_KINDS)
+_NAMES = ", ".join(KINDS)
 _LIST = "These are the kinds of issue. Their order here means nothing.\n" + "".join(
-    f"- {name}: {meaning}\n" for name, meaning in _KINDS.items()
+    f"- {name}: {meaning}\n" for name, meaning in KINDS.items()
 )
 _SCALE = (
     "0 (cannot be assessed), 1 (very poor), 2 (many faults), 3 (an ordinary amateur), 4 (good) "
@@ -139,7 +131,7 @@ def with_issues_reversed(text: str) -> str:
     """Reverse the list of issues in one of our own prompts. Any other text stays as it is."""
     heading, *lines = _LIST.splitlines(keepends=True)
     text = text.replace(_LIST, "".join([heading, *reversed(lines)]))
-    return text.replace(_NAMES, ", ".join(reversed(_KINDS)))
+    return text.replace(_NAMES, ", ".join(reversed(KINDS)))
 
 
 def _is_published(file: str, data: bytes) -> bool:

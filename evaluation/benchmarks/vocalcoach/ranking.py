@@ -92,7 +92,7 @@ def _score(settings: CoachOptions) -> Task:
             coverage=lambda metrics: 1 - metrics["missing_score_rate"],
             covered="triplets in which all three ratings could be read",
             mistake="A rating is wrong if it puts two takes of a triplet level, or in another "
-            "order than most experts do.",
+            "order than most experts do. Gold is the take's place in each triplet, by each expert.",
         ),
         scoring.formats(reader, "score"),
         DECODING,

@@ -1,6 +1,6 @@
 """VocalGrad's results as tables and plots."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
@@ -22,6 +22,11 @@ from vocaleval.evaluation.core.scores import Scores, Summary
 from vocaleval.evaluation.core.task import Scorer
 from vocaleval.loaders.dataset import Item
 from vocaleval.loaders.vocalgrad import CATEGORIES, TIERS
+
+_OFF_DIAGONAL = (
+    "Only there does the question fit the clip, and is high good. Elsewhere 50% is best: a high "
+    "cell means that the model reports a change that it was not asked about."
+)
 
 
 def accuracy_tables(scorer: Scorer, summary: Summary) -> list[Table]:
@@ -74,12 +79,30 @@ def accuracy_grids(design: Variant, items: Sequence[Item], scores: Scores) -> li
     grids: list[Plot] = []
     chance = 1 / len(design.answers.choices)
     if "prompt_attribute" in design.stratify_by:
-        grid = _grid(items, scores, "actual_attribute", "prompt_attribute", chance)
-        note = f"Rows are what changes in the clip, and columns what is asked. {grid.note}"
-        grids.append(replace(grid, title="Cross-attribute accuracy", note=note))
+        grids.append(_cross_attribute_grid(items, scores, chance))
+        items = [i for i in items if i.columns["actual_attribute"] == i.columns["prompt_attribute"]]
     if any(item.columns.get("tier") for item in items):
         grids.append(_grid(items, scores, "category", "tier", chance))
     return grids
+
+
+def _cross_attribute_grid(items: Sequence[Item], scores: Scores, chance: float) -> Heatmap:
+    """Colour any distance from chance off the diagonal as a fault."""
+    grid = _grid(items, scores, "actual_attribute", "prompt_attribute", chance)
+
+    def marked(cell: HeatmapCell, is_diagonal: bool) -> HeatmapCell:
+        shade = cell.shade if is_diagonal else -abs(cell.shade)
+        return cell._replace(shade=shade, is_outlined=is_diagonal)
+
+    rows = {
+        name: [c and marked(c, asked == name) for asked, c in zip(grid.columns, cells, strict=True)]
+        for name, cells in grid.rows.items()
+    }
+    note = (
+        "Rows are what changes in the clip, and columns what is asked. Outlined cells are the "
+        f"diagonal. {_OFF_DIAGONAL} Blue (dark in print) is good, and orange (light) is a fault."
+    )
+    return Heatmap("Cross-attribute accuracy", grid.columns, rows, note, "changes", "asked", True)
 
 
 def _insert_column(table: Table, heading: str, cell: Callable[[str], str]) -> None:
@@ -97,11 +120,16 @@ def _human(categories: Sequence[str]) -> str:
 
 
 def _cross_attribute_table(summary: Summary) -> Table:
-    names, metrics = CATEGORIES, summary.metrics
+    names, metrics, matrix = CATEGORIES, summary.metrics, summary.breakdowns["cross_attribute"]
+
+    def cell(name: str, asked: str) -> str:
+        text = f"{matrix[name][asked]:.0%}" if asked in matrix[name] else "-"
+        return f"[{text}]" if asked == name else text
+
     rows = [
         [f"{names.index(name) + 1} {name}" if name in names else name]
-        + [f"{cells[asked]:.0%}" if asked in cells else "-" for asked in names]
-        for name, cells in summary.breakdowns["cross_attribute"].items()
+        + [cell(name, asked) for asked in names]
+        for name in _in_order(matrix)
     ]
     means = (
         f"{key} {format_metric(key, metrics[key])}"
@@ -110,10 +138,16 @@ def _cross_attribute_table(summary: Summary) -> Table:
     ends = format_interval(summary.intervals.get("diagonal_mean"), "none")
     note = (
         "Rows are what changes in the clip. Columns are what is asked: "
-        f"{', '.join(f'{at} {name}' for at, name in enumerate(names, 1))}.\n{', '.join(means)}. "
-        f"The diagonal's interval: {ends}."
+        f"{', '.join(f'{at} {name}' for at, name in enumerate(names, 1))}.\n"
+        f"Brackets mark the diagonal. {_OFF_DIAGONAL}\n"
+        f"{', '.join(means)}. The diagonal's interval: {ends}."
     )
     return Table(["changed", *map(str, range(1, len(names) + 1))], [rows], note)
+
+
+def _in_order(names: Iterable[str]) -> list[str]:
+    order = {name: at for at, name in enumerate((*TIERS, *CATEGORIES))}
+    return sorted(dict.fromkeys(names), key=lambda name: order.get(name, len(order)))
 
 
 def _grid(items: Sequence[Item], scores: Scores, down: str, across: str, chance: float) -> Heatmap:
@@ -129,9 +163,7 @@ def _grid(items: Sequence[Item], scores: Scores, down: str, across: str, chance:
         shade = (share - chance) / (1 - chance if share >= chance else chance)
         return HeatmapCell(share, f"{share:.0%}", shade)
 
-    order = {name: at for at, name in enumerate((*TIERS, *CATEGORIES))}
-    columns = sorted({c: None for _, c in cells}, key=lambda name: order.get(name, len(order)))
-    names = dict.fromkeys(name for name, _ in cells)
+    names, columns = _in_order(name for name, _ in cells), _in_order(name for _, name in cells)
     rows = {name: [cell(cells.get((name, column))) for column in columns] for name in names}
     note = "In colour, blue is above chance, and orange below."
     return Heatmap(f"accuracy by {down} and {across}", columns, rows, note, down, across)

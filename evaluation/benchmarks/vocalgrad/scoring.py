@@ -25,7 +25,15 @@ _MEANINGS = {
     _BIAS: "The share of parsed replies that say increase, although nothing changes.",
     _DIAGONAL: "The mean accuracy where the question names the attribute that changes.",
     "unparsed": "The share of clips whose reply names no single answer.",
+    "category": "The attribute that changes in a clip.",
+    "tier": "The size of the change.",
+    "curve": "The shape of the change: linear is steady, quad_first_flat is slow and then fast, "
+    "quad_last_flat is fast and then slow, and jump is one step.",
 }
+_OFF_DIAGONAL = (
+    "Gold is the clip's own direction, whatever is asked. Where the question names another "
+    "attribute than the one that changes, right and wrong say nothing of the model's skill."
+)
 
 
 def scorer_of(design: Variant) -> Scorer:
@@ -52,7 +60,7 @@ def scorer_of(design: Variant) -> Scorer:
         return replace(scorer, primary=(_BIAS,), chance=None, is_ranked=False, tables=tables)
     if "prompt_attribute" in design.stratify_by:
         # Off the diagonal, the clip's label is earned by ignoring the question.
-        return replace(scorer, primary=(_DIAGONAL,))
+        return replace(scorer, primary=(_DIAGONAL,), mistake=_OFF_DIAGONAL)
     return scorer
 
 

@@ -34,6 +34,19 @@ _TITLES = {
     TRANSCRIPT: "the transcript alone",
     NO_WORDS: "the words removed",
 }
+_LOSS = "How much worse the score is than with the real audio. Below 0, it is better."
+_MEANINGS = {
+    _TITLES[REAL]: "The real audio and prompt.",
+    _TITLES[SILENCE]: "Silence in place of each clip, so that only the prompt is left to go by.",
+    _TITLES[OTHER]: "The right question with the wrong clip, scored by the original label.",
+    _TITLES[ORDER]: "The same options, listed in reverse. That should change no answer.",
+    _TITLES[CLIPS]: "An item's clips, played last to first.",
+    _TITLES[TRANSCRIPT]: "What is said, as text, with no audio.",
+    _TITLES[NO_WORDS]: "The audio muffled, so that pitch and rhythm remain and words do not.",
+    "changed": "The share of answers that differ from those to the real audio.",
+    "points lost": _LOSS,
+    "worse by": _LOSS,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +85,13 @@ class Audit(ExperimentResult):
             that follow the ``voice`` and the ``words``, each with its interval.
     """
 
-    topic = Topic("audit", "Listening audit")
+    topic = Topic(
+        "audit",
+        "Listening audit",
+        "does the model use the audio?",
+        "The same questions are asked again, with the audio changed or taken away. A model that "
+        "listens scores worse on silence, and on another item's audio.",
+    )
     is_for_visitors = False
 
     task: str
@@ -127,13 +146,17 @@ class Audit(ExperimentResult):
             Verdict(" ".join(filter(None, (self.verdict, self.tone_or_words))), self.uses_audio),
             [*self._about_words(), *filter(None, (self.position, self.clip_order))],
             self.warnings,
+            _MEANINGS,
             command=experiment_command("audit", kept_run(self), seed=self.seed, asr=self.asr),
         )
 
     def _about_words(self) -> Iterator[str]:
         if TRANSCRIPT in self.conditions:
             kappa = "undefined, as no answer differs" if self.kappa is None else f"{self.kappa:.2f}"
-            yield f"Agreement with the answers to the transcript alone: Cohen's κ is {kappa}."
+            yield (
+                f"Agreement with the answers to the transcript alone: Cohen's κ is {kappa}. "
+                "At 1 they are the same, and at 0 they agree only by chance."
+            )
         if (rate := self.no_words_error_rate) is not None:
             yield f"With the words removed, {self.asr} has a word error rate of {rate:.0%}."
         if self.conflicts and self.conflicts["items"]:

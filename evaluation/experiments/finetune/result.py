@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from vocaleval.evaluation.core.display import (
     INTERVAL,
+    Bars,
     Table,
     format_difference,
     format_interval,
@@ -41,7 +42,13 @@ class Finetuning(ExperimentResult):
         warnings: What a reader should know.
     """
 
-    topic = Topic("finetune", "Fine-tuning", "can the model be taught?")
+    topic = Topic(
+        "finetune",
+        "Fine-tuning",
+        "can the model be taught?",
+        "An adapter is a small set of weights (LoRA) that is trained on top of the base model. "
+        "Both are then tested on the same clips, which training left out.",
+    )
     format_version = 1
     is_for_visitors = False
 
@@ -86,12 +93,18 @@ class Finetuning(ExperimentResult):
             f"Paired over {self.clusters:,} {self.cluster_unit} that training left out. The "
             "differences' intervals and p-values are corrected together, by Holm's method."
         )
+        bars = [
+            (f"{row['category']}: {role}", row[role], row.get(f"{role}_interval"))
+            for row in self.scores
+            for role in ("base", "adapter")
+        ]
         settings = ", ".join(f"{k.replace('_', ' ')} {v}" for k, v in self.recipe.items())
         return Report(
             f"{self.task}: {self.adapter} against {self.model}, on {self.items:,} items",
             self.to_dict(),
             Signature.parse(self.signature),
             [Table(columns, [rows], note)],
+            [Bars(f"{metric} before and after", bars, metric=metric, tones=[0, 2] * len(rows))],
             notes=[f"Trained with {settings}."],
             warnings=self.warnings,
             marks=self.marks,

@@ -34,6 +34,16 @@ _TITLES = {
     layers.DECODER_AUDIO: "audio positions",
     layers.DECODER_ANSWER: "answer position",
 }
+_MEANINGS = {
+    "log-mel": "The clip's spectrogram, before the model sees it. It is mel in the plots.",
+    "encoder": "The model's ear, which turns sound into features. Its layers are E0 and up.",
+    "projector": "The join that hands those features to the language model. It is proj.",
+    "audio positions": "The decoder, or language model, where it holds the clip: D1 and up.",
+    "answer position": "The decoder at the end of the prompt, from where it writes its answer.",
+    "audio frames": "A probe of the clip's own features, at each depth.",
+    "shuffled labels": "A control: the same probe, trained on random labels. Expect chance.",
+    "best layer": "The layer that did best on other clips, so that the choice is fair.",
+}
 _NO_ALIGNMENT = (
     "There is no direction alignment. It needs two categories whose clips come in minimal pairs, "
     "and a sample breaks most pairs up."
@@ -68,12 +78,12 @@ class Probes(ExperimentResult):
     topic = Topic(
         "probe",
         "Probes",
-        "where is the information lost?",
+        "where is the information lost, on its way through the model?",
         "A probe is a simple classifier that tries to read the answer from one layer of the model. "
         "Each point is its accuracy on clips that it was not trained on, from the sound at the "
-        "left to the last layer at the right. Where the line falls, information is lost. E and D "
-        "number the encoder's and the decoder's layers. Bands are 95% intervals. Dashed lines mark "
-        "chance and the model's own answers.",
+        "left to the last layer at the right. Where the line falls, information is lost. Bands are "
+        "95% intervals. Dashed lines mark chance and the model's own answers. Cross-validated "
+        "means that each part of the clips was tested by a probe trained on the rest.",
     )
 
     task: str
@@ -116,6 +126,7 @@ class Probes(ExperimentResult):
             plots,
             notes=[_NO_ALIGNMENT] if could_align and self.alignment == [] else [],
             warnings=self.warnings,
+            meanings=_MEANINGS,
             leads_with_plots=True,
             marks=self.marks or (),
         )

@@ -27,6 +27,20 @@ if TYPE_CHECKING:
 
 CLEAN, RUNS = "clean", "conditions"
 _COLUMNS = ["condition", "score", "difference", "interval", "p_value", "unchanged", "verdict"]
+# By the condition's name, with a place for its amount.
+_EFFECTS = {
+    "telephone": "A telephone line, which keeps 300 to 3,400 Hz.",
+    "opus": "The Opus codec at {} kbps.",
+    "mp3": "MP3 at {} kbps.",
+    "noise": "White noise, at a signal-to-noise ratio (SNR) of {} dB. Lower is noisier.",
+    "reverb": "A room whose echo lasts {} s.",
+    "loss": "{}% of packets dropped, in bursts.",
+    "gain": "The level changed by {} dB.",
+    "lowpass": "Nothing above {} Hz.",
+    "flat-loudness": "The loudness evened out.",
+    "no-words": "Muffled, so that pitch and rhythm remain and words do not.",
+}
+_UNCHANGED = {"unchanged": "The share of answers that are the same as with clean audio."}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +69,13 @@ class Robustness(ExperimentResult):
         warnings: What a reader should know.
     """
 
-    topic = Topic("robustness", "Robustness", "does the score hold when the audio changes?")
+    topic = Topic(
+        "robustness",
+        "Robustness",
+        "does the score hold when the audio changes?",
+        "The same clips are played clean, and then under each condition. A score holds only if the "
+        "data rules out a loss that matters.",
+    )
     format_version = 1
     is_for_visitors = False
 
@@ -101,6 +121,7 @@ class Robustness(ExperimentResult):
             list(self._curves()),
             Verdict(self.verdict, self.finding == "holds"),
             warnings=self.warnings,
+            meanings=_UNCHANGED | {name: text for name in names if (text := _meaning(name))},
             command=experiment_command("robustness", run, condition=names),
             twins=Twins(run, self.example, versions) if run else None,
         )
@@ -152,3 +173,8 @@ class Robustness(ExperimentResult):
                     "Any band is the interval of the difference, drawn from the clean score.",
                     metric=self.metric,
                 )
+
+
+def _meaning(condition: str) -> str:
+    steps = (step.partition(":") for step in condition.split("+"))
+    return " ".join(_EFFECTS[name].format(amount) for name, _, amount in steps if name in _EFFECTS)

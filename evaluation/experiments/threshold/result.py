@@ -16,6 +16,12 @@ if TYPE_CHECKING:
 
 Document = Mapping[str, Any]
 
+_MEANINGS = {
+    "tiers": "The benchmark's three fixed sizes of change, in the same unit.",
+    "says increase": "The share of answers that say so. An unbiased model is near 50%.",
+    "trials, by area": "The accuracy at each size that was played. A larger dot has more trials.",
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Thresholds(ExperimentResult):
@@ -35,11 +41,10 @@ class Thresholds(ExperimentResult):
     topic = Topic(
         "thresholds",
         "Thresholds",
-        "how large must a change be?",
+        "how large must a change be for the model to hear it?",
         "A threshold is the smallest change that is answered rightly 75% of the time, so a lower "
         "one is sharper hearing. Each curve shows how accuracy rises as the change grows. The "
-        "upright line marks the threshold, within its 95% interval. Tiers are the benchmark's "
-        "three fixed sizes of change.",
+        "upright line marks the threshold, within its 95% interval.",
     )
 
     model: str
@@ -67,6 +72,7 @@ class Thresholds(ExperimentResult):
             [_table(self.thresholds)],
             list(map(threshold_plot, self.thresholds)),
             warnings=self.warnings,
+            meanings=_MEANINGS,
             leads_with_plots=True,
         )
 

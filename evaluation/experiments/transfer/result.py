@@ -57,7 +57,13 @@ class Transfer(ExperimentResult):
         warnings: What a reader should know.
     """
 
-    topic = Topic("transfer", "Transfer", "does learning one attribute help with another?")
+    topic = Topic(
+        "transfer",
+        "Transfer",
+        "does learning one attribute help with another?",
+        "An adapter, which is a small set of weights on top of the base model, is trained on each "
+        "attribute alone, and then tested on them all.",
+    )
     format_version = 1
 
     model: str

@@ -1,4 +1,5 @@
-// What the report and the Space share: one clip at a time, and a sign on tables that scroll.
+// What the report and the Space share: one clip at a time, a sign on tables that scroll, and lines
+// that break between the parts of a long name.
 document.addEventListener(
   "play",
   (event) => {
@@ -20,7 +21,16 @@ document.addEventListener(
       else box.removeAttribute("tabindex");
     }
   });
+  const addBreaks = (element) => {
+    for (const text of [...element.childNodes].filter((node) => node.nodeType === Node.TEXT_NODE)) {
+      const [first, ...rest] = text.data.split(/(?<=[_:/|+,])(?=[a-z])/i);
+      if (rest.length) text.replaceWith(first, ...rest.flatMap((part) => [wbr(), part]));
+    }
+  };
+  const wbr = () => document.createElement("wbr");
+  const NAMES = ".ve :is(h2, h3, th, td, a, code, .name *, .replies div, .signature, .command)";
   const watch = () => {
+    document.querySelectorAll(NAMES).forEach(addBreaks);
     for (const part of document.querySelectorAll(".ve .scroll, .ve .scroll > table")) {
       sizes.observe(part);
     }

@@ -102,7 +102,7 @@ def test_a_models_text_stays_text(page):
     assert NASTY in section.locator(".replies").inner_text()
     assert "The audio changes nothing" in page.inner_text("#audit")
     sides = page.locator(".sides").first.inner_text()
-    assert re.search(r"(?s)EXPERTS.*hertz\. STRICT_HIT.*MODEL.*Hum on one note\. VALID", sides)
+    assert re.search(r"(?s)experts.*hertz\. STRICT_HIT.*model.*Hum on one note\. VALID", sides)
 
 
 def test_the_filters_count_every_row(page, folder, three_runs):
