@@ -72,7 +72,7 @@ def test_the_demos_report_tells_its_story(demo):
     assert board.score_low["Whisper + trained read-out"] > 0.8
     assert board.score_low[UNTRAINED] < 0.5 < board.score_high[UNTRAINED]
     page = html.unescape((demo[0] / "demo/report.html").read_text())
-    assert f"better than {UNTRAINED}" in page
+    assert "worse than Whisper + trained read-out" in page
     assert "Kept by the encoder" in page
     assert "data:audio/" in page
 
