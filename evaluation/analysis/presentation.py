@@ -146,7 +146,7 @@ def _confusion_table(metrics: Mapping[str, Any]) -> Table:
         scores = metrics["per_class"][label]
         counts = [*matrix["counts"][at], matrix["unparsed"][at]][-len(columns) :]
         rows.append([label, *(f"{count:,}" for count in counts), *_recall_and_precision(scores)])
-    note = "Rows are the label, and columns the model's answer." if is_small else ""
+    note = "Rows are the label, and columns the answer that was given." if is_small else ""
     return Table(["label", *columns, "recall", "precision"], [rows], note)
 
 

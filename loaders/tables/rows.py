@@ -109,7 +109,8 @@ def rows_by_id(rows: Iterable[Row], identify: Callable[[Row], str]) -> dict[str,
             place = first.place if first.path == row.path else first.where
             raise InputError(
                 f"{row.where}: duplicate id {name!r}, first at {place}. "
-                "Keep one row per item, and score each model's replies separately."
+                "Keep one row per item for each model, and score each model's replies separately. "
+                "If people answered, keep one for each, and name them in a column 'listener'."
             )
     return indexed
 

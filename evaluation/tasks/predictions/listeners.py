@@ -12,6 +12,7 @@ from vocaleval.loaders.tables import Row
 
 LISTENER, PEOPLE = "listener", "People"
 _COLUMNS = (LISTENER, "listener_id")
+_MOST_LISTENERS = 5000
 
 
 def listeners_rows(task: Task, rows: Sequence[Row], dataset: Dataset) -> list[Row]:
@@ -35,6 +36,12 @@ def read_listeners(
     """Read each listener's rows as a model's. The items are those that somebody answered."""
     if task.judge:
         raise InputError(f"A judge reads one set of replies. Score each {LISTENER} apart.")
+    path = next(iter(rows.values()))[0].path
+    if len(rows) > _MOST_LISTENERS:
+        raise InputError(
+            f"{path} names {len(rows):,} listeners, and the limit is {_MOST_LISTENERS:,}. Check "
+            f"that its {LISTENER} column names people, or split the table."
+        )
     listeners = {name: task.formats.read(own, dataset, categories) for name, own in rows.items()}
     answers: dict[str, list[str]] = {}
     for name, own in listeners.items():
@@ -44,8 +51,8 @@ def read_listeners(
     items = [item for item in dataset.in_categories(categories) if item.id in answers]
     if not items:
         raise InputError(
-            f"{next(iter(rows.values()))[0].path}: no listener has answered about the chosen "
-            f"{task.info.noun}. Give each row its item's id, and the answer as its response."
+            f"{path}: no listener has answered about the chosen {task.info.noun}. Give each row "
+            "its item's id, and the answer as its response."
         )
 
     shown = {}

@@ -79,6 +79,12 @@ def test_a_row_without_its_listener_is_named(calls, answers, tmp_path):
         vocaleval.score(calls, tmp_path / "answers.csv")
 
 
+def test_too_many_listeners_are_refused(calls):
+    rows = [{"listener": at, "file": "audio/0_0.wav", "response": "calm"} for at in range(5001)]
+    with pytest.raises(InputError, match="names 5,001 listeners, and the limit is 5,000"):
+        vocaleval.score(calls, rows)
+
+
 def test_the_datas_own_listener_column_does_not_make_a_model_people(tmp_path):
     rows = [row | {"listener": f"rater {at % 3}"} for at, row in enumerate(call_rows())]
     calls = write_calls(tmp_path, rows)
