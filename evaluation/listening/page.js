@@ -125,7 +125,8 @@ function options(shown) {
 function slider([min, max]) {
   const label = make("label", { textContent: `From ${min} to ${max}: ` });
   const shown = make("b", { textContent: "move the slider" });
-  const input = make("input", { type: "range", name: "answer", min, max, step: (max - min) / 100 });
+  const step = 10 ** Math.round(Math.log10((max - min) / 100));
+  const input = make("input", { type: "range", name: "answer", min, max, step });
   input.value = (min + max) / 2;
   input.oninput = () => (shown.textContent = input.value);
   input.onclick = () => input.dispatchEvent(new Event("input", { bubbles: true }));

@@ -64,10 +64,11 @@ class Study:
         """Say how many listeners the study has, and how many it still needs."""
         everyone = list(self._listeners.by_key.values())
         filled = {own.place for own in everyone if own.status == ACCEPTED}
-        counts = Counter(own.status for own in everyone if own.status != ACCEPTED)
+        counts, lacking = Counter(own.status for own in everyone), len(self._lists) - len(filled)
+        accepted = counts.pop(ACCEPTED, 0)
         others = "".join(f", {count:,} {status}" for status, count in counts.items())
-        end = " The study is complete." if len(filled) == len(self._lists) else ""
-        return f"Listeners: {len(filled):,} of {len(self._lists):,} accepted{others}.{end}"
+        end = "" if lacking else " The study is complete."
+        return f"Listeners: {accepted:,} of {accepted + lacking:,} accepted{others}.{end}"
 
     def score(self) -> ScoredRun | None:
         """Bring the run's files up to date, and return the run if it has an accepted listener."""

@@ -55,8 +55,8 @@ class ListenerStatistics(ClusteredStatistics):
     @cached_property
     def cells(self) -> list[Cell]:
         """The cells that have enough answers for the metric to be defined."""
-        fewest = _FEWEST_TO_CORRELATE if self.items.bounds[0] < 0 else 1
-        return [cell for cell in self.answers if len(cell.positions) >= fewest]
+        is_correlation = self.items.bounds[0] < 0
+        return [cell for cell in self.answers if not is_correlation or _correlates(cell.items)]
 
     @cached_property
     def listeners(self) -> list[str]:
@@ -139,3 +139,9 @@ class ListenerStatistics(ClusteredStatistics):
                 scale = math.sqrt((1 - 1 / len(own)) / (1 - 1 / clusters))
                 pulls[own, columns[cell.listener]] += scale * weight * alone.influences()
         return pulls
+
+
+def _correlates(items: ItemStatistics) -> bool:
+    """Tell whether there are enough ratings, or systems, and labels that differ."""
+    points = len(items.rows) if items.systems is None else len(set(items.systems))
+    return points >= _FEWEST_TO_CORRELATE and bool(np.ptp(items.rows[:, 2]))

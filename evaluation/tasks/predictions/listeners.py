@@ -1,18 +1,22 @@
 """Reading people's answers: a table with a ``listener`` column, and several rows for an item."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 
 from vocaleval._errors import InputError
+from vocaleval.evaluation.core.requests import Form
 from vocaleval.evaluation.core.scores import Predictions
 from vocaleval.evaluation.core.task import Task
+from vocaleval.evaluation.tasks.predictions.standard import REPLY_COLUMNS
 from vocaleval.loaders.dataset import Dataset
-from vocaleval.loaders.tables import Row
+from vocaleval.loaders.tables import NO_VALUE, Row
 
 LISTENER, PEOPLE = "listener", "People"
 _COLUMNS = (LISTENER, "listener_id")
 _MOST_LISTENERS = 5000
+_DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
 
 
 def listeners_rows(task: Task, rows: Sequence[Row], dataset: Dataset) -> list[Row]:
@@ -22,11 +26,11 @@ def listeners_rows(task: Task, rows: Sequence[Row], dataset: Dataset) -> list[Ro
     """
     theirs = task.formats.study_columns
     if theirs and theirs.keys() <= rows[0].values.keys():
-        return [_renamed(task, row, theirs) for row in rows]
+        return _as_ours(task, rows, theirs, dataset)
     for column in _COLUMNS:
         names = {row.text(column) for row in rows if column in row.values} - {""}
         if names and names - {str(item.columns.get(column)) for item in dataset.items}:
-            return [_renamed(task, row, {column: LISTENER}) for row in rows]
+            return _as_ours(task, rows, {column: LISTENER}, dataset)
     return []
 
 
@@ -70,10 +74,21 @@ def read_listeners(
     )
 
 
-def _renamed(task: Task, row: Row, names: Mapping[str, str]) -> Row:
-    """Rename columns, and turn a rating that was saved as a number into the reply that it is."""
-    values = {names.get(column, column): cell for column, cell in row.values.items()}
-    for column in (name for known in task.formats.columns for name in known):
-        if isinstance(values.get(column), Real):
-            values[column] = replace(row, values=values).text(column) or None
-    return replace(row, values=values)
+def _as_ours(
+    task: Task, rows: Sequence[Row], names: Mapping[str, str], dataset: Dataset
+) -> list[Row]:
+    """Rename columns. A person's answer is a cell, and so may be a number, or a mark for none."""
+    form = task.prompt.form(dataset.items[0]) if task.prompt.form else Form({})
+    skipped = set(NO_VALUE) - {"none", *map(str.lower, form.options)}
+
+    def converted(row: Row) -> Row:
+        row = replace(row, values={names.get(name, name): v for name, v in row.values.items()})
+        for column in REPLY_COLUMNS:
+            if isinstance(row.values.get(column), str | Real):
+                text = row.text(column)
+                if form.scale and _DECIMAL_COMMA.fullmatch(text):
+                    text = text.replace(",", ".")
+                row.values[column] = None if text.lower() in skipped else text
+        return row
+
+    return list(map(converted, rows))

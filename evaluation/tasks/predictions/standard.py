@@ -13,7 +13,7 @@ from vocaleval.evaluation.tasks.predictions.settings import heard_columns
 from vocaleval.loaders.dataset import Dataset, Item
 from vocaleval.loaders.tables import Row, from_text_cell, rows_by_id
 
-_REPLY_COLUMNS = ("response", "raw_response", "reply", "prediction")
+REPLY_COLUMNS = ("response", "raw_response", "reply", "prediction")
 
 
 def standard_formats(
@@ -27,7 +27,7 @@ def standard_formats(
         is_label: Tells whether a cell of that column gives an item's label.
     """
     read = partial(_read, audio_column, label_column, is_label)
-    return Formats((("id", audio_column), _REPLY_COLUMNS), read, _write, "model")
+    return Formats((("id", audio_column), REPLY_COLUMNS), read, _write, "model")
 
 
 def _read(
@@ -64,7 +64,7 @@ def _read(
         given = from_text_cell(str(next((c for c in cells if c not in (None, "")), "")).strip())
         if given and not is_label(given, items[name]):
             require_gold(row, name, given, items[name].columns["label"])
-        responses[name] = read_response(row, name, _REPLY_COLUMNS)
+        responses[name] = read_response(row, name, REPLY_COLUMNS)
     return Predictions(dataset.in_categories(categories), responses)
 
 

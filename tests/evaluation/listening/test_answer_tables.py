@@ -118,6 +118,36 @@ def test_ratings_as_numbers(calls):
     assert metrics["krippendorff_alpha"] == pytest.approx(1 - spread / paired.response.var())
 
 
+@pytest.fixture
+def by_system(calls):
+    """A rating task with four systems, and its table."""
+    clips = pd.DataFrame(call_rows()).assign(system=np.arange(32) // 8)
+    clips["label"] = 1.125 + clips.system + np.arange(32) % 2 / 8
+    clips.to_csv(table := calls.parent / "calls/ratings.csv", index=False)
+    return vocaleval.rating_task("mos", table, prompt="?", scale=(1, 5)), clips
+
+
+def test_a_correlation_leaves_out_listeners_for_whom_it_is_undefined(by_system):
+    task, clips = by_system
+    parts = (clips, clips[clips.system == 0], clips[clips.label == 2.125])
+    rows = pd.concat(own.assign(listener=at, response=own.label) for at, own in enumerate(parts))
+    metrics = vocaleval.score(task, rows).metrics
+    assert metrics["system_pearson"] == pytest.approx(1)
+    assert metrics["pearson"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("skipped", ["NA", " ", "NaN"])
+def test_decimal_commas_and_marks_for_no_answer(by_system, tmp_path, skipped):
+    task, clips = by_system
+    rows = pd.concat(clips.assign(listener=name, response=clips.label) for name in "ab")
+    rows.iloc[:3, -1] = np.nan
+    path = tmp_path / "answers.csv"
+    rows.drop(columns="label").to_csv(path, sep=";", decimal=",", na_rep=skipped, index=False)
+    metrics = vocaleval.score(task, path).metrics
+    assert metrics["mae"] == 0
+    assert metrics["n_rows"] == 61
+
+
 def test_people_and_a_model_share_a_board_on_the_items_that_they_share(calls, answers, tmp_path):
     half = answers[answers.file.str.contains("_[01].wav")]
     people = vocaleval.score(calls, half)

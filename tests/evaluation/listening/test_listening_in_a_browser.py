@@ -137,7 +137,7 @@ def test_the_other_controls(browser, tmp_path, monkeypatch, kind):
     table = write_calls(tmp_path).parent / "calls/labels.csv"
     task = vocaleval.multilabel_task("tags", table, label="mood", prompt="{choices}?")
     if kind == "slider":
-        task = vocaleval.rating_task("age", table, label="caller", prompt="?", scale=(0, 100))
+        task = vocaleval.rating_task("age", table, label="caller", prompt="?", scale=(0, 99))
     with vocaleval.listen(task, out=tmp_path / "out", limit=2) as test:
         take_test(test.link, "5f1", stop_at=1)
         person = Person(browser, f"{test.link}?PROLIFIC_PID=5f1", **PHONE)

@@ -130,6 +130,8 @@ def test_the_lists_of_inattentive_and_absent_listeners_go_to_others(study, monke
         monkeypatch.setattr(listeners, "_IDLE_SECONDS", 0)
         take_test(test.link, "second")
         result = test.result()
+        take_test(test.link, "absent")
+        assert test.progress.startswith("Listeners: 3 of 3 accepted, 1 inattentive.")
     assert result.metrics["accuracy"] == 1
     assert result.metrics["n_rows"] == 12
 
