@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from statistics import fmean
 from typing import Any
 
 from vocaleval._errors import InputError, RunError
@@ -37,12 +38,15 @@ class Example:
         score: Its prediction and label.
         outcome: One of ``MISTAKES``, ``right``, or ``answered`` where no answer is right.
         reply: The reply, or the error.
+        answers: If people answered, each listener's score. The item is a mistake if any is one,
+            and ``score`` is of the commonest answer.
     """
 
     item: Item
     score: ItemScore
     outcome: str
     reply: str
+    answers: Mapping[str, ItemScore] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -150,6 +154,8 @@ def examples_of(run: ScoredRun, data: Any, sampled: set[Hashable], *, all_audio:
     positions = {row.item.id: position for position, row in enumerate(rows)}
     for name in islice(dict.fromkeys([*samplers, *first, *then]), _MAX_CARDS):
         prompt = run.task.prompt.question(playable[name]).text if has_prompt else None
+        if prompt and run.predictions.listeners and (form := run.task.prompt.form):
+            prompt = form(playable[name]).text or prompt
         heard, at = _changed(playable[name], run.task.condition), positions[name]
         words = run.predictions.rows[name].transcript if may_share(heard) else None
         found.cards.append(Card(rows[at], at, heard, prompt, words, name in samplers))
@@ -188,16 +194,24 @@ def _described(run: ScoredRun) -> Iterator[Example]:
         if (row := run.predictions.rows.get(item.id)) is None:
             continue
         score = run.scores.items.get(item.id) or ItemScore(None, item.columns.get("label"), None)
-        correct = score.correct if score.faults is None else not score.faults
-        outcome = "unparsed" if score.prediction is None else _OUTCOMES[correct]
+        answers = run.scores.answers.get(item.id, {})
+        outcome = next(
+            (o for o in map(_outcome, answers.values()) if o in MISTAKES), _outcome(score)
+        )
         text = str(row.error if row.failed else row.response)
         if (extra := len(text) - _MAX_CHARACTERS) > 0:
             text = f"{text[:_MAX_CHARACTERS]} [and {extra:,} characters more]"
-        yield Example(item, score, "failed" if row.failed else outcome, text)
+        yield Example(item, score, "failed" if row.failed else outcome, text, answers)
+
+
+def _outcome(score: ItemScore) -> str:
+    correct = score.correct if score.faults is None else not score.faults
+    return "unparsed" if score.prediction is None else _OUTCOMES[correct]
 
 
 def _error(row: Example) -> float:
-    return abs(float(row.score.prediction or "inf") - float(row.score.label or 0))
+    scores = row.answers.values() or [row.score]
+    return fmean(abs(float(s.prediction or "inf") - float(s.label or 0)) for s in scores)
 
 
 def _faults(row: Example) -> tuple[str, ...]:

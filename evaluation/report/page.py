@@ -4,12 +4,14 @@ import base64
 import hashlib
 from collections.abc import Sequence
 from functools import partial
+from itertools import permutations
 from pathlib import Path
 
 from vocaleval import __version__
 from vocaleval._errors import InputError
 from vocaleval._keywords import option
 from vocaleval._util.files import write_atomically
+from vocaleval.evaluation.models import baselines
 from vocaleval.evaluation.report import html
 from vocaleval.evaluation.report.audio import add_audio
 from vocaleval.evaluation.report.boards.board import Board
@@ -17,6 +19,7 @@ from vocaleval.evaluation.report.contents import Contents
 from vocaleval.evaluation.report.curves import earlier_steps, step_plots
 from vocaleval.evaluation.report.examples import examples_of, twins_of
 from vocaleval.evaluation.report.search import share_text
+from vocaleval.evaluation.runs.load import TaskRun
 
 # Replies may take this much of a page. Audio gets whatever is then left.
 _PAGE_BYTES, _TEXT_BYTES = 19_900_000, 7_000_000
@@ -48,15 +51,12 @@ def write_page(
         for at, report in enumerate(reports)
         if audio and report.twins and (found := twins_of(report.twins))
     }
-    rivals = {
-        run: {
-            anchors[other]: other
-            for other in board.runs
-            if other in anchors and other is not run and other.scored
-        }
-        for board in boards
-        for run in board.runs
-    }
+    rivals: dict[TaskRun, dict[str, TaskRun]] = {run: {} for run in runs}
+    for board in boards:
+        for run, other in permutations(
+            [run for run in board.runs if anchors.get(run) in examples], 2
+        ):
+            rivals[run][anchors[other]] = other
     tasks = [*(run.task for run in runs), *(found.run.task for _, found in twins.values())]
     script = html.asset("parts.js") + html.asset("examples.js")
     render = partial(
@@ -65,6 +65,7 @@ def write_page(
         boards=boards,
         curves=[(board, plots) for board in boards if (plots := step_plots(board))],
         anchors=anchors,
+        baselines=baselines.MEANINGS,
         examples=examples,
         rivals=rivals,
         search=share_text(examples, _TEXT_BYTES).document(),

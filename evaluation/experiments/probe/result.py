@@ -36,7 +36,7 @@ _TITLES = {
 }
 _MEANINGS = {
     "log-mel": "The clip's spectrogram, before the model sees it. It is mel in the plots.",
-    "encoder": "The model's ear, which turns sound into features. Its layers are E0 and up.",
+    "encoder": "The part that turns sound into features. Its layers are E0 and up.",
     "projector": "The join that hands those features to the language model. It is proj.",
     "audio positions": "The decoder, or language model, where it holds the clip: D1 and up.",
     "answer position": "The decoder at the end of the prompt, from where it writes its answer.",

@@ -9,7 +9,7 @@ import soundfile
 import vocaleval
 from support import ROOT, coaching, listening, speaking, write_rows
 from support.other_releases import coach, coach_release, write_tone
-from support.releases import listener, make_official, write_csv, write_release
+from support.releases import listener, make_official, release_rows, row_id, write_csv, write_release
 from vocaleval.evaluation.report import page as pages
 from vocaleval.evaluation.report.media import media_of
 from vocaleval.loaders.audio import Clip
@@ -189,6 +189,30 @@ def test_ratings_have_a_grid_and_the_furthest_off_come_first(page):
 def test_a_cascade_is_explained_beside_its_transcripts(page):
     assert "The model is a cascade" in section_of(page, "feeling:").inner_text()
     assert page.get_by_text("The model is a cascade").count() == 1
+
+
+def test_a_panels_cards_say_who_answered_what(browser, release, tmp_path):
+    """Everyone is right, but for Cy on the first clip."""
+    rows = [
+        {"id": row_id(row), "listener": name, "response": row["label"]}
+        for row in release_rows()[:4]
+        for name in ("Ann", "Bo", "<i>Cy")
+    ]
+    rows[2]["response"] = "decrease"
+    people = vocaleval.score("vocalgrad", write_rows(tmp_path / "people.jsonl", rows), release)
+    model = vocaleval.run("vocalgrad", "baseline:majority", data=release)
+    page = browser.new_page()
+    page.goto(vocaleval.report([people, model], tmp_path / "page.html", audio=False).as_uri())
+    assert "People, a panel of 3" in page.inner_text("nav")
+    assert "baseline:majority, a rule that hears nothing" in page.inner_text("nav")
+    section = section_of(page, "People")
+    assert section.get_by_label("Disagreement").is_visible()
+    section.get_by_label("Outcome").select_option("wrong")
+    (card,) = section.locator("article:visible").all()
+    assert card.locator("code").inner_text() == rows[0]["id"]
+    given = card.locator(".answers").inner_text().split()
+    assert given == ["Ann", "increase", "Bo", "increase", "<i>Cy", "decrease"]
+    assert card.locator(".answers .wrong").all_inner_texts() == ["decrease"]
 
 
 @pytest.mark.parametrize("width", [PHONE, A4])
