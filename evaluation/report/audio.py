@@ -28,7 +28,7 @@ def add_audio(runs: Sequence[Examples], room: int, *, all_audio: bool) -> None:
     several cards play is stored once.
     """
     page = _Page(room - _MARKUP_BYTES * sum(len(run.cards) for run in runs), all_audio)
-    turns = [_Turn(run, deque(run.cards)) for run in runs]
+    turns = [_Turn(run, deque(sorted(run.cards, key=lambda c: not c.is_sampler))) for run in runs]
     while turns := [turn for turn in turns if turn.cards]:
         turn = min(turns, key=lambda other: (not other.cards[0].is_sampler, other.used))
         card = turn.cards.popleft()

@@ -116,7 +116,9 @@ class Examples:
             yield column, [(cell,) if cell else () for cell in self.cells(column)]
         labels = [tuple(row.score.accepted or row.score.topics) for row in self.rows]
         if any(labels):
-            yield self.run.task.info.label_noun, [own or ("none",) for own in labels]
+            pairs = zip(self.rows, labels, strict=True)
+            labels = [own or (() if row.outcome == "failed" else ("none",)) for row, own in pairs]
+            yield self.run.task.info.label_noun, labels
         yield "fault", list(map(_faults, self.rows))
 
     def keep_cards_within(self, room: int) -> int:
@@ -128,7 +130,7 @@ class Examples:
 
 
 def examples_of(run: ScoredRun, data: Any, sampled: set[Hashable], *, all_audio: bool) -> Examples:
-    """Describe every answer, and make cards: the samplers, more mistakes, and then the rest.
+    """Describe every answer, and make cards, mistakes first.
 
     Args:
         run: The run.
@@ -140,7 +142,7 @@ def examples_of(run: ScoredRun, data: Any, sampled: set[Hashable], *, all_audio:
     rows = sorted(_described(run), key=lambda example: zlib.crc32(ascii(example.item.id).encode()))
     first = _spread(run, [row for row in rows if row.outcome in MISTAKES])
     then = _spread(run, [row for row in rows if row.outcome not in MISTAKES])
-    if run.task.scorer.parser == "rating":  # No rating is wrong, so the furthest off stand in.
+    if is_rating := run.task.scorer.parser == "rating":  # The furthest off stand in for mistakes.
         rows.sort(key=_error, reverse=True)
         then = [row.item.id for row in rows if row.outcome not in MISTAKES]
     # The last fifth is kept for right answers, so that there are some to listen to.
@@ -159,6 +161,9 @@ def examples_of(run: ScoredRun, data: Any, sampled: set[Hashable], *, all_audio:
         heard, at = _changed(playable[name], run.task.condition), positions[name]
         words = run.predictions.rows[name].transcript if may_share(heard) else None
         found.cards.append(Card(rows[at], at, heard, prompt, words, name in samplers))
+    found.cards.sort(
+        key=lambda card: card.row if is_rating else card.example.outcome not in MISTAKES
+    )
     return found
 
 

@@ -89,7 +89,7 @@ def section_of(page, title):
 
 
 def terms_in(section):
-    return set(section.locator(".glossary b").all_inner_texts())
+    return set(section.locator(".glossary dfn").all_inner_texts())
 
 
 def test_the_top_says_what_the_page_holds_and_leads_there(page):
