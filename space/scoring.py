@@ -21,7 +21,6 @@ from vocaleval.evaluation.runs import rescoring
 from vocaleval.evaluation.runs.load import TaskRun
 from vocaleval.evaluation.tasks.registry import data_for, get_tasks
 from vocaleval.loaders.tables import binary_format, csv_bytes, read_table
-from vocaleval.space import words
 from vocaleval.space.controls import choice, lead_to
 from vocaleval.space.guard import KEPT_SECONDS, MAX_UPLOAD_BYTES
 
@@ -119,7 +118,5 @@ def _shown(task: Task, path: Path, data: Any, only_present: bool) -> str:
         summary = replace(run.summary, model=run.summary.model or "Your file")
         listed.append(TaskRun(None, None, scored=run, shown=summary))
         parts.append(html.part("report", report_of(listed[-1]), summary.model))
-    if task.name == "vocalgrad":
-        parts.append(html.part("aside", words.TERMS))
     boards = boards_of(with_names(listed), with_published=True)
     return "".join([*parts, *(html.part("leaderboard", board) for board in boards)])

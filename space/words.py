@@ -11,10 +11,6 @@ CURVES = [
     ("fast, then slow", "quad_last_flat"),
     ("one jump", "jump"),
 ]
-TERMS = (
-    "A category is the attribute that changes. A tier is the size of the change: low, mid or high. "
-    f"A curve is its shape: {'; '.join(f'{name} is {plain}' for plain, name in CURVES)}."
-)
 
 
 def question(category: str) -> str:

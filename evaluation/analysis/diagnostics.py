@@ -40,10 +40,8 @@ def _who(scores: Scores) -> str:
 
 
 def _constant_answer(items: Sequence[ItemScore], scores: Scores) -> dict[str, str]:
-    start, end = (
-        f"{_who(scores)} nearly always gives one answer",
-        "A constant answer needs no listening.",
-    )
+    start = f"{_who(scores)} nearly always gives one answer"
+    end = "A constant answer needs no listening."
     if found := _favourite(items, MIN_ANSWERS):
         return {"constant_answer": f"{start}: {found} of its parsed replies. {end}"}
     stuck = [

@@ -31,10 +31,8 @@ class Groups:
 
 
 def _pair_column(item: Item) -> Hashable:
-    pair = next(
-        (c for c in map(item.columns.get, ("minimal_pair", "pair_id")) if c not in (None, "")), None
-    )
-    return ("item", item.id) if pair is None else str(pair)
+    cells = map(item.columns.get, ("minimal_pair", "pair_id"))
+    return next((str(cell) for cell in cells if cell not in (None, "")), ("item", item.id))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 
 from vocaleval.evaluation.core.requests import Form
 from vocaleval.evaluation.inference.jobs import load_audio
-from vocaleval.evaluation.listening.design import BEEP_COUNTS, CATCH, LEVEL, Trial
+from vocaleval.evaluation.listening.design import BEEP_COUNTS, LEVEL, Trial
 from vocaleval.evaluation.runs.plan import Plan
 from vocaleval.loaders.audio import Clip
 from vocaleval.loaders.dataset import Item
@@ -73,7 +73,6 @@ class Page:
 def page_of(plan: Plan, trial: Trial, item: Item | None) -> Page:
     """Load a trial. An item is put as it is to a model, with the same samples."""
     if item is None:
-        assert trial.kind == CATCH
         return Page([_BEEPS, _beeps(trial, _CATCH_PEAK)], _COUNTS)
     prompt = plan.task.prompt
     question = prompt.question(item)

@@ -53,9 +53,8 @@ def write_page(
     }
     rivals: dict[TaskRun, dict[str, TaskRun]] = {run: {} for run in runs}
     for board in boards:
-        for run, other in permutations(
-            [run for run in board.runs if anchors.get(run) in examples], 2
-        ):
+        shown = [run for run in board.runs if anchors.get(run) in examples]
+        for run, other in permutations(shown, 2):
             rivals[run][anchors[other]] = other
     tasks = [*(run.task for run in runs), *(found.run.task for _, found in twins.values())]
     script = html.asset("parts.js") + html.asset("examples.js")

@@ -200,11 +200,9 @@ def _described(name: str) -> str:
     """Name a field of an identity for a message."""
     if name == "precision":
         return f"the precision ({option('dtype')})"
-    return (
-        option(name)
-        if name in (*CONTROLS, "per_item", "trials")
-        else _NAMES.get(name, f"the {name}")
-    )
+    if name in (*CONTROLS, "per_item", "trials"):
+        return option(name)
+    return _NAMES.get(name, f"the {name}")
 
 
 def repeat_refused(place: os.PathLike[str] | str, model: str, to_see: str) -> InputError:

@@ -235,7 +235,7 @@ def test_a_visitor_with_no_recording_and_no_replies(page):
     words = {"up": "increase", "down": "decrease"}
     right = sum(words[row["id"].rpartition("__")[2]] in row["response"] for row in rows)
     expect(page.locator("#score-result .board .run")).to_contain_text(f"{right / len(rows):.1%}")
-    expect(page.locator("#score-result")).to_contain_text("A tier is the size of the change")
+    expect(page.locator("#score-result")).to_contain_text("tier: The size of the change")
 
 
 def ask(page, name, result):

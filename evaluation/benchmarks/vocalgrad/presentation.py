@@ -108,9 +108,8 @@ def _cross_attribute_grid(items: Sequence[Item], scores: Scores, chance: float) 
 def _insert_column(table: Table, heading: str, cell: Callable[[str], str]) -> None:
     """Add a column before the last, given a function from a row's name to its cell."""
     table.columns.insert(-1, heading)
-    for section in table.sections:
-        for row in section:
-            row.insert(-1, cell(row[0]))
+    for row in table.rows:
+        row.insert(-1, cell(row[0]))
 
 
 def _human(categories: Sequence[str]) -> str:

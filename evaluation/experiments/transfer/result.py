@@ -16,6 +16,7 @@ from vocaleval.evaluation.core.display import (
     format_p,
 )
 from vocaleval.evaluation.core.signature import Signature
+from vocaleval.evaluation.report.side_by_side import BASE
 from vocaleval.evaluation.report.value import Mark, Report, Topic
 from vocaleval.evaluation.result import ExperimentResult
 from vocaleval.evaluation.tasks.registry import get_task
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 
 Cell = Mapping[str, Any]
 
-BASE = "base"
 _COLUMNS = [
     *("trained_on", "tested_on", "accuracy", "interval", "difference", "difference_interval"),
     *("p_value", "verdict", "parsed", "base_accuracy", "base_parsed"),

@@ -21,8 +21,8 @@ from vocaleval.evaluation.core.signature import Signature
 from vocaleval.evaluation.core.task import Task
 from vocaleval.evaluation.experiments.conditions import with_audio
 from vocaleval.evaluation.experiments.registry import EXPERIMENTS
-from vocaleval.evaluation.experiments.transfer.result import BASE, Transfer
-from vocaleval.evaluation.report.side_by_side import marks_of
+from vocaleval.evaluation.experiments.transfer.result import Transfer
+from vocaleval.evaluation.report.side_by_side import BASE, marks_of
 from vocaleval.evaluation.runs.execute import execute
 from vocaleval.evaluation.runs.plan import Plan
 from vocaleval.evaluation.tasks.registry import data_for, get_task
