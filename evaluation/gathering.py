@@ -28,8 +28,11 @@ _log = logging.getLogger("vocaleval")
 
 Source = Path | TaskRun | ExperimentResult
 
-# In a warning: the first error or reply, which it quotes last, and any file, path or address.
-_PRIVATE = re.compile(r"(?s:The first\b.*)|\S*(?:\w\.[A-Za-z]|[/\\]\S*[/\\])\S*\w")
+# In a warning: the first error or reply, which it quotes last, a file that it gives as an example,
+# whose name may have spaces, and any other file, path or address.
+_PRIVATE = re.compile(
+    r"(?s:The first\b.*)|(?<=such as ).*\.\w+(?=,)|\S*(?:\w\.[A-Za-z]|[/\\]\S*[/\\])\S*\w"
+)
 
 
 def gather(sources: Sequence[Source], data: Any, *, for_visitors: bool = False) -> Contents:

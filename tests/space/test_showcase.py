@@ -12,7 +12,7 @@ def test_warnings_are_shown_without_the_owners_files_and_errors(tmp_path):
     (path,) = tmp_path.rglob("thresholds.json")
     warnings = [
         "--partial leaves out 3 failed requests. The first error: secret is down.\nAsk secret.",
-        "The speakers of 2 recordings, such as secret.wav, are unknown.",
+        "The speakers of 2 recordings, such as secret person, take 2.wav, are unknown.",
         "See /home/secret/run or C:\\secret\\run or http://secret:8000/v1.",
         "volume: accuracy passes 75%, and falls again above 12.5 dB.",
     ]
