@@ -73,8 +73,8 @@ def listen(
     chosen = get_task(task, data, **only(TaskOptions, options))
     if chosen.prompt.form is None:
         raise InputError(
-            f"The answers of {chosen.name} are free text, and a listening test offers fixed ones. "
-            "Choose a task with labels, options or ratings."
+            f"{chosen.folder_name} has no listening test. Choose a task that scores every item, "
+            "and whose answers are labels, options or ratings, and not free text."
         )
     selection = options.get("category"), options.get("limit"), options.get("subset")
     plan = Plan.of(chosen, chosen.dataset.load(data_for(chosen, data), True), *selection)

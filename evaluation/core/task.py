@@ -77,7 +77,7 @@ class Prompt:
         allows_choice_scoring: False if ``answers.choices`` are not what every question offers.
         is_lettered: True if replies are read by the letters that the question gives its choices.
         target: Returns the reply to teach for an item. By default, that is its label.
-        form: Returns how a person answers about an item, if the answers are fixed.
+        form: Returns how a person answers about an item, if the task has a listening test.
     """
 
     question: Callable[[Item], Question]

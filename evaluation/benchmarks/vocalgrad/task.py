@@ -110,8 +110,13 @@ def _prompt(design: Variant, *, reordered: bool) -> Prompt:
         "other" if reordered else "official",
         fingerprint=partial(_prompt_hash, design, reordered),
         allows_choice_scoring=design.has_gold and design.parser != "synonyms",
-        form=lambda item: Form.of(design.wording(item.columns)[1].guesses),
+        # Cross-attribute is scored on its diagonal alone, for which there is no mean listener.
+        form=None if "prompt_attribute" in design.stratify_by else partial(_form, design),
     )
+
+
+def _form(design: Variant, item: Item) -> Form:
+    return Form.of(design.wording(item.columns)[1].guesses)
 
 
 def _pair_of(item: Item) -> tuple[str, str]:

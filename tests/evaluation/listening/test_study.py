@@ -80,6 +80,16 @@ def test_practice_never_plays_the_other_half_of_a_pair(study, folder):
     assert len({item.rpartition("__")[0] for item in heard}) == len(heard) == 72
 
 
+@pytest.mark.parametrize("column", ["minimal_pair", "pair_id"])
+def test_a_column_marks_the_pairs_in_a_users_own_data(tmp_path, column):
+    rows = [row | {column: at // 2} for at, row in enumerate(call_rows(2))]
+    with vocaleval.listen(write_calls(tmp_path, rows), out=tmp_path / "out", per_item=1):
+        lists = json.loads((tmp_path / "out/complaints/study.json").read_text())["lists"]
+    pairs = {row["file"]: row[column] for row in rows}
+    heard = [sorted(pairs[name] for name in own) for own in lists]
+    assert heard == [sorted(set(pairs.values()))] * 2
+
+
 def test_nothing_that_is_sent_gives_an_answer_away(study):
     with study() as test:
         pages = take_test(test.link, "a")
@@ -220,6 +230,11 @@ def test_a_task_without_fixed_answers_is_refused(singing, tmp_path):
     done = cli("listen", "vocalcoach-claims", "--data", singing["data"], "--out", tmp_path / "out")
     assert done.exit_code == 2
     assert "free text" in done.stderr
+
+
+def test_a_study_that_could_not_be_scored_is_refused_before_anyone_listens(study):
+    with pytest.raises(InputError, match="vocalgrad@cross-attribute has no listening test"):
+        study(variant="cross-attribute")
 
 
 def finished(task, hear, out, **options):
