@@ -62,7 +62,7 @@ def a_number(allows: Callable[[float], bool], remedy: str) -> Callable[[str, Any
     def check(name: str, value: Any) -> float:
         is_number = isinstance(value, Real) and not isinstance(value, bool)
         if not (is_number and math.isfinite(value) and allows(float(value))):
-            raise InputError(f"{option(name)} has {value!r:.80}. Give {remedy}.")
+            raise InputError(f"{option(name)} is {value!r:.80}. Give {remedy}.")
         return float(value)
 
     return check
