@@ -226,10 +226,11 @@ def test_a_damaged_clip_is_found_before_anyone_listens(study, data):
         pass
 
 
-def test_a_task_without_fixed_answers_is_refused(singing, tmp_path):
-    done = cli("listen", "vocalcoach-claims", "--data", singing["data"], "--out", tmp_path / "out")
+@pytest.mark.parametrize("task", ["vocalcoach-claims", "vocalgrad --variant cross-attribute"])
+def test_a_task_that_people_cannot_be_scored_on_is_refused(task, tmp_path):
+    done = cli("listen", *task.split(), "--out", tmp_path / "out")
     assert done.exit_code == 2
-    assert "free text" in done.stderr
+    assert "has no listening test" in done.stderr
 
 
 def test_a_study_that_could_not_be_scored_is_refused_before_anyone_listens(study):
