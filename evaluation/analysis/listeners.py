@@ -1,7 +1,7 @@
 """People's scores: each listener is scored as a model would be, and the scores are averaged."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean, mode
 from typing import Any, NamedTuple
@@ -11,7 +11,6 @@ from vocaleval.evaluation.core.scores import ItemScore, Predictions, Scores, Sum
 from vocaleval.evaluation.core.task import Task
 from vocaleval.loaders.dataset import Item
 from vocaleval.metrics.agreement import krippendorff_alpha
-from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics
 from vocaleval.metrics.uncertainty.listeners import Cell, ListenerStatistics, cell_weights
 
 _OF_THE_ITEMS = ("majority_baseline", "chance")
@@ -35,9 +34,9 @@ def mean_listener(task: Task, predictions: Predictions) -> Scores:
         for name, score in part.scores.items.items():
             answers[name][part.listener] = score
     # A triplet's rows name each other, so they cannot be repeated for each listener.
-    pooled = whole if task.sampling.groups else task.scorer.score(_pooled(predictions))
+    pooled = whole if task.sampling.groups else task.scorer.score(_pooled(predictions, parts))
     weights = cell_weights([p.category for p in parts], [p.scores.items for p in parts])
-    found = {name: _statistics(task, whole, name, parts) for name in whole.statistics}
+    found = {name: _statistics(task, whole, pooled, name, parts) for name in whole.statistics}
 
     metrics = _averaged(pooled.metrics, [part.scores.metrics for part in parts], weights)
     metrics |= _values(found)
@@ -110,36 +109,36 @@ def _parts(task: Task, predictions: Predictions) -> Iterator[_Part]:
             yield _Part(category, listener, task.scorer.score(replace(own, items=items)))
 
 
-def _pooled(predictions: Predictions) -> Predictions:
-    """Make an item of each answer."""
+def _pooled(predictions: Predictions, parts: Sequence[_Part]) -> Predictions:
+    """Make an item of each answer, in the order of the parts."""
     items, rows, parsed = [], {}, dict[str, Any]()
     known = {item.id: item for item in predictions.items}
-    for listener, own in predictions.listeners.items():
-        for name, row in own.rows.items():
-            if name in known and not row.failed:
-                key = f"{name} of {listener}"
-                items.append(replace(known[name], id=key))
-                rows[key] = replace(row, id=key)
-                if own.parsed is not None:
-                    parsed[key] = own.parsed.get(name)
+    for part in parts:
+        own = predictions.listeners[part.listener]
+        for name in part.scores.items:
+            key = f"{name} of {part.listener}"
+            items.append(replace(known[name], id=key))
+            rows[key] = replace(own.rows[name], id=key)
+            if own.parsed is not None:
+                parsed[key] = own.parsed.get(name)
     return Predictions(items, rows, parsed or None)
 
 
 def _statistics(
-    task: Task, whole: Scores, metric: str, parts: Sequence[_Part]
+    task: Task, whole: Scores, pooled: Scores, metric: str, parts: Sequence[_Part]
 ) -> ListenerStatistics:
     """Find each listener's rows among all: by their items, or if they are triplets, by those."""
-
-    def keys(scores: Scores, statistics: ClusteredStatistics) -> Sequence[object]:
-        return statistics.members if statistics.overlaps else list(scores.items)
-
-    every = whole.statistics[metric]
-    if len(places := {key: at for at, key in enumerate(keys(whole, every))}) != len(every.rows):
+    every, cells, start = whole.statistics[metric], [], 0
+    keys: Iterable[object] = every.members if every.overlaps else whole.items
+    if len(places := {key: at for at, key in enumerate(keys)}) != len(every.rows):
         raise InputError(f"{task.folder_name} has no mean listener. Score each listener apart.")
-    cells = []
     for category, listener, scores in parts:
-        own = scores.statistics[metric]
-        cells.append(Cell(category, listener, [places[k] for k in keys(scores, own)], own.items))
+        if every.overlaps:
+            keys, own = scores.statistics[metric].members, scores.statistics[metric].items
+        else:  # The pooled rows have the same classes for every listener.
+            keys, end = scores.items, start + len(scores.items)
+            own, start = pooled.statistics[metric].items.take(range(start, end)), end
+        cells.append(Cell(category, listener, [places[key] for key in keys], own))
     return ListenerStatistics(every.source, every.members, every.unit, cells)
 
 

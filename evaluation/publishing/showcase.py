@@ -49,7 +49,7 @@ def panels_of(places: Sequence[Path], data: Any = None) -> list[Panel]:
     for name in dict.fromkeys([*built_in, *contents.task_names]):
         task = built_in.get(name)
         own = [board for board in boards if board.task.name == name]
-        if task and not any(board.credits for board in own):
+        if task and not any(board.has_published for board in own):
             own.append(published_board(task))
         about = [task.info.about] if task else [_about(board.task) for board in own] or [_OWN_TASK]
         about += _baselines(contents, name)

@@ -63,16 +63,20 @@ class ItemStatistics:
             return self.recompute(self.rows)
         return float(score_of(self.rows.sum(axis=0)))
 
+    def take(self, positions: Sequence[int]) -> "ItemStatistics":
+        """Return some of the rows, with all the classes."""
+        labelled = None if self.labelled is None else self.labelled[positions]
+        systems = None if self.systems is None else self.systems[positions]
+        return replace(self, rows=self.rows[positions], labelled=labelled, systems=systems)
+
     def part(self, positions: Sequence[int]) -> "ItemStatistics":
         """Return some of the rows, without the classes that none of them has as a label."""
-        if self.labelled is None:
-            systems = None if self.systems is None else self.systems[positions]
-            return replace(self, rows=self.rows[positions], systems=systems)
-        kept = np.asarray(self.labelled[positions].any(axis=0))
+        own = self.take(positions)
+        if own.labelled is None:
+            return own
+        kept = np.asarray(own.labelled.any(axis=0))
         kept[0] |= not kept.any()  # With no label at all the metric is 0, as any class's is.
-        return replace(
-            self, rows=self.rows[positions][:, kept], labelled=self.labelled[positions][:, kept]
-        )
+        return replace(own, rows=own.rows[:, kept], labelled=own.labelled[:, kept])
 
 
 def over_labels(rows: Floats, gold: Floats) -> ItemStatistics:

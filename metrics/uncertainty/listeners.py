@@ -3,6 +3,9 @@
 Each listener is scored on the items that they answered, and the scores are averaged. Where the
 items fall into strata, such as VocalGrad's categories, listeners are averaged within each stratum,
 and the strata are then weighted by their numbers of items.
+
+A mean over classes, such as macro-F1, is biased for a listener who met only some of the classes.
+If there is one, that metric is of all the listeners' counts together, each listener weighing alike.
 """
 
 import math
@@ -14,9 +17,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics, Floats, ItemStatistics
+from vocaleval.metrics.uncertainty.clustered import (
+    ClusteredStatistics,
+    Floats,
+    ItemStatistics,
+    ratios,
+    score_of,
+)
 
 _FEWEST_TO_CORRELATE = 3
+_STEP = 1e-6
 
 
 class Cell(NamedTuple):
@@ -54,9 +64,12 @@ class ListenerStatistics(ClusteredStatistics):
 
     @cached_property
     def cells(self) -> list[Cell]:
-        """The cells that have enough answers for the metric to be defined."""
-        is_correlation = self.items.bounds[0] < 0
-        return [cell for cell in self.answers if not is_correlation or _correlates(cell.items)]
+        """The cells whose values are averaged."""
+        if self.items.bounds[0] < 0:
+            return [cell for cell in self.answers if _correlates(cell.items)]
+        if self.items.recompute or self.answers[0].items.rows.shape[1] == 1:
+            return list(self.answers)
+        return _over_classes(self.answers)
 
     @cached_property
     def listeners(self) -> list[str]:
@@ -98,7 +111,7 @@ class ListenerStatistics(ClusteredStatistics):
         for cell in self.answers:
             if kept := [at for at, old in enumerate(cell.positions) if old in new]:
                 own = [new[cell.positions[at]] for at in kept]
-                cells.append(cell._replace(positions=own, items=cell.items.part(kept)))
+                cells.append(cell._replace(positions=own, items=cell.items.take(kept)))
         plain = super().part(positions)
         return replace(self, source=plain.source, members=plain.members, answers=cells)
 
@@ -145,3 +158,20 @@ def _correlates(items: ItemStatistics) -> bool:
     """Tell whether there are enough ratings, or systems, and labels that differ."""
     points = len(items.rows) if items.systems is None else len(set(items.systems))
     return points >= _FEWEST_TO_CORRELATE and bool(np.ptp(items.rows[:, 2]))
+
+
+def _over_classes(cells: Sequence[Cell]) -> list[Cell]:
+    """Return the cells of a mean over classes. If they are pooled, a row is its linear effect."""
+    met = np.array(
+        [(c.rows[..., 1] > 0 if c.labelled is None else c.labelled).any(axis=0) for *_, c in cells]
+    )
+    kept = met.any(axis=0) | (cells[0].items.labelled is None) | (not met.any())
+    rows = [cell.items.rows[:, kept] for cell in cells]
+    if not met[:, kept].all():
+        weights = cell_weights([c.stratum for c in cells], [c.positions for c in cells])
+        totals = np.average([own.mean(axis=0) for own in rows], axis=0, weights=weights)
+        value = score_of(totals)
+        effects = [(score_of(totals + _STEP * own) - value) / _STEP for own in rows]
+        centre = np.average([own.mean() for own in effects], weights=weights)
+        rows = [ratios(value + own - centre, 1) for own in effects]
+    return [c._replace(items=ItemStatistics(own)) for c, own in zip(cells, rows, strict=True)]

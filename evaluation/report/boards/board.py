@@ -114,6 +114,11 @@ class Board:
         return any(entry.coverage not in (None, 1) for entry in self.entries)
 
     @property
+    def has_published(self) -> bool:
+        """True if it has the published models, and not only a figure for reference."""
+        return any(entry.kind == PUBLISHED for entry in self.entries)
+
+    @property
     def credits(self) -> list[str]:
         """The sources of its published figures, which entries cite by number."""
         return list(dict.fromkeys(entry.credit for entry in self.entries if entry.credit))

@@ -77,7 +77,7 @@ def boards_of(runs: Sequence[TaskRun], *, with_published: bool) -> list[Board]:
         own = [board for board in boards if board.task.name == name]
         complete += own
         task = next((board.task for board in own if board.task.info.published), None)
-        if task and not any(e.kind == PUBLISHED for board in own for e in board.entries):
+        if task and not any(board.has_published for board in own):
             complete.append(published_board(task, _APART))
     return complete
 

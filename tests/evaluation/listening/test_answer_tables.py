@@ -53,6 +53,20 @@ def test_the_metrics_are_the_mean_listeners(calls, answers):
     assert "|listeners:4|" in result.signature
 
 
+def test_listeners_who_lack_a_class_gain_nothing_in_macro_f1(calls):
+    rows = pd.DataFrame(call_rows()).assign(response="calm", listener=np.arange(32) % 4)
+    rows = rows.iloc[:-5]  # Each listener meets one mood, and now they differ in their counts.
+    rows.loc[[1, 3, 5], "response"] = "angry"
+    result, weights = (
+        vocaleval.score(calls, rows),
+        1 / rows.groupby("listener").file.transform("size"),
+    )
+    expected = f1_score(rows.mood, rows.response, average="macro", sample_weight=weights)
+    assert result.metrics["macro_f1"] == pytest.approx(expected)
+    low, high = result.intervals["macro_f1"]
+    assert low < expected < high
+
+
 def test_each_answer_is_a_row_and_the_rows_score_the_same(calls, answers):
     result = vocaleval.score(calls, answers)
     rows = result.to_pandas()
