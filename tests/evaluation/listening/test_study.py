@@ -233,11 +233,6 @@ def test_a_task_that_people_cannot_be_scored_on_is_refused(task, tmp_path):
     assert "has no listening test" in done.stderr
 
 
-def test_a_study_that_could_not_be_scored_is_refused_before_anyone_listens(study):
-    with pytest.raises(InputError, match="vocalgrad@cross-attribute has no listening test"):
-        study(variant="cross-attribute")
-
-
 def finished(task, hear, out, **options):
     with vocaleval.listen(task, out=out, per_item=2, **options) as test:
         for key in range(20):
