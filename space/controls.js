@@ -5,6 +5,19 @@ try {
   Object.defineProperty(window, "localStorage", { value: { getItem() {}, setItem() {} } });
 }
 
+// A page that is behind another tab would store its older answers over that tab's, so it reloads.
+{
+  let isBehind = false;
+  addEventListener("storage", (event) => (isBehind ||= event.key?.startsWith("vocaleval-")));
+  const catchUp = (event) => {
+    if (!isBehind || document.hidden) return;
+    event.preventDefault();
+    event.stopImmediatePropagation();
+    location.reload();
+  };
+  for (const name of ["click", "keydown", "visibilitychange"]) addEventListener(name, catchUp, true);
+}
+
 // Bring a result into view, with the keyboard's focus, unless the visitor has moved on meanwhile.
 {
   let pressed = null;

@@ -143,8 +143,8 @@ def in_words(own: dict[str, Any]) -> str:
         found = "So these answers show no threshold. Check your sound, or try another attribute."
     elif own["curve"][0][1] >= CRITERION:
         found = (
-            f"You were mostly right even near the smallest change, {own['weakest']:g} "
-            f"{own['unit']}, so your threshold is about that or lower: too fine for this test."
+            f"You heard changes even near the smallest, {own['weakest']:g} {own['unit']}, so your "
+            "threshold is about that or lower: too fine for this test."
         )
     else:
         found = "That beats guessing, but the mistakes are too scattered to place a threshold."

@@ -20,6 +20,7 @@ from vocaleval.evaluation.models.baselines import MEANINGS
 from vocaleval.evaluation.models.registry import get_model
 from vocaleval.evaluation.report import html
 from vocaleval.evaluation.report.media import media_of
+from vocaleval.evaluation.report.names import short_name
 from vocaleval.evaluation.tasks.registry import get_task
 from vocaleval.loaders import vocalgrad
 from vocaleval.loaders.audio import Clip, decode_start, read_bytes
@@ -50,7 +51,7 @@ class Answerer:
         self._session = Session(get_model(spec), quiet=True)
         question = self._question("volume", Clip(np.zeros(1, np.float32), 16_000))
         self._session.model.caveats(question.example(self._task.decoding))
-        self.name = Path(spec).name if Path(spec).exists() else spec
+        self.name = Path(spec).name if Path(spec).exists() else short_name(spec)
         self.description = f"{spec}, {MEANINGS[spec]}" if spec in MEANINGS else self.name
 
     def reply(self, category: str, clip: Clip) -> str:

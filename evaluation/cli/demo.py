@@ -4,9 +4,11 @@ import io
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import vocaleval
 from vocaleval._errors import InputError
@@ -22,6 +24,13 @@ _CATEGORY = "background_noise"
 _VOICES = 8  # A verdict on three models takes seven.
 _TRAINING_VOICES = 4
 _CLIPS = 96
+_ABOUT = (
+    "This demo asks one of VocalGrad's questions, on clips made from {voices}: does the "
+    "background noise rise or fall? The audio-LM joins Whisper's encoder to a small language model "
+    "by an untrained projector, so it should only guess. Its examples let you hear what it misses, "
+    "and the probes show whether the encoder kept the cue."
+)
+_ABOUT_READ_OUT = " The read-out is that same encoder with one layer, trained on other voices."
 _REAL_BENCHMARK = (
     "vocaleval run vocalgrad --model Qwen/Qwen2-Audio-7B-Instruct --out runs/qwen2-audio"
 )
@@ -60,14 +69,16 @@ def run_demo(speech: Path | None, out: Path | None) -> None:
                 "vocalgrad", _ENCODER, data=folder / _DATA, out=folder / "whisper"
             )
         with _step("Writing the report."):
-            vocaleval.report([*runs, probes] if probes else runs, page)
+            about = _ABOUT.format(voices="your speech" if speech else "synthetic voices")
+            about += "" if speech else _ABOUT_READ_OUT
+            _write_report([*runs, probes] if probes else runs, about, page)
         if out:
             with _step("Making a set with all nine attributes, for the manual's examples."):
                 _write_examples(voices, out)
         _show_board(runs)
     if probes:
         _say(probes.verdicts[0]["verdict"])
-        _say("Whatever the encoder keeps and the audio-LM misses is lost after the encoder.\n")
+        _say("If the audio-LM misses a cue that its encoder keeps, the fault lies further on.\n")
     _say(f"Open {page} to play the clips and read the replies.")
     _say(f"For the real benchmark, 21,600 clips streamed from the Hub:\n\n    {_REAL_BENCHMARK}")
 
@@ -109,6 +120,16 @@ def _write_examples(speech: Path, out: Path) -> None:
         vocaleval.threshold(
             "baseline:acoustic", speech, category=measured, trials=120, out=out / "acoustic"
         )
+
+
+def _write_report(sources: Sequence[Any], about: str, page: Path) -> None:
+    from vocaleval.evaluation.gathering import gather
+    from vocaleval.evaluation.report.boards.build import boards_of
+    from vocaleval.evaluation.report.page import write_page
+
+    contents = replace(gather(sources, None), about=about)
+    boards = boards_of(contents.runs, with_published=True)
+    write_page(contents, boards, page, audio=True, all_audio=False)
 
 
 def _show_board(runs: list[Path]) -> None:

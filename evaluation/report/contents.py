@@ -9,11 +9,15 @@ from vocaleval.evaluation.tasks.registry import get_tasks
 
 @dataclass(frozen=True)
 class Contents:
-    """Runs, and experiments by topic. ``notes`` say what was skipped, or is shown only in part."""
+    """Runs, and experiments by topic. ``notes`` say what was skipped, or is shown only in part.
+
+    ``about`` opens a page, in place of the benchmarks' own descriptions.
+    """
 
     runs: list[TaskRun] = field(default_factory=list)
     experiments: dict[Topic, list[Report]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    about: str = ""
 
     @property
     def task_names(self) -> list[str]:

@@ -68,6 +68,7 @@ def write_page(
         examples=examples,
         rivals=rivals,
         search=share_text(examples, _TEXT_BYTES).document(),
+        about=contents.about,
         notes=contents.notes,
         experiments=contents.experiments,
         twins=twins,

@@ -72,9 +72,10 @@ def _plots(task: Task, summary: Summary, scores: Scores | None) -> list[Plot]:
     answers = [score for own in scores.answers.values() for score in own.values()]
     items, choices = answers or list(scores.items.values()), task.prompt.answers.choices
     counts = Counter(item.prediction or _NO_ANSWER for item in items)
+    has_labels = task.scorer.is_ranked and not task.scorer.mistake
     if task.scorer.parser == "rating":
         plots.append(_rating_confusion(choices, items))
-    elif task.scorer.is_ranked and 0 < len(choices) <= _MAX_ROWS and any(i.accepted for i in items):
+    elif has_labels and 0 < len(choices) <= _MAX_ROWS and any(i.accepted for i in items):
         plots.append(_confusion(choices, items))
     elif len(counts) <= _MAX_ROWS and not any(item.statements for item in items):
         places = {choice: at for at, choice in enumerate(choices)}

@@ -70,7 +70,7 @@ def why_unofficial(run: TaskRun) -> str:
     """Give a benchmark's result's deviations from the protocol, which are its first warning."""
     if status_of(run.summary) != "not official" or not run.summary.warnings:
         return ""
-    return f"Why it is not official: {run.summary.warnings[0]}"
+    return f"Why it is not official: {run.summary.warnings[0].replace('`', '')}"
 
 
 def change_on_rescoring(task: Task, stored: Summary, fresh: Summary) -> str | None:

@@ -73,6 +73,7 @@ def test_the_demos_report_tells_its_story(demo):
     assert board.score_low[UNTRAINED] < 0.5 < board.score_high[UNTRAINED]
     page = html.unescape((demo[0] / "demo/report.html").read_text())
     assert "worse than Whisper + trained read-out" in page
+    assert "on clips made from synthetic voices" in page
     assert "Kept by the encoder" in page
     assert "data:audio/" in page
 

@@ -153,7 +153,7 @@ def test_a_visitor_who_is_always_right(newcomer, app):
         answer(page, twin.answered + 1, label)
         twin.answer(label)
     result = page.locator("#trial")
-    expect(result).to_contain_text("You got 36 of 36 right. You were mostly right even near the")
+    expect(result).to_contain_text("You got 36 of 36 right. You heard changes even near the")
     expect(result).to_contain_text("baseline:acoustic is a program that measures the signal")
     expect(result.locator(".outcome")).to_be_focused()
     expect(button(page, "It increases")).to_be_hidden()
@@ -213,6 +213,20 @@ def test_no_answer_is_lost_or_given_by_accident(browser, app):
     button(page, "Start the test").click()
     expect(trial).to_contain_text("Clip 1 of 36")
     page.close()
+
+
+def test_a_second_tab_erases_no_answer(browser, app):
+    with closing(browser.new_context()) as context:
+        idle = opened(context, app[0])
+        button(idle, "Start the test").wait_for()
+        idle.locator("#question audio").wait_for()
+        busy = opened(context, app[0])
+        begin(busy)
+        answer(busy, 1)
+        expect(busy.locator("#trial")).to_contain_text("Clip 2 of 36", timeout=60_000)
+        with idle.expect_event("load"):
+            idle.locator("fieldset", has_text="to test").get_by_label("echo").click()
+        expect(idle.locator("#trial")).to_contain_text("Clip 2 of 36", timeout=60_000)
 
 
 def test_a_browser_that_refuses_storage_still_takes_the_test(browser, app):

@@ -45,7 +45,7 @@ def test_guessing_gives_no_threshold(voices):
 @pytest.mark.parametrize(
     ("chance_of_right", "expected"),
     [
-        (lambda _: 1, "You got 36 of 36 right. You were mostly right even near the smallest"),
+        (lambda _: 1, "You got 36 of 36 right. You heard changes even near the smallest"),
         (lambda _: 0.5, "Guessing often scores the same. So these answers show no threshold"),
         (lambda _: 0, "You got 0 of 36 right. That is fewer than guessing gets"),
         (lambda decibels: 1 if decibels > 3 else 0.5, "Your threshold: "),

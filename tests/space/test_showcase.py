@@ -5,6 +5,7 @@ import shutil
 
 from support import ROOT
 from vocaleval.evaluation.publishing.showcase import panels_of
+from vocaleval.space.voice import Answerer
 
 
 def test_warnings_are_shown_without_the_owners_files_and_errors(tmp_path):
@@ -22,3 +23,7 @@ def test_warnings_are_shown_without_the_owners_files_and_errors(tmp_path):
     assert "--partial leaves out 3 failed requests. [hidden]" in shown
     assert "such as [hidden], are unknown." in shown
     assert warnings[-1] in shown
+
+
+def test_the_voice_tab_names_a_served_model_without_its_folders():
+    assert Answerer("openai:/home/someone/secret/ckpt-7").description == "openai:ckpt-7"

@@ -82,8 +82,9 @@ class Probes(ExperimentResult):
         "A probe is a simple classifier that tries to read the answer from one layer of the model. "
         "Each point is its accuracy on clips that it was not trained on, from the sound at the "
         "left to the last layer at the right. Where the line falls, information is lost. Bands are "
-        "95% intervals. Dashed lines mark chance and the model's own answers. Cross-validated "
-        "means that each part of the clips was tested by a probe trained on the rest.",
+        "95% intervals. Dashed lines mark chance, and the model's own answers if it gave any. "
+        "Cross-validated means that each part of the clips was tested by a probe trained on the "
+        "rest.",
     )
 
     task: str

@@ -39,6 +39,7 @@ _EFFECTS = {
     "lowpass": "Nothing above {} Hz.",
     "flat-loudness": "The loudness evened out.",
     "no-words": "Muffled, so that pitch and rhythm remain and words do not.",
+    "silence": "No sound at all.",
 }
 _UNCHANGED = {"unchanged": "The share of answers that are the same as with clean audio."}
 

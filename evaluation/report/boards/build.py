@@ -40,8 +40,9 @@ _UNMARKED = (
 )
 _COVERAGE = "Coverage is the share of {}."
 _TIES = (
-    "Ranks follow paired tests over clusters, at the 5% level with Holm's correction over all "
-    "pairs. An equals sign marks a tie, and a range gives the places that the tests leave open."
+    "Ranks follow paired tests over clusters of items, such as speakers, at the 5% level with "
+    "Holm's correction over all pairs. An equals sign marks a tie, and a range gives the places "
+    "that the tests leave open."
 )
 _PEOPLE = (
     "A row that counts its listeners has the mean listener's score. Its interval and its tests are "
