@@ -29,7 +29,8 @@ def listeners_rows(task: Task, rows: Sequence[Row], dataset: Dataset) -> list[Ro
         return _as_ours(task, rows, theirs, dataset)
     for column in _COLUMNS:
         names = {row.text(column) for row in rows if column in row.values} - {""}
-        if names and names - {str(item.columns.get(column)) for item in dataset.items}:
+        is_journal = "request_hash" in rows[0].values  # It has none of the data's columns.
+        if names and (is_journal or names - {str(i.columns.get(column)) for i in dataset.items}):
             return _as_ours(task, rows, {column: LISTENER}, dataset)
     return []
 

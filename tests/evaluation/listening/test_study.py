@@ -274,6 +274,11 @@ class TestTypesOfAnswer:
         assert result.metrics["accuracy"] == 1
         assert result.metrics["krippendorff_alpha"] == 1
 
+    def test_data_that_names_its_own_listeners_as_a_study_does(self, tmp_path):
+        rows = [row | {"listener": f"listener-{at % 2 + 1}"} for at, row in enumerate(call_rows(2))]
+        result = finished(write_calls(tmp_path, rows), always_increase, tmp_path / "out")
+        assert result.metrics["n_listeners"] == 2
+
     @pytest.mark.parametrize(("scale", "offset"), [((1, 5), 0), ((0, 100), 0.5)])
     def test_ratings(self, table, tmp_path, scale, offset):
         def hear(shown):
