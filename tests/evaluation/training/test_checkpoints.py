@@ -17,15 +17,17 @@ from vocaleval.evaluation.training import checkpoints
 
 
 @pytest.fixture(autouse=True)
-def unpatched(monkeypatch):
-    """Start each test with the library's own methods, as a new process does."""
+def unpatched():
+    """Start each test with the library's own methods, as a new process does.
+
+    They are not put back, since a later test would then wrap them a second time.
+    """
     for name in ("train", "compute_loss", "_load_from_checkpoint", "_load_best_model"):
         method = getattr(transformers.Trainer, name)
-        monkeypatch.setattr(transformers.Trainer, name, getattr(method, "__wrapped__", method))
+        setattr(transformers.Trainer, name, getattr(method, "__wrapped__", method))
     checkpoints.patch_trainer.cache_clear()
     with tiny_models.no_vision_libraries():
         yield
-    checkpoints.patch_trainer.cache_clear()
 
 
 class FirstIsBest(transformers.TrainerCallback):
