@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vocaleval.metrics.uncertainty.clustered import Floats
-from vocaleval.metrics.uncertainty.intervals import MIN_CLUSTERS
+from vocaleval.metrics.uncertainty.intervals import MIN_CLUSTERS, t_interval, t_p_value
 
 Codes = NDArray[np.intp]
 
@@ -38,16 +38,13 @@ class Gap:
 
     def p_value(self) -> float:
         """Test for no gap, on both sides."""
-        from scipy.special import stdtr
-
-        return float(2 * stdtr(self.freedom, -abs(self.value) / self.error)) if self.error else 1.0
+        return t_p_value(self.value, self.error, self.freedom) if self.error else 1.0
 
     def interval(self, level: float) -> list[float]:
         """Return the gaps that a test at this level does not reject."""
-        from scipy.special import stdtrit
-
-        half = float(stdtrit(self.freedom, 1 - level / 2)) * self.error if self.error else math.inf
-        return [max(self.value - half, -self.span), min(self.value + half, self.span)]
+        if not self.error:
+            return [-self.span, self.span]
+        return t_interval(self.value, self.error, self.freedom, level, self.span)
 
 
 def gap(

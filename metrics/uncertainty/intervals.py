@@ -87,6 +87,23 @@ def binomial_interval(statistics: ClusteredStatistics) -> Interval:
     return Interval(low, high, "binomial") if high > low else wilson(statistics.value, clips)
 
 
+def t_p_value(difference: float, error: float, freedom: float) -> float:
+    """Return the two-sided p-value of Student's t test for no difference."""
+    from scipy.special import stdtr
+
+    return float(2 * stdtr(freedom, -abs(difference) / error))
+
+
+def t_interval(
+    difference: float, error: float, freedom: float, level: float, span: float
+) -> list[float]:
+    """Return the differences that this test does not reject, up to the greatest there can be."""
+    from scipy.special import stdtrit
+
+    half = float(stdtrit(freedom, 1 - level / 2)) * error
+    return [max(difference - half, -span), min(difference + half, span)]
+
+
 def in_parts(total: int, width: int) -> Iterator[int]:
     """Split a number of draws, each so wide, into parts that take little memory."""
     step = max(1, _CELLS // width)

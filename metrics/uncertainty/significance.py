@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vocaleval.metrics.uncertainty.clustered import ClusteredStatistics, Floats, score_of
-from vocaleval.metrics.uncertainty.intervals import in_parts
+from vocaleval.metrics.uncertainty.intervals import in_parts, t_interval, t_p_value
 from vocaleval.metrics.uncertainty.listeners import ListenerStatistics
 
 LEVEL = 0.05
@@ -80,19 +80,14 @@ class ListenerTest:
     @property
     def p_value(self) -> float:
         """For no difference, without any correction."""
-        from scipy.special import stdtr
-
-        tail = stdtr(max(self.freedom, 1), -abs(self.difference) / self.error)
-        return max(float(2 * tail), self.smallest_p_value)
+        p_value = t_p_value(self.difference, self.error, max(self.freedom, 1))
+        return max(p_value, self.smallest_p_value)
 
     def interval(self, level: float = LEVEL) -> list[float] | None:
         """Return the true differences that the test does not reject, if it can reject any."""
-        from scipy.special import stdtrit
-
         if self.smallest_p_value > level + _ZERO:
             return None
-        half = float(stdtrit(self.freedom, 1 - level / 2)) * self.error
-        return [max(self.difference - half, -self.span), min(self.difference + half, self.span)]
+        return t_interval(self.difference, self.error, self.freedom, level, self.span)
 
 
 def difference_test(
