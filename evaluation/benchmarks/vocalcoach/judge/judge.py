@@ -20,6 +20,7 @@ from vocaleval.evaluation.core.scores import Judgement, Summary
 from vocaleval.evaluation.core.signature import Signature
 from vocaleval.evaluation.core.spending import Budget
 from vocaleval.evaluation.inference.session import Session
+from vocaleval.evaluation.models.pricing import share_budget
 from vocaleval.evaluation.models.registry import get_model
 from vocaleval.evaluation.storage import layout
 from vocaleval.evaluation.storage.folder import RunFolder, repeat_refused
@@ -85,7 +86,7 @@ class Judge:
                 f"{model.name}. Leave out the limit, or run without {option('judge')} and then "
                 "judge the stored replies with `vocaleval score`."
             )
-        model.budget = budget
+        share_budget(budget, model)
 
     def judge(self, reviews: Sequence[Review], folder: Path | None) -> Judgement:
         """Judge every recording. With a folder, verdicts are kept there and are asked once.
