@@ -61,7 +61,9 @@ class StudyFolder:
             row["catch_failures"] = own.catch_failures
             row["minutes"] = round((own.times[-1] - own.times[0]) / 60, 1)
             table.append(row | {name: own.prolific.get(name) for name in PROLIFIC_PARAMETERS})
-            for item, reply in own.answers.items() if own.status == ACCEPTED else ():
+            if own.status != ACCEPTED:
+                continue
+            for item, reply in own.answers.items():
                 heard = self.rows[item].supplied_seconds
                 answers.append(
                     replace(self.rows[item], response=reply, heard_seconds=heard, listener=own.name)
